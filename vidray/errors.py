@@ -1,0 +1,21 @@
+"""What can go wrong, sorted by who has to act."""
+
+
+class VidrayError(Exception):
+    """Base of every error that vidray raises on purpose. The message is one line for the user."""
+
+
+class UsageError(VidrayError, ValueError):
+    """The options, the inputs or the output cannot work as given."""
+
+
+class VideoError(VidrayError):
+    """One video cannot be read. A job records it and goes on."""
+
+
+class JobError(VidrayError):
+    """The job cannot go on, through no fault of a video. Running it again resumes it."""
+
+
+class DatasetError(VidrayError):
+    """A dataset is missing, unfinished, damaged or too new."""

@@ -1,0 +1,1 @@
+"""Pure planning: numbers in, numbers out, no I/O."""

@@ -1,0 +1,58 @@
+"""How many actors and lanes suit a machine. docs/performance.md gives the reasons."""
+
+from dataclasses import dataclass
+from math import ceil
+
+_CORES_PER_ACTOR, _ACTORS_PER_GPU_MOST = 4, 4
+UNITS_AT_ONCE = 2  # in one actor, so that a unit's start and end overlap another's decoding
+
+
+@dataclass(frozen=True)
+class Node:
+    cores: float
+    gpus: float
+
+
+@dataclass(frozen=True)
+class Pool:
+    size: int  # actors that fit now, or that were asked for
+    most: int  # should the cluster grow
+    cores: float  # that each actor claims
+    gpus: float
+
+
+@dataclass(frozen=True)
+class LaneCounts:
+    nvdec: int
+    cpu: int
+    helpers: int  # how many of the CPU lanes also take work that NVDEC could do
+
+
+def plan_pool(nodes: list[Node], on_gpu: bool, units: int, actors: int | None, may_grow: bool) -> Pool:
+    if on_gpu:
+        with_gpus = [node for node in nodes if node.gpus] or [Node(_CORES_PER_ACTOR * _ACTORS_PER_GPU_MOST, 1)]
+        gpus, cores_per_gpu = int(sum(n.gpus for n in with_gpus)), min(n.cores / n.gpus for n in with_gpus)
+        size = min(actors or gpus * min(max(ceil(cores_per_gpu / _CORES_PER_ACTOR), 1), _ACTORS_PER_GPU_MOST), units)
+        # No cores are claimed, so a node with few of them still has all its GPUs used.
+        claim = (0.0, 10_000 // ceil(size / gpus) / 10_000)
+    else:
+        cores = [int(node.cores) for node in nodes if node.cores >= 1] or [_CORES_PER_ACTOR]
+        if actors or units < sum(cores) / _CORES_PER_ACTOR:
+            size = min(actors or units, units)
+            each: float = next((n for n in range(max(cores), 0, -1) if sum(c // n for c in cores) >= size), 0)
+        else:
+            # The size that leaves the fewest cores over, but no process for each core: each takes seconds to start.
+            sizes = range(min(*cores, 2), _CORES_PER_ACTOR + 2)
+            each = max(sizes, key=lambda n: (sum(count // n * n for count in cores), n))
+            size = min(sum(count // int(each) for count in cores), units)
+        claim = (each, 0.0)
+    return Pool(size, units if may_grow and not actors else size, *claim)
+
+
+def plan_lanes(node: Node, pool: Pool, engines: int, cpu_decoders: int | None) -> LaneCounts:
+    if not pool.gpus:
+        return LaneCounts(0, max(int(pool.cores), 1), 0)
+    cores = max(round(node.cores / node.gpus * pool.gpus), 1)
+    helpers = cores - (cores > 1) if cpu_decoders is None else ceil(cpu_decoders * pool.gpus)
+    # More lanes than engines hide the kernel and the write. An actor left alone with a long file still fills the card.
+    return LaneCounts(max(engines + 1, ceil(2 * engines * pool.gpus)), max(cores, helpers), helpers)

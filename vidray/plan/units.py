@@ -1,0 +1,45 @@
+"""Group the inputs into work units. Nothing here depends on the cluster, so the output does not either."""
+
+from dataclasses import dataclass
+from math import ceil, sqrt
+from typing import Literal
+
+import numpy as np
+
+from ..values import Size
+
+MAX_UNITS = 10_000  # Ray Data slows down badly with more blocks
+_USUAL_MOST_VIDEOS = 64
+_LEAST_BYTES, _USUAL_MOST_BYTES = 32_000_000, 1_000_000_000
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What the decoding side needs to know of one input."""
+
+    source: str  # free of secrets
+    start: float | None = None
+    end: float | None = None
+    resize: Size | Literal["source"] | None = None
+
+
+def unit_bounds(sizes: np.ndarray, batch_size: int) -> list[int]:
+    """Video ids at which units start, then the count of videos. A size of 0 is unknown."""
+    count, total_bytes = len(sizes), int(sizes.sum())
+    most_videos = max(min(ceil(sqrt(count) / 2), _USUAL_MOST_VIDEOS), ceil(count / MAX_UNITS))
+    if most_videos > batch_size:  # where each video gives the same number of clips, no batch then needs padding
+        most_videos += -most_videos % batch_size
+    most_bytes = max(min(total_bytes // 16, _USUAL_MOST_BYTES), _LEAST_BYTES, 2 * total_bytes // MAX_UNITS)
+
+    ends = np.cumsum(sizes)
+    bounds = [0]
+    while (first := bounds[-1]) < count:
+        fitting = int(np.searchsorted(ends, ends[first] - sizes[first] + most_bytes, side="right"))
+        bounds.append(max(first + 1, min(first + most_videos, fitting)))
+    return bounds
+
+
+def heaviest_first(units: list[int], bounds: list[int], sizes: np.ndarray) -> list[int]:
+    """An order of work that leaves no long file for the end."""
+    unit_bytes = np.add.reduceat(sizes, bounds[:-1])
+    return sorted(units, key=lambda unit: -unit_bytes[unit])

@@ -1,0 +1,1 @@
+"""Inputs, lists and datasets in storage. The only user of fsspec."""

@@ -1,0 +1,1 @@
+"""Demuxing, decoding and resizing. Knows no storage and no Ray."""

@@ -1,0 +1,145 @@
+"""Open a file's video stream, and let FFmpeg open nothing else."""
+
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import IO, Any
+
+import av
+
+from ..errors import VideoError
+from ..values import MAX_SIDE
+from . import pulse
+from .diagnosis import explain_refusal, find_truncation
+
+MAX_PIXELS = MAX_SIDE * MAX_SIDE // 2
+# Formats that name other files or addresses, or that draw any text file as a video.
+_REFUSED_FORMATS = {
+    *("concat", "dash", "hls", "image2", "imf", "lavfi", "mlv", "rtp", "rtsp", "sap", "sdp", "vobsub"),
+    *("webm_dash_manifest", "adf", "bin", "idf", "tty", "xbin"),
+}
+_OPEN_OPTIONS: dict[str, Any] = {
+    "options": {"max_pixels": str(MAX_PIXELS), "threads": "1"},
+    "container_options": {
+        "protocol_whitelist": "none",
+        "format_whitelist": ",".join(sorted(av.formats_available - _REFUSED_FORMATS)),
+    },
+    "buffer_size": 1 << 18,
+}
+if av.__version__.startswith("18."):  # later versions accept any bytes in tags, and refuse this argument
+    _OPEN_OPTIONS["metadata_errors"] = "ignore"
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # its extension helps FFmpeg to tell the format
+    open: Callable[[], IO[bytes]]
+    times_out: bool = False  # the store ends a stalled read itself, so the wait is not held against the video
+
+
+class _File:
+    """Keeps a read's exception from FFmpeg, which would take it for the end of the file."""
+
+    def __init__(self, source: Source) -> None:
+        self.name = "video" + os.path.splitext(source.name)[1].encode("ascii", "ignore").decode()
+        self.failure: Exception | None = None
+        self._watched = not source.times_out
+        with pulse.expected(self._watched):
+            self._file = source.open()
+            self.size = self._file.seek(0, os.SEEK_END)
+        self._position = 0
+
+    def read_at(self, position: int, count: int) -> bytes:
+        if self.failure or position >= self.size:
+            return b""
+        try:
+            with pulse.expected(self._watched):
+                self._file.seek(position)
+                return self._file.read(count)
+        except Exception as error:
+            self.failure = error
+            return b""
+
+    def read(self, count: int) -> bytes:
+        data = self.read_at(self._position, count)
+        self._position += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self.size)[whence]
+        if position < 0:
+            return -1
+        self._position = position
+        return position
+
+    def tell(self) -> int:
+        return self._position
+
+    def close(self) -> None:
+        self._file.close()
+
+    def raise_failure(self) -> None:
+        if self.failure:
+            raise self.failure
+
+
+class Demuxer:
+    def __init__(self, container: Any, file: _File) -> None:
+        self._container, self._file = container, file
+        self.stream = _best_stream(container)
+        self.context = self.stream.codec_context
+        self.context.thread_count = 1
+        self.context.options = {"max_pixels": str(MAX_PIXELS)}
+        self.damage = find_truncation(file.read_at, file.size)
+        for other in container.streams:
+            if other is not self.stream:
+                other.discard = av.stream.Discard.all
+
+    def packets(self) -> Iterator[av.Packet]:
+        try:
+            for packet in self._container.demux(self.stream):
+                pulse.beat()
+                if packet.size:
+                    yield packet
+        except av.FFmpegError as error:
+            self.damage = self.damage or f"the file cannot be read to its end: {error.strerror}"
+        except IndexError:  # PyAV's, after the last packet, when a stream appeared in mid-file
+            pass
+        self._file.raise_failure()
+
+
+@contextmanager
+def open_video(source: Source) -> Iterator[Demuxer]:
+    with closing(_File(source)) as file:
+        try:
+            try:
+                container = av.open(file, "r", **_OPEN_OPTIONS)  # type: ignore[call-overload]
+            except av.FFmpegError as error:
+                raise VideoError(explain_refusal(file.read_at, file.size, str(error.strerror))) from None
+            with container:
+                yield Demuxer(container, file)
+        finally:
+            file.raise_failure()  # the cause of whatever else went wrong
+
+
+def fraction(value: Any) -> Fraction | None:
+    """PyAV's rationals differ between versions; here an unknown one is None."""
+    known = value is not None and value.numerator > 0 and value.denominator > 0
+    return Fraction(value.numerator, value.denominator) if known else None
+
+
+def _best_stream(container: Any) -> Any:
+    cover = av.stream.Disposition.attached_pic
+    candidates = [container.streams.best("video"), *container.streams.video]
+    stream = next((stream for stream in candidates if stream is not None and not stream.disposition & cover), None)
+    if stream is None:
+        held = ["audio"] * bool(container.streams.audio) + ["a cover picture"] * bool(container.streams.video)
+        raise VideoError("no video stream" + (f": the file holds only {' and '.join(held)}" if held else ""))
+    if stream.codec_context is None:
+        raise VideoError("unknown codec: FFmpeg has no decoder for the video stream")
+    width, height = stream.codec_context.width, stream.codec_context.height
+    if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
+        raise VideoError(f"frames too large: {width}x{height}; the limit is {MAX_SIDE} a side, {MAX_PIXELS:,} pixels")
+    return stream

@@ -1,0 +1,66 @@
+"""Whether this machine's GPU can be used, found out without loading CuPy or making a CUDA context."""
+
+import ctypes
+from dataclasses import dataclass
+from importlib.util import find_spec
+
+from ..errors import UsageError
+
+_CONTAINER_FIX = "in a container set NVIDIA_DRIVER_CAPABILITIES=compute,utility,video, else install the whole driver"
+_NO_DEVICE = 100
+
+
+@dataclass(frozen=True)
+class Lack:
+    what: str
+    fix: str
+    is_fault: bool = False  # the machine is meant to use its GPU, so going on without would hide a broken set-up
+
+    def __str__(self) -> str:
+        return f"{self.what} ({self.fix})"
+
+
+def find_lacks() -> list[Lack]:
+    lacks, version, count = [], ctypes.c_int(), ctypes.c_int()
+    missing = [name for name in ("cupy", "PyNvVideoCodec") if not find_spec(name)]
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        lacks.append(Lack("no NVIDIA driver", "on a machine with an NVIDIA GPU, install it"))
+    else:
+        cuda.cuDriverGetVersion(ctypes.byref(version))
+        status = cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count))
+        if status not in (0, _NO_DEVICE):
+            lacks.append(Lack(f"the NVIDIA driver fails with CUDA error {status}", "see nvidia-smi", not missing))
+        elif not count.value:
+            lacks.append(Lack("no GPU is visible", "see nvidia-smi and CUDA_VISIBLE_DEVICES"))
+        for library in ("libnvcuvid.so.1", "libnvidia-encode.so.1") if count.value else ():
+            try:
+                ctypes.CDLL(library)
+            except OSError:
+                lacks.append(Lack(f"the driver lacks {library}", _CONTAINER_FIX, not missing))
+    if missing:
+        extra = "cuda12" if 0 < version.value < 13000 else "cuda13"
+        lacks.append(Lack(f"{' and '.join(missing)} not installed", f"install vidray with the extra [{extra}]"))
+    return lacks
+
+
+def choose_device(asked: str) -> tuple[str, str]:
+    """ "gpu" or "cpu" for this machine, and why."""
+    if asked == "cpu":
+        return "cpu", "as asked"
+    if not (lacks := find_lacks()):
+        return "gpu", "as asked" if asked == "gpu" else "an NVIDIA GPU is ready"
+    if asked == "gpu":
+        raise UsageError(f"--device gpu cannot be used: {lacks[0]}")
+    if lacks[0].is_fault:
+        raise UsageError(f"the GPU set-up is broken: {lacks[0]}; mend it, or pass --device cpu")
+    return "cpu", str(lacks[0]) if len(lacks) == 1 and "installed" in lacks[0].what else lacks[0].what
+
+
+def sleep_while_waiting() -> None:
+    """Make this process's threads sleep, not spin, while they wait for the GPU: the cores have decoding to do."""
+    cuda = ctypes.CDLL("libcuda.so.1")
+    blocking_sync = 4
+    cuda.cuInit(0)
+    cuda.cuDevicePrimaryCtxSetFlags_v2(0, blocking_sync)

@@ -1,0 +1,88 @@
+"""NAL units, the framing of H.264 and HEVC."""
+
+from abc import abstractmethod
+
+from .base import Bits, Irregular, Syntax
+
+START_CODE = b"\0\0\0\1"
+SLICE_HEADER_BYTES = 24
+_ZERO_RUN = bytes(32)
+_FILM_GRAIN = 19
+
+
+class NalSyntax(Syntax):
+    bit_exact = True
+
+    def __init__(self, extradata: bytes) -> None:
+        super().__init__(extradata)
+        self._length_bytes = 0  # 0 where start codes divide the units
+        self._kept: dict[tuple[int, int], bytes] = {}
+        self._epoch = 0  # picture order counts start again in each
+        self._previous_order = 0
+
+    @abstractmethod
+    def _matters(self, unit: bytes) -> bool:
+        """Whether the unit has a bearing on the pictures."""
+
+    def payload(self, data: bytes, headers: bytes) -> bytes:
+        return START_CODE.join([headers, *filter(self._matters, self._split(data))])
+
+    def _split(self, data: bytes) -> list[bytes]:
+        if not self._length_bytes:
+            return [unit for part in data.split(b"\0\0\1")[1:] if (unit := part.rstrip(b"\0"))]
+        units, position = [], 0
+        while position < len(data):
+            start = position + self._length_bytes
+            position = start + int.from_bytes(data[position:start])
+            if not start < position <= len(data):
+                raise Irregular("a packet's length fields do not add up")
+            units.append(data[start:position])
+        return units
+
+    def _keep(self, kind: int, identifier: int, unit: bytes) -> None:
+        if self._kept.get((kind, identifier)) != unit:
+            self._kept[kind, identifier] = unit
+            self.headers = b"".join(START_CODE + kept for _, kept in sorted(self._kept.items()))
+
+    def _order_count(self, low_bits: int, width: int) -> int:
+        """The count that ends in these bits and is nearest to the previous one."""
+        half = 1 << width - 1
+        return self._previous_order + half - (self._previous_order + half - low_bits) % (2 * half)
+
+    def _key(self, order: int) -> int:
+        return (self._epoch << 33) + order
+
+
+def unescaped(data: bytes) -> Bits:
+    return Bits(data.replace(b"\0\0\3", b"\0\0"))
+
+
+def prefixed_units(record: bytes, position: int, count: int) -> tuple[list[bytes], int]:
+    """Units with 16-bit lengths, as MP4's decoder records hold them, and where they end."""
+    units = []
+    for _ in range(count):
+        end = position + 2 + int.from_bytes(record[position : position + 2])
+        units.append(record[position + 2 : end])
+        position = end
+    return units, position
+
+
+def refuse_zero_run(unit: bytes) -> None:
+    # Valid data cannot hold three zeros in a row. Holes left by a broken download do, and NVDEC hides them.
+    if _ZERO_RUN in unit and _ZERO_RUN in unit.rstrip(b"\0"):
+        raise Irregular("a packet holds a run of zeros", is_damage=True)
+
+
+def refuse_film_grain(messages: bytes) -> None:
+    data, position = messages.replace(b"\0\0\3", b"\0\0"), 0
+    while position + 2 < len(data):
+        kind_and_size = [0, 0]
+        for field in (0, 1):
+            while position < len(data):
+                kind_and_size[field] += data[position]
+                position += 1
+                if data[position - 1] != 255:
+                    break
+        if kind_and_size[0] == _FILM_GRAIN:
+            raise Irregular("FFmpeg adds the stream's film grain, and NVDEC does not")
+        position += kind_and_size[1]
