@@ -52,7 +52,8 @@ def _describe_card(device: int) -> Iterator[str]:
 
     card, cuda = cupy.cuda.runtime.getDeviceProperties(device), cupy.cuda.runtime.driverGetVersion()
     yield f"GPU {device}: {card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB"
-    yield f"  driver {_driver_version()}, CUDA {cuda // 1000}.{cuda % 1000 // 10}, {count_engines(device)} NVDEC engines"
+    yield f"  driver {_driver_version()}, CUDA {cuda // 1000}.{cuda % 1000 // 10}"
+    yield f"  {count_engines(device)} NVDEC engines, which decode:"
     for codec in CODECS:
         found = {kind: limits for kind in _FORMATS if (limits := capabilities(device, codec, *kind))["supported"]}
         if not found:

@@ -59,7 +59,8 @@ def disk_warning(output: Location, bytes_to_come: float) -> str | None:
 def summary_lines(name: str, facts: Mapping[str, Any]) -> Iterator[str]:
     totals, length = facts["totals"], facts["settings"]["sequence_length"]
     padding = totals["padded_frames"] + totals["padding_clips"] * length
-    yield f"{name}: {counted(totals['clips'], 'clip')}, {counted(totals['frames'], 'frame')}, {byte_size(totals['bytes'])}"
+    clips, frames = counted(totals["clips"], "clip"), counted(totals["frames"], "frame")
+    yield f"{name}: {clips}, {frames}, {byte_size(totals['bytes'])}"
     statuses = ", ".join(f"{totals[status]:,} {status}" for status in ("ok", "partial", "failed"))
     yield f"  videos    {statuses}" + f"; {totals['without_clips']:,} gave no clip" * bool(totals["without_clips"])
     yield from _by_count("failed", facts["failures"])
@@ -68,7 +69,7 @@ def summary_lines(name: str, facts: Mapping[str, Any]) -> Iterator[str]:
     yield from _by_count("not on NVDEC", facts["fallbacks"])
     if totals["clips"]:
         share = padding / (padding + totals["frames"])
-        parts = f"{counted(totals['padded_frames'], 'frame')} fill clips, {counted(totals['padding_clips'], 'clip')} fill batches"
+        parts = f"{totals['padded_frames']:,} in short clips, {totals['padding_clips'] * length:,} in short batches"
         yield f"  padding   {share:.1%} of the stored frames ({parts})"
     if totals["stretched"]:
         yield f"  note      {STRETCH_ADVICE.format(counted(totals['stretched'], 'video'))}"

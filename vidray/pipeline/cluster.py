@@ -106,7 +106,9 @@ def quiet_ray() -> Iterator[None]:
 
 @contextmanager
 def _start_up_environment() -> Iterator[None]:
-    settings = {"RAY_USAGE_STATS_ENABLED": os.environ.get("RAY_USAGE_STATS_ENABLED", "0")}
+    # Ray's core prints to the terminal whatever the logging level, such as a needless error for each actor.
+    defaults = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_BACKEND_LOG_LEVEL": "fatal"}
+    settings = {name: os.environ.get(name, value) for name, value in defaults.items()}
     if _PACKAGE.parent.name not in ("site-packages", "dist-packages"):  # run from a checkout
         settings["PYTHONPATH"] = os.pathsep.join(filter(None, (str(_PACKAGE.parent), os.environ.get("PYTHONPATH"))))
     saved = {name: os.environ.get(name) for name in settings}

@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -110,7 +110,7 @@ def describe_difference(saved: pa.Table, now: pa.Table) -> str | None:
 
 
 def _classify(
-    written: list[str | None], settings: Settings, storage: Storage, notes: list[str]
+    written: Sequence[str | None], settings: Settings, storage: Storage, notes: list[str]
 ) -> tuple[pa.Array, list[int], list[Any]]:
     distinct = {label for label in written if label is not None}
     kind: Any = int if all(map(_is_integer, distinct)) else str

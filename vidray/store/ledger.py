@@ -15,7 +15,8 @@ from .format import DATA_FOLDERS, FORMAT_VERSION, INDEX, JOB_FOLDER, OWN_FILE, c
 from .location import Location
 from .tables import from_parquet, to_parquet
 
-T, R = TypeVar("T"), TypeVar("R")
+T = TypeVar("T")
+R = TypeVar("R")
 TOTALS = (
     *("videos", "ok", "partial", "failed", "without_clips", "stretched", "nvdec", "cpu", "mixed"),
     *("clips", "padding_clips", "frames", "padded_frames", "bytes"),

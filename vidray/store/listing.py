@@ -54,7 +54,7 @@ def _find(location: Location, is_pattern: bool) -> dict[str, int]:
         matches = {
             f"{protocol}://{path}": None if i["type"] == "directory" else i["size"] for path, i in listed.items()
         }
-    found = {}
+    found: dict[str, int] = {}
     for uri, size in matches.items():
         if size is None and not location.uri.endswith("**"):
             found |= _walk(uri) if location.is_local else _videos_below(Location(location.storage, uri))
@@ -73,7 +73,8 @@ def _walk(top: str) -> dict[str, int]:
     def refuse(error: OSError) -> NoReturn:
         raise UsageError(f"cannot list {error.filename}: {error.strerror}")
 
-    found, ancestors = {}, {top: {os.path.realpath(top)}}
+    found: dict[str, int] = {}
+    ancestors = {top: {os.path.realpath(top)}}
     for folder, subfolders, names in os.walk(top, onerror=refuse, followlinks=True):
         above = ancestors.pop(folder)
         targets = {name: os.path.realpath(os.path.join(folder, name)) for name in subfolders}

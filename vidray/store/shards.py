@@ -111,7 +111,7 @@ class ShardWriter:
         return placement
 
     def put(self, placement: Placement, numbers: np.ndarray, pixels: np.ndarray) -> int:
-        """Write frames into every slot that shows them, and count those. The numbers are neighbours among the wanted frames."""
+        """Write a stretch of the wanted frames into every slot that shows them, and count those slots."""
         low, high = np.searchsorted(placement.frames, (numbers[0], numbers[-1] + 1))
         order = np.argsort(placement.slots_by_frame[low:high])
         slots = placement.slots_by_frame[low:high][order]

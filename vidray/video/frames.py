@@ -81,10 +81,9 @@ def _planar_format(name: str) -> tuple[str, str, int]:
     """The planar format that holds this one without loss, its family and its bits."""
     described = av.VideoFormat(name)
     bits = max(8, *(component.bits for component in described.components))
+    family = "yuv" if len(described.components) >= 3 else "gray"
     if described.is_rgb or described.has_palette:
         family = "gbr"
-    else:
-        family = "yuv" if len(described.components) >= 3 else "gray"
     if (
         name.startswith(("yuv", "gbrp", "gray"))
         and not described.is_big_endian

@@ -1,0 +1,1 @@
+"""What jobs/benchmark.py runs. Not part of the installed package."""

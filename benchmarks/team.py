@@ -1,0 +1,101 @@
+"""Run a contender on several processes and threads at once, and measure its steady rate."""
+
+import multiprocessing
+import threading
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from multiprocessing.connection import Connection
+from typing import Any
+
+import numpy as np
+
+from .workloads import Workload
+
+Contender = Callable[[str, Workload], Iterator[Any]]
+_MEAN_ERROR_MOST = 6  # levels; contenders differ in filter and chroma handling
+
+
+class Team:
+    """The processes stay up between measurements, since loading CUDA takes longer than one."""
+
+    def __init__(self, processes: int) -> None:
+        context = multiprocessing.get_context("spawn")
+        self._barrier_manager = context.Manager()
+        self._pipes, self._processes = [], []
+        for _ in range(processes):
+            ours, theirs = context.Pipe()
+            self._pipes.append(ours)
+            self._processes.append(context.Process(target=_serve, args=(theirs,), daemon=True))
+            self._processes[-1].start()
+
+    def measure(
+        self, contender: Contender, path: str, workload: Workload, shape: tuple[int, int], seconds: float
+    ) -> tuple[float, Any]:
+        """Frames a second over all threads, and one thread's first clip."""
+        processes, threads = shape
+        barrier = self._barrier_manager.Barrier(processes)
+        for pipe in self._pipes[:processes]:
+            pipe.send((contender, path, workload, threads, seconds, barrier))
+        replies = [pipe.recv() for pipe in self._pipes[:processes]]
+        for reply in replies:
+            if isinstance(reply, str):
+                raise RuntimeError(f"{contender.__name__} failed: {reply}")
+        return sum(rate for rate, _ in replies), replies[0][1]
+
+    def close(self) -> None:
+        for process in self._processes:
+            process.kill()
+            process.join()
+        self._barrier_manager.shutdown()
+
+
+def require_same_frames(name: str, clip: np.ndarray, expected: np.ndarray) -> None:
+    if clip.shape != expected.shape:
+        raise RuntimeError(f"{name} gave a clip of {clip.shape}, not {expected.shape}")
+    errors = [np.abs(clip.astype(int) - np.roll(expected, shift, 0)).mean() for shift in (0, 1, -1)]
+    if errors[0] > min(_MEAN_ERROR_MOST, *errors[1:]):
+        raise RuntimeError(f"{name} gave other frames than were asked for: off by {errors[0]:.1f} levels")
+
+
+def _serve(pipe: Connection) -> None:
+    while True:
+        contender, path, workload, threads, seconds, barrier = pipe.recv()
+        try:
+            pipe.send(_run([contender(path, workload) for _ in range(threads)], seconds, barrier))
+        except Exception as error:
+            barrier.abort()
+            pipe.send(repr(error))
+
+
+def _run(readers: list[Iterator[Any]], seconds: float, barrier: Any) -> tuple[float, Any]:
+
+    deadline = [0.0]
+
+    def start() -> None:
+        barrier.wait()
+        deadline[0] = time.monotonic() + seconds
+
+    ready = threading.Barrier(len(readers), start)
+
+    def read(reader: Iterator[Any]) -> tuple[float, Any]:
+        with closing(reader):  # type: ignore[type-var]
+            try:
+                first = np.array(next(reader))  # makes the decoder
+            except BaseException:
+                ready.abort()
+                raise
+            ready.wait()
+            began = ended = time.monotonic()
+            frames = 0
+            # Only clips that end while all threads still run are counted.
+            for clip in reader:
+                if (now := time.monotonic()) > deadline[0]:
+                    break
+                frames, ended = frames + len(clip), now
+            return frames and frames / (ended - began), first
+
+    with ThreadPoolExecutor(len(readers)) as pool:
+        results = [future.result() for future in [pool.submit(read, reader) for reader in readers]]
+    return sum(rate for rate, _ in results), results[0][1]
