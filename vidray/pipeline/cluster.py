@@ -80,7 +80,7 @@ def connect(address: str | None, stay: bool = False) -> Iterator[Cluster]:
     elif "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:  # a submitted job brings its own code
         options["runtime_env"] = {"py_modules": [str(_PACKAGE)]}
     try:
-        with _start_up_environment():
+        with _start_up_environment(), _muted():
             ray.init(**options)
     except (ConnectionError, ValueError, RuntimeError, TimeoutError) as error:
         raise JobError(f"cannot {'start' if address == 'local' else 'reach'} Ray at {address}: {error}") from None
@@ -123,6 +123,19 @@ def _start_up_environment() -> Iterator[None]:
         sys.excepthook = on_exception
         if callable(on_terminate) and threading.current_thread() is threading.main_thread():
             signal.signal(signal.SIGTERM, on_terminate)  # Ray puts in its own
+
+
+@contextmanager
+def _muted() -> Iterator[None]:
+    """Ray's core greets on the terminal before any logging level applies. Its failures come as exceptions."""
+    saved = os.dup(2)
+    with open(os.devnull, "w") as nowhere:
+        os.dup2(nowhere.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(saved, 2)
+        os.close(saved)
 
 
 def _alive_nodes() -> list[dict[str, Any]]:

@@ -12,7 +12,7 @@ from .format import checksum
 from .framing import Framing
 from .location import Location
 
-_PIECE_BYTES = 1 << 20
+_PIECE_BYTES = 4 << 20
 
 
 class ShardFile:

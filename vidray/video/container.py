@@ -1,6 +1,7 @@
 """Open a file's video stream, and let FFmpeg open nothing else."""
 
 import os
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -32,6 +33,12 @@ if av.__version__.startswith("18."):  # later versions accept any bytes in tags,
     _OPEN_OPTIONS["metadata_errors"] = "ignore"
 
 
+# PyAV lets go of the interpreter's lock for each packet. Two threads that demux at once would trade it each time,
+# which costs several times the work itself, so they take turns at bursts of packets.
+_demux_turn = threading.Lock()
+_BURST_PACKETS, _BURST_BYTES = 128, 1 << 20
+
+
 @dataclass(frozen=True)
 class Source:
     name: str  # its extension helps FFmpeg to tell the format
@@ -50,6 +57,7 @@ class _File:
             self._file = source.open()
             self.size = self._file.seek(0, os.SEEK_END)
         self._position = 0
+        self.has_turn = False
 
     def read_at(self, position: int, count: int) -> bytes:
         if self.failure or position >= self.size:
@@ -63,7 +71,13 @@ class _File:
             return b""
 
     def read(self, count: int) -> bytes:
-        data = self.read_at(self._position, count)
+        if self.has_turn:  # nobody should wait for this file's storage
+            _demux_turn.release()
+        try:
+            data = self.read_at(self._position, count)
+        finally:
+            if self.has_turn:
+                _demux_turn.acquire()
         self._position += len(data)
         return data
 
@@ -98,16 +112,29 @@ class Demuxer:
                 other.discard = av.stream.Discard.all
 
     def packets(self) -> Iterator[av.Packet]:
-        try:
-            for packet in self._container.demux(self.stream):
-                pulse.beat()
-                if packet.size:
-                    yield packet
-        except av.FFmpegError as error:
-            self.damage = self.damage or f"the file cannot be read to its end: {error.strerror}"
-        except IndexError:  # PyAV's, after the last packet, when a stream appeared in mid-file
-            pass
+        remaining = self._container.demux(self.stream)
+        while burst := self._read_burst(remaining):
+            pulse.beat()
+            yield from burst
         self._file.raise_failure()
+
+    def _read_burst(self, remaining: Iterator[av.Packet]) -> list[av.Packet]:
+        burst, size = [], 0
+        with _demux_turn:
+            self._file.has_turn = True
+            try:
+                for packet in remaining:
+                    if packet.size:
+                        burst.append(packet)
+                    if (size := size + packet.size) > _BURST_BYTES or len(burst) == _BURST_PACKETS:
+                        break
+            except av.FFmpegError as error:
+                self.damage = self.damage or f"the file cannot be read to its end: {error.strerror}"
+            except IndexError:  # PyAV's, after the last packet, when a stream appeared in mid-file
+                pass
+            finally:
+                self._file.has_turn = False
+        return burst
 
 
 @contextmanager

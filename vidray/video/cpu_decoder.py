@@ -94,6 +94,7 @@ class StraightDecode:
     def __iter__(self) -> Iterator[tuple[av.VideoFrame, Look]]:
         context, first, count = self._demuxer.context, None, 0
         for packet in chain(self._demuxer.packets(), [None]):
+            pulse.beat()
             try:
                 frames = context.decode(packet)
             except av.FFmpegError as error:

@@ -57,6 +57,9 @@ class CpuResizer:
             channel[_covered(y), _covered(x)] = (value if gain == 1 else value * gain) + bias
         self._frames.append(output)
 
+    def launch(self) -> None:
+        """Nothing waits: `add` does the work."""
+
     def take(self) -> np.ndarray:
         frames, self._frames = self._frames, []
         return np.stack(frames)

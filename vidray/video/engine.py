@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import dataclass, field
+from queue import SimpleQueue
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,7 @@ Sink = Callable[[np.ndarray, Any], None]
 
 
 @dataclass(eq=False)
-class _Job:
+class _Order:
     task: Task
     sink: Sink
     suits_nvdec: bool
@@ -26,69 +27,61 @@ class _Job:
     future: "Future[str]" = field(default_factory=Future)
 
 
+Inbox = SimpleQueue[_Order | None]
+
+
 class Engine:
     def __init__(self, settings: Settings, gpu: int | None, counts: LaneCounts) -> None:
         self.gpu, self.counts = gpu, counts
-        self._jobs: list[_Job] = []
-        self._changed = threading.Condition()
-        self._busy_nvdec: set[int] = set()
-        self._closed = False
-        self._threads = [
-            threading.Thread(target=self._serve, args=(index, Lane(settings, gpu)), name=f"lane-{index}", daemon=True)
-            for index in range(counts.nvdec + counts.cpu)
-        ]
-        for thread in self._threads:
+        self._waiting: list[_Order] = []
+        self._lock = threading.Lock()
+        self._idle = {name: [Inbox() for _ in range(getattr(counts, name))] for name in ("nvdec", "cpu")}
+        self._threads = {
+            inbox: threading.Thread(
+                target=self._serve, args=(name, inbox, Lane(settings, gpu)), name="lane", daemon=True
+            )
+            for name, inboxes in self._idle.items()
+            for inbox in inboxes
+        }
+        for thread in self._threads.values():
             thread.start()
 
     def submit(self, task: Task, sink: Sink) -> "Future[str]":
         """Have the task's frames given to the sink. The future names the decoder that ran."""
         suits_nvdec = why_not_nvdec(task.video, self.gpu) is None
-        job = _Job(task, sink, suits_nvdec, bool(task.video.index and task.video.index.syntax.bit_exact))
-        with self._changed:
-            self._jobs.append(job)
-            self._changed.notify_all()
-        return job.future
+        order = _Order(task, sink, suits_nvdec, bool(task.video.index and task.video.index.syntax.bit_exact))
+        with self._lock:
+            self._waiting.append(order)
+            self._hand_out()
+        return order.future
 
     def close(self) -> None:
-        with self._changed:
-            self._closed = True
-            self._changed.notify_all()
-        for thread in self._threads:
+        for inbox, thread in self._threads.items():
+            inbox.put(None)
             thread.join()
 
-    def _serve(self, index: int, lane: Lane) -> None:
-        is_nvdec = index < self.counts.nvdec
-        while job := self._take(index):
-            if not job.future.set_running_or_notify_cancel():
-                continue
-            try:
-                with pulse.expected():
-                    for chunk in lane.chunks(job.task, is_nvdec):
-                        with pulse.expected(False):
-                            job.sink(*chunk)
-                job.future.set_result("nvdec" if is_nvdec else "cpu")
-            except BaseException as error:
-                job.future.set_exception(error)
-            del job  # its packets would stay in memory while the lane waits
+    def _hand_out(self) -> None:
+        """Cores help only when every NVDEC lane is busy. The lane that finished last goes first: it is warm."""
+        nvdec, cpu = self._idle["nvdec"], self._idle["cpu"]
+        for order in list(self._waiting) if nvdec or cpu else ():
+            may_help = order.suits_helper and self.counts.cpu - len(cpu) < self.counts.helpers
+            lanes = nvdec if order.suits_nvdec and (nvdec or not may_help) else cpu
+            if lanes:
+                self._waiting.remove(order)
+                lanes.pop().put(order)
 
-    def _take(self, index: int) -> _Job | None:
-        with self._changed:
-            self._busy_nvdec.discard(index)
-            self._changed.wait_for(lambda: self._closed or self._next_for(index))
-            if job := self._next_for(index):
-                self._jobs.remove(job)
-                if index < self.counts.nvdec:
-                    self._busy_nvdec.add(index)
-            return job
-
-    def _next_for(self, index: int) -> _Job | None:
-        if index < self.counts.nvdec:
-            return next((job for job in self._jobs if job.suits_nvdec), None)
-        # A core helps only with what the idle NVDEC lanes will not reach.
-        idle_nvdec = self.counts.nvdec - len(self._busy_nvdec)
-        helps = index - self.counts.nvdec < self.counts.helpers
-        for job in self._jobs:
-            idle_nvdec -= job.suits_nvdec
-            if not job.suits_nvdec or (helps and job.suits_helper and idle_nvdec < 0):
-                return job
-        return None
+    def _serve(self, decoder: str, inbox: Inbox, lane: Lane) -> None:
+        while order := inbox.get():
+            if order.future.set_running_or_notify_cancel():
+                try:
+                    with pulse.expected():
+                        for chunk in lane.chunks(order.task, use_nvdec=decoder == "nvdec"):
+                            with pulse.expected(False):
+                                order.sink(*chunk)
+                    order.future.set_result(decoder)
+                except BaseException as error:
+                    order.future.set_exception(error)
+            del order  # its packets would stay in memory while the lane waits
+            with self._lock:
+                self._idle[decoder].append(inbox)
+                self._hand_out()

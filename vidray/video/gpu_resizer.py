@@ -10,15 +10,17 @@ import numpy as np
 from ..plan.geometry import Canvas
 from ..settings import Settings
 from .frames import Look, Surface, SurfaceLayout, planes_of
-from .kernel import kernel_source, pack_plan
+from .kernel import FRAMES_PER_LAUNCH, kernel_source, pack_plan
 
-_CHUNK_BYTES, _UPLOAD_BYTES = 4 << 20, 12 << 20
+_CHUNK_BYTES, _UPLOAD_BYTES = 5 << 20, 12 << 20
+_QUICK_COPY_BYTES = 1 << 19
 _BLOCK = (32, 4, 1)
+_ADDRESSES = np.dtype([("frames", np.uint64, FRAMES_PER_LAUNCH)])
 
 
 @cache
 def load_kernel(device: int, sample_bytes: int, dtype: str) -> Any:
-    return cupy.RawModule(code=kernel_source(sample_bytes, dtype)).get_function("resize")
+    return cupy.RawModule(code=kernel_source(sample_bytes, dtype)).get_function("resize").kernel
 
 
 class _Buffer:
@@ -31,9 +33,15 @@ class _Buffer:
             self.size = size
             self._pinned = cupy.cuda.PinnedMemoryPointer(cupy.cuda.PinnedMemory(size), 0)
             self.host = np.frombuffer(self._pinned, np.uint8, size)
-            self.host_address = self._pinned.ptr
             self.device = cupy.empty(size, cupy.uint8)
             self.address = self.device.data.ptr
+
+    def copy(self, start: int, stop: int, to_device: bool, stream: Any) -> None:
+        runtime, host, device = cupy.cuda.runtime, self._pinned.ptr + start, self.address + start
+        if to_device:
+            runtime.memcpyAsync(device, host, stop - start, runtime.memcpyHostToDevice, stream.ptr)
+        else:
+            runtime.memcpyAsync(host, device, stop - start, runtime.memcpyDeviceToHost, stream.ptr)
 
 
 class GpuResizer:
@@ -42,41 +50,53 @@ class GpuResizer:
         self._device = cupy.cuda.runtime.getDevice()
         self._output, self._upload = _Buffer(), _Buffer()
         self._plan_on_gpu = lru_cache(16)(self._upload_plan)
-        self._look: Look | None = None
-        self._layout: SurfaceLayout | None = None
-        self._count = self._uploaded = 0
+        self._planned: tuple[Look, SurfaceLayout] | None = None
+        self._waiting: list[int] = []  # addresses of frames for the next launch
+        self._finished = self._staged = self._uploaded = 0
 
     def start(self, canvas: Canvas) -> int:
         self._wait()
-        self._canvas, self._look, self._count = canvas, None, 0
+        self._canvas, self._planned, self._waiting, self._finished = canvas, None, [], 0
         self._frame_bytes = self._settings.clip_bytes(*canvas.size) // self._settings.sequence_length
-        self._grid = (-(-canvas.size[0] // _BLOCK[0]), -(-canvas.size[1] // _BLOCK[1]), 1)
         self._output.reserve(max(_CHUNK_BYTES, self._frame_bytes))
         return max(_CHUNK_BYTES // self._frame_bytes, 1)
 
     def add(self, frame: av.VideoFrame | Surface, look: Look) -> None:
-        surface = frame if isinstance(frame, Surface) else self._to_surface(frame)
-        if (look, surface.layout) != (self._look, self._layout):
-            self._look, self._layout = look, surface.layout
+        surface = frame if isinstance(frame, Surface) else self._stage(frame)
+        if (look, surface.layout) != self._planned or len(self._waiting) == FRAMES_PER_LAUNCH:
+            self.launch()
+            self._planned = look, surface.layout
             self._plan = self._plan_on_gpu(look, surface.layout, self._canvas)
-            self._kernel = load_kernel(self._device, surface.layout.sample_bytes, self._settings.dtype).kernel
-        arguments = (surface.address, self._output.address + self._count * self._frame_bytes, self._plan)
-        self._kernel(self._grid, _BLOCK, arguments, stream=self._stream)
-        self._count += 1
+            self._kernel = load_kernel(self._device, surface.layout.sample_bytes, self._settings.dtype)
+        self._waiting.append(surface.address)
+
+    def launch(self) -> None:
+        """Queue the work on all frames added so far."""
+        if not (count := len(self._waiting)):
+            return
+        if self._staged > self._uploaded:
+            self._upload.copy(self._uploaded, self._staged, True, self._stream)
+            self._uploaded = self._staged
+        addresses, (width, height) = np.zeros(1, _ADDRESSES), self._canvas.size
+        addresses["frames"][0, :count] = self._waiting
+        output = self._output.address + self._finished * self._frame_bytes
+        grid = (-(-width // _BLOCK[0]), -(-height // _BLOCK[1]), count)
+        self._kernel(grid, _BLOCK, (addresses, output, self._plan), stream=self._stream)
+        self._waiting, self._finished = [], self._finished + count
 
     def take(self) -> Any:
         """The frames added since the last call. They stay valid until the next frame is added."""
-        size, self._count = self._count * self._frame_bytes, 0
-        output, runtime = self._output, cupy.cuda.runtime
+        self.launch()
+        size, self._finished = self._finished * self._frame_bytes, 0
         if not self._keep_on_gpu:
-            runtime.memcpyAsync(output.host_address, output.address, size, runtime.memcpyDeviceToHost, self._stream.ptr)
+            self._output.copy(0, size, False, self._stream)
         self._wait()
-        flat = (output.device if self._keep_on_gpu else output.host)[:size]
+        flat = (self._output.device if self._keep_on_gpu else self._output.host)[:size]
         return flat.view(self._settings.dtype).reshape(-1, *self._settings.frame_shape(*self._canvas.size))
 
     def _wait(self) -> None:
         self._stream.synchronize()
-        self._uploaded = 0
+        self._staged = self._uploaded = 0
 
     def _upload_plan(self, look: Look, layout: SurfaceLayout, canvas: Canvas) -> Any:
         with self._stream:
@@ -84,21 +104,24 @@ class GpuResizer:
         self._stream.synchronize()  # an older plan may be freed next
         return plan
 
-    def _to_surface(self, frame: av.VideoFrame) -> Surface:
+    def _stage(self, frame: av.VideoFrame) -> Surface:
         planes = planes_of(frame)
         size = sum(plane.nbytes for plane in planes)
-        if self._uploaded + size > self._upload.size:
+        if self._staged + size > self._upload.size:
+            self.launch()
             self._wait()
             self._upload.reserve(max(_UPLOAD_BYTES, size))
-        upload, runtime, start = self._upload, cupy.cuda.runtime, self._uploaded
-        position = start
+        start = position = self._staged
         for plane in planes:
-            upload.host[position : position + plane.nbytes].view(plane.dtype).reshape(plane.shape)[:] = plane
+            target = self._upload.host[position : position + plane.nbytes]
+            if size < _QUICK_COPY_BYTES:  # NumPy would hand over the interpreter's lock, which takes longer
+                target.data[:] = plane.data.tobytes()
+            else:
+                target.view(plane.dtype).reshape(plane.shape)[:] = plane
             position += plane.nbytes
-        source = upload.host_address + start
-        runtime.memcpyAsync(upload.address + start, source, size, runtime.memcpyHostToDevice, self._stream.ptr)
-        self._uploaded = position + -position % 256
-        return Surface(upload.address + start, _packed_layout(planes[0].itemsize, *(plane.shape for plane in planes)))
+        self._staged = position + position % 2
+        layout = _packed_layout(planes[0].itemsize, *(plane.shape for plane in planes))
+        return Surface(self._upload.address + start, layout)
 
 
 @lru_cache(64)

@@ -12,12 +12,17 @@ from .frames import Look, SurfaceLayout
 
 SAMPLE_TYPES = {1: "unsigned char", 2: "unsigned short"}
 OUTPUT_TYPES = {"uint8": "unsigned char", "float16": "Half", "float32": "float"}
+FRAMES_PER_LAUNCH = 32
 _PLAN_WORDS = 46
 
 
 def kernel_source(sample_bytes: int, dtype: str) -> str:
     types = f"#define SAMPLE {SAMPLE_TYPES[sample_bytes]}\n#define OUTPUT {OUTPUT_TYPES[dtype]}\n"
-    return types + files(__package__).joinpath("resize.cu").read_text()
+    return (
+        types
+        + f"#define FRAMES_PER_LAUNCH {FRAMES_PER_LAUNCH}\n"
+        + files(__package__).joinpath("resize.cu").read_text()
+    )
 
 
 def pack_plan(look: Look, layout: SurfaceLayout, canvas: Canvas, settings: Settings) -> np.ndarray:

@@ -25,6 +25,9 @@ class Resizer(Protocol):
 
     def add(self, frame: av.VideoFrame | Surface, look: Look) -> None: ...
 
+    def launch(self) -> None:
+        """Start on the frames added, ahead of anything else that is queued on the lane's stream."""
+
     def take(self) -> Any: ...
 
 
@@ -88,7 +91,7 @@ class Lane:
             return
         frames: Iterator[tuple[int, av.VideoFrame | Surface]]
         if use_nvdec:
-            frames = self._nvdec.decode_run(video, task.run, task.payloads)
+            frames = self._nvdec.decode_run(video, task.run, task.payloads, self._resizer.launch)
         else:
             picture = look.shape.width, look.shape.height, video.stream.pixel_format
             frames = decode_run(video.index.setup, task.run, task.payloads, picture)

@@ -1,10 +1,10 @@
 """NVDEC through PyNvVideoCodec: what a card can decode exactly, and decoders that are used again."""
 
 import ctypes
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import av
@@ -38,6 +38,7 @@ _SURFACES = {
     **dict.fromkeys(("YUV444", "YUV444_16Bit"), (1, 1, False)),
 }
 _KEPT_DECODERS = 2
+_JOINED_PIXELS, _JOINED_PACKETS_MOST = 16_000_000, 32
 _LARGEST_BLOCK = 64
 
 
@@ -68,8 +69,12 @@ def obstacle(device: int, video: Video) -> str | None:
     fits = card["width_min"] <= width <= card["width_max"] and card["height_min"] <= height <= card["height_max"]
     if not fits or blocks > card["mb_num_max"]:
         return f"this card does not decode {stream.codec} at {width}x{height}"
-    if chroma != "444" and (width % 2 or height % 2):
-        return "NVDEC resamples frames of an odd size"
+    if stream.codec == "mjpeg" and chroma == "444":
+        return "NVDEC halves the chroma of 4:4:4 JPEG"
+    if (width % 2 or height % 2) and stream.codec in ("vp8", "mpeg1video", "mpeg2video"):
+        return f"NVDEC resamples {stream.codec} of an odd size"
+    if height % 2 and chroma != "444":
+        return "NVDEC cuts the last chroma row of an odd height"
     return None
 
 
@@ -104,24 +109,26 @@ class Nvdec:
         self._device, self._stream = cupy.cuda.runtime.getDevice(), stream
         self._idle: list[_Decoder] = []
 
-    def decode_run(self, video: Video, run: Run, payloads: Iterable[bytes]) -> Iterator[tuple[int, Surface]]:
-        """The run's wanted frames. Use each on this stream before asking for the next.
+    def decode_run(
+        self, video: Video, run: Run, payloads: Iterable[bytes], consume: Callable[[], None]
+    ) -> Iterator[tuple[int, Surface]]:
+        """The run's wanted frames. `consume` must queue all use of those given so far on this stream.
 
         NVDEC hands back the submitted pts in rising order, not each picture's own, so only the count can be checked.
         """
-        assert video.index
-        ranks = video.index.packets.ranks[run.packets].tolist()
-        keep, layout, packet = iter(run.keep), None, nvc.PacketData()
+        keep, layout = iter(run.keep), None
         try:
             decoder = self._take(video)  # one that raises, or is left half-way, is never put back
             with listening():
-                for payload, rank in chain(zip(payloads, ranks, strict=True), [(b"", 0)]):
+                for data in chain(_joined(video, payloads), [b""]):  # nothing drains it
                     pulse.beat()
-                    if payload:
-                        packet.bsl_data = ctypes.c_void_p.from_buffer(ctypes.c_char_p(payload)).value
-                        packet.bsl, packet.pts = len(payload), max(rank, 0)
-                    reports.heard = False
-                    frames = decoder.handle.Decode(packet if payload else nvc.PacketData())
+                    packet, reports.heard = nvc.PacketData(), False
+                    if data:
+                        packet.bsl_data, packet.bsl = (
+                            ctypes.c_void_p.from_buffer(ctypes.c_char_p(data)).value,
+                            len(data),
+                        )
+                    frames = decoder.handle.Decode(packet)
                     if reports.heard:
                         raise Mismatch("NVDEC reports a damaged picture")
                     for frame in frames:
@@ -130,6 +137,7 @@ class Nvdec:
                         if number >= 0:
                             layout = layout or _layout(frame, video)
                             yield number, Surface(frame.GetPtrToPlane(0), layout)
+                    consume()
         except (nvc.PyNvVCException, nvc.PyNvVCExceptionUnsupported, RuntimeError) as error:
             message = " ".join(str(error).split())
             if "OUT_OF_MEMORY" in message or "Error code : 2 " in message:
@@ -172,11 +180,21 @@ class Nvdec:
         return _Decoder(handle, kind, size, (width, height))
 
 
+def _joined(video: Video, payloads: Iterable[bytes]) -> Iterator[bytes]:
+    """Several packets for each call, where start codes let NVDEC divide them: the calls, not the frames, cost time."""
+    shape, remaining = video.stream.look.shape, iter(payloads)
+    count = min(_JOINED_PIXELS // (shape.width * shape.height) + 1, _JOINED_PACKETS_MOST)
+    has_start_codes = video.stream.codec.startswith(("h264", "hevc", "mpeg"))
+    while data := b"".join(islice(remaining, count if has_start_codes else 1)):
+        yield data
+
+
 def _layout(frame: Any, video: Video) -> SurfaceLayout:
     shape, bits = video.stream.look.shape, video.stream.look.encoding.bits
     across, down, interleaved = _SURFACES[frame.format.name]
     sample_bytes, shift = (1, 0) if bits == 8 else (2, 16 - bits)
-    pitch, chroma_size = shape.width + shape.width % 2, (shape.width // across, shape.height // down)
+    chroma_size = (-(-shape.width // across), -(-shape.height // down))
+    pitch = chroma_size[0] * across
     luma, chroma = pitch * shape.height, pitch * chroma_size[1]
     if frame.framesize() != (luma + chroma * (1 if interleaved else 2)) * sample_bytes:
         raise Mismatch("NVDEC's frames have another size than FFmpeg's")

@@ -1,7 +1,7 @@
 // From a decoded frame to finished pixels: crop, rotate, resize, colour, type and layout, one thread a pixel.
-// All geometry arrives as tables of taps, the same that the CPU uses. Compiled for each Sample and Output type.
+// All geometry arrives as tables of taps, the same that the CPU uses. Compiled for each SAMPLE and OUTPUT type.
 
-// Mirrors the words that gpu_resizer.py packs. Tables follow it, at offsets counted in words.
+// Mirrors the words that kernel.py packs. Tables follow it, at offsets counted in words.
 struct Taps {
     int count, first, weights;
 };
@@ -11,6 +11,10 @@ struct Plan {
     int starts[3], pitches[3], chroma_step;
     Taps across[2], down[2];  // along the stored frame's axes, for luma and chroma
     float matrix[3][4], black[3], gain[3], bias[3];
+};
+
+struct Frames {
+    const SAMPLE* addresses[FRAMES_PER_LAUNCH];
 };
 
 struct Half {
@@ -38,7 +42,8 @@ __device__ float filter(const SAMPLE* __restrict__ frame, const Plan* __restrict
     return total;
 }
 
-extern "C" __global__ void resize(const SAMPLE* __restrict__ frame, OUTPUT* output, const Plan* __restrict__ plan) {
+extern "C" __global__ void resize(const Frames frames, OUTPUT* output, const Plan* __restrict__ plan) {
+    const SAMPLE* frame = frames.addresses[blockIdx.z];
     const int column = blockIdx.x * blockDim.x + threadIdx.x, row = blockIdx.y * blockDim.y + threadIdx.y;
     if (column >= plan->width || row >= plan->height) return;
     const int x = plan->transpose ? row : column, y = plan->transpose ? column : row;
@@ -49,6 +54,7 @@ extern "C" __global__ void resize(const SAMPLE* __restrict__ frame, OUTPUT* outp
     if (covered)
         for (int plane = 0; plane < 3; ++plane) samples[plane] = filter(frame, plan, plane, x, y);
 
+    output += (size_t)blockIdx.z * plan->width * plan->height * plan->channels;
     output += (row * plan->width + column) * plan->pixel_step;
     for (int channel = 0; channel < plan->channels; ++channel) {
         const float* weights = plan->matrix[channel];

@@ -1,0 +1,80 @@
+import os
+import shutil
+import tempfile
+from pathlib import Path
+
+# Before Ray or botocore is imported: both would ask cloud metadata addresses who hosts them. Ray does so even with
+# its statistics off, unless the home folder has a bootstrap file.
+HOME = Path(tempfile.mkdtemp(prefix="vidray-home-"))
+(HOME / "ray_bootstrap_config.yaml").write_text("{}")
+for name in [name for name in os.environ if name.startswith("AWS_") or name == "RAY_ADDRESS"]:
+    del os.environ[name]
+os.environ.update(
+    HOME=str(HOME),
+    RAY_USAGE_STATS_ENABLED="0",
+    RAY_USAGE_STATS_REPORT_URL="off",
+    RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
+    RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
+    AWS_EC2_METADATA_DISABLED="true",
+    PYTHONPATH=os.pathsep.join(filter(None, (str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")))),
+)
+
+import pytest  # noqa: E402
+from support.kinds import KINDS  # noqa: E402
+from support.videos import encode  # noqa: E402
+
+from vidray.video.gpu import find_lacks  # noqa: E402
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and (lacks := find_lacks()):
+        (pytest.fail if os.environ.get("VIDRAY_REQUIRE_GPU") else pytest.skip)(str(lacks[0]))
+
+
+def pytest_unconfigure():
+    shutil.rmtree(HOME, ignore_errors=True)
+
+
+@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def kind(tmp_path_factory):
+    """kind(name) is the path of a video of that kind, made on first use."""
+    folder = tmp_path_factory.mktemp("kinds")
+
+    def path_of(name):
+        if not (folder / name).exists():
+            KINDS[name].make(folder / name)
+        return folder / name
+
+    return path_of
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """Six videos in two class folders, of 10 to 60 frames, and one file that is no video."""
+    root = tmp_path_factory.mktemp("videos")
+    for index in range(6):
+        encode(root / ("cat", "dog")[index // 3] / f"{index}.mp4", frames=10 * (index + 1))
+    (root / "dog/broken.mp4").write_text("<html>404</html>")
+    return root
+
+
+@pytest.fixture(scope="module")
+def ray_running():
+    import ray
+
+    ray.init("local", num_cpus=4, include_dashboard=False, object_store_memory=300 << 20)
+    yield ray
+    ray.shutdown()
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    from support.stores import s3_server
+
+    with s3_server(tmp_path_factory.mktemp("s3")) as server:
+        yield server

@@ -1,0 +1,120 @@
+import subprocess
+import sys
+import tracemalloc
+
+import numpy as np
+import pytest
+from support.jobs import write_without_ray
+from support.videos import encode, numbers_in
+
+import vidray
+from vidray.video import cpu_decoder, scan, tasks
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sequence_length": 7, "step": 2, "stride": 3, "pad": "loop"},
+        {"sequence_length": 16, "fps": 60, "pad": "edge"},
+        {"sequence_length": 4, "clips_per_video": 5, "seed": 1},
+        {"frames_per_video": 50},
+    ],
+)
+def test_it_gives_what_a_job_writes(options, kind, device, tmp_path):
+    path = kind("hevc_open_gop.mp4")
+    stored = write_without_ray(path, tmp_path, device, size=32, **options)
+    for read, written in zip(vidray.read_video(path, size=32, device=device, **options), stored, strict=True):
+        for name in (
+            "frames",
+            "frame_numbers",
+            "timestamps",
+            "sample_times",
+            "clip_index",
+            "source",
+            "num_real_frames",
+        ):
+            assert np.array_equal(getattr(read, name), getattr(written, name)), name
+        assert numbers_in(read.frames)[: read.num_real_frames] == read.frame_numbers[: read.num_real_frames].tolist()
+
+
+def test_given_frames_come_in_the_given_order(kind, device):
+    (clip,) = vidray.read_video(kind("h264.mp4"), frame_numbers=np.array([39, 0, 17, 17]), device=device)
+    assert numbers_in(clip.frames) == clip.frame_numbers.tolist() == [39, 0, 17, 17]
+    (clip,) = vidray.read_video(kind("h264.mp4"), timestamps=[1.16, 0.039, 0.04, 1.599], device=device)
+    assert numbers_in(clip.frames) == [29, 0, 1, 39] and clip.timestamps.tolist() == [1.16, 0, 0.04, 1.56]
+    (clip,) = vidray.read_video(kind("h264.mp4"), start=1, end=-0.44, sequence_length=4, device=device)
+    assert numbers_in(clip.frames) == [25, 26, 27, 28]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"frame_numbers": [40]}, "no frame 40: the video has frames 0 to 39"),
+        ({"timestamps": [1.6]}, "lasts 1.6 s"),
+        ({"frame_numbers": []}, "one or more whole numbers"),
+        ({"frame_numbers": [1], "stride": 2}, "frame_numbers and --stride"),
+        ({"frame_numbers": [1], "timestamps": [0]}, "cannot be used together"),
+        ({"strde": 2}, "did you mean stride"),
+        ({"batch_size": 2}, "does not apply here"),
+        ({"keep_on_gpu": True, "device": "cpu"}, "keep_on_gpu"),
+    ],
+)
+def test_bad_requests_are_refused_at_the_call(options, message, kind):
+    with pytest.raises(vidray.UsageError, match=message):
+        vidray.read_video(kind("h264.mp4"), **options)
+
+
+def test_unreadable_and_damaged_videos_are_named(kind, device, tmp_path):
+    with pytest.raises(vidray.VideoError, match=r"absent\.mp4: file not found"):
+        vidray.read_video(tmp_path / "absent.mp4", device=device)
+    with pytest.warns(UserWarning, match=r"cut_slice\.mp4: .*damage"):
+        clips = list(vidray.read_video(kind("cut_slice.mp4"), sequence_length=4, device=device))
+    assert np.concatenate([clip.frame_numbers for clip in clips]).tolist() == list(range(40))
+
+
+def test_a_long_video_is_decoded_lazily_once_in_flat_memory(tmp_path, monkeypatch):
+    path, decoded, make_packet = encode(tmp_path / "long.mp4", frames=1500, size=(64, 48)), [], cpu_decoder._packet
+    monkeypatch.setattr(cpu_decoder, "_packet", lambda data, tag: decoded.append(tag) or make_packet(data, tag))
+    clips = vidray.read_video(path, size=128, step=8, device="cpu")
+    tracemalloc.start()
+    next(clips)
+    assert len(decoded) < 100
+    assert sum(1 for _ in clips) == 187 and decoded == list(range(1500))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 20e6  # all clips would take 148 MB
+
+
+@pytest.mark.parametrize("name", ["hevc_open_gop.ts", "mpeg2.mpg", "wmv2.wmv"])
+def test_files_too_large_to_keep_give_the_same_frames(name, kind, device, monkeypatch):
+    def read():
+        return [clip.frames for clip in vidray.read_video(kind(name), size=32, stride=2, device=device)]
+
+    expected = read()
+    for module, limit in ((scan, "KEPT_PACKET_BYTES"), (scan, "KEPT_FRAME_BYTES"), (tasks, "_RUN_BYTES_IN_MEMORY")):
+        monkeypatch.setattr(module, limit, 3000)
+    monkeypatch.setattr(tasks, "_RUN_PACKETS_MOST", 1)
+    assert np.array_equal(read(), expected)
+
+
+@pytest.mark.gpu
+def test_frames_kept_on_the_gpu_are_the_callers(kind):
+    import torch
+
+    options = {"sequence_length": 6, "step": 4, "layout": "CTHW", "dtype": "float16"}
+    clips = vidray.read_video(kind("h264.mp4"), keep_on_gpu=True, **options)
+    first = next(clips)
+    tensor = torch.from_dlpack(first.frames)
+    assert tensor.is_cuda and tensor.data_ptr() == first.frames.data.ptr
+    kept = [tensor, *(torch.from_dlpack(clip.frames) for clip in clips)]
+    list(vidray.read_video(kind("hevc.mp4"), keep_on_gpu=True, **options))
+    expected = [clip.frames for clip in vidray.read_video(kind("h264.mp4"), device="gpu", **options)]
+    assert np.array_equal(torch.stack(kept).cpu().numpy(), expected)
+
+
+def test_neither_the_import_nor_reading_loads_ray(kind):
+    code = f"""import sys, vidray
+assert not {{"ray", "cupy", "PyNvVideoCodec", "torch"}} & set(sys.modules)
+next(vidray.read_video({str(kind("h264.mp4"))!r}))
+assert "ray" not in sys.modules"""
+    subprocess.run([sys.executable, "-c", code], check=True)
