@@ -17,7 +17,6 @@ def map_units(
     arguments: tuple[Any, ...],
     pool: Pool,
     at_once: int,
-    **remote: Any,
 ) -> ray.data.Dataset:
     items = [{"unit": unit, "inputs": _serialize(inputs)} for unit, inputs in units]
     dataset = ray.data.from_items(items, override_num_blocks=len(items))
@@ -41,7 +40,6 @@ def map_units(
         compute=strategy,
         num_cpus=pool.cores,
         num_gpus=pool.gpus,
-        **remote,
     )
 
 

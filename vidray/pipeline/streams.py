@@ -33,7 +33,7 @@ from ..video import pulse
 from .pool import map_units, prepare_device, unit_of
 
 BLOCK_BYTES = 32 << 20
-_VIDEOS_AT_ONCE, _CRASHES_MOST = 4, 3
+_VIDEOS_AT_ONCE, _CRASHES_MOST = 4, 2
 _log = logging.getLogger("vidray")
 
 
@@ -41,8 +41,7 @@ def decoded_clips(
     units: Iterable[tuple[int, pa.Table]], settings: Settings, storage: Storage, pool: Pool
 ) -> ray.data.Dataset:
     arguments = (settings, storage, pool, f"vidray/{uuid.uuid4().hex}")
-    # With no output to keep a record in, a video that kills its actor ends the stream instead of looping for ever.
-    return _bounded(map_units(units, ClipActor, arguments, pool, 1, max_task_retries=_CRASHES_MOST))
+    return _bounded(map_units(units, ClipActor, arguments, pool, 1))
 
 
 def stored_clips(reader: Reader, clips: pa.Table) -> ray.data.Dataset:
@@ -76,11 +75,16 @@ class ClipActor:
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
         """Videos are decoded side by side and given out in order, since Ray's retries count on the same blocks."""
-        _, inputs = unit_of(batch)
+        unit, inputs = unit_of(batch)
         shared, entries = shared_columns(inputs), deque(entries_of(inputs, self._storage))
+        # Ray would retry for ever a unit that kills its actor. Go on one video at a time, to name the culprit.
+        starts = f"{self._channel}/{ray.data.DataContext.get_current().dataset_logger_id}/{unit}"
+        is_careful = _count_up(starts) > 1
         ahead: deque[queue.Queue[Any]] = deque()
         for position in range(len(inputs)):
-            while entries and len(ahead) < _VIDEOS_AT_ONCE:
+            if is_careful and _count_up(f"{starts}/{position}") > _CRASHES_MOST:
+                raise JobError(f"{entries[0][0].source} crashes or hangs its actor; leave it out, or use materialize")
+            while entries and len(ahead) < (1 if is_careful else _VIDEOS_AT_ONCE):
                 ahead.append(queue.Queue(1))
                 threading.Thread(target=self._decode, args=(*entries.popleft(), ahead[-1]), daemon=True).start()
             for clips in iter(ahead.popleft().get, None):
@@ -94,6 +98,9 @@ class ClipActor:
                     )
                     frames = np.stack([clip.frames for clip in clips])
                     yield _with_frames(beside(shared.take([position] * len(clips)), columns), frames)
+            if is_careful:
+                internal_kv._internal_kv_del(f"{starts}/{position}")
+        internal_kv._internal_kv_del(starts)
 
     def _decode(self, entry: Entry, location: Location, blocks: "queue.Queue[Any]") -> None:
         clips: list[Clip] = []
@@ -114,9 +121,15 @@ class ClipActor:
     def _report_failure(self, video_id: int, error: VideoError) -> None:
         _log.warning("video %d failed: %s", video_id, error)
         if (most := self._settings.max_failures) is not None:
-            internal_kv._internal_kv_put(f"{self._channel}/{video_id}", "failed")
-            if len(internal_kv._internal_kv_list(self._channel)) > most:
+            internal_kv._internal_kv_put(f"{self._channel}/failed/{video_id}", "failed")
+            if len(internal_kv._internal_kv_list(f"{self._channel}/failed/")) > most:
                 raise JobError(f"more than {most} videos failed (max_failures); the last was {error}")
+
+
+def _count_up(key: str) -> int:
+    count = int(internal_kv._internal_kv_get(key) or 0) + 1
+    internal_kv._internal_kv_put(key, str(count))
+    return count
 
 
 def _with_frames(table: pa.Table, frames: np.ndarray) -> pa.Table:

@@ -54,7 +54,7 @@ def read_columns(name: str, data: bytes, template_fields: set[str], notes: list[
         if re.search("[,;\t|]", line.strip(",;\t| ")) and not line.startswith("#"):
             cause = f"no header names a path column ({', '.join(PATH_NAMES[:6])}); add one, or use --path-template"
             raise ListError(name, number, cause)
-    return _read_dali(name, lines)
+    return _read_dali(name, lines, notes)
 
 
 def _content(lines: list[str]) -> Iterator[tuple[int, str]]:
@@ -161,14 +161,14 @@ def _split_rows(
             yield number, cells
 
 
-def _read_dali(name: str, lines: list[str]) -> Columns:
+def _read_dali(name: str, lines: list[str], notes: list[str]) -> Columns:
     columns: list[list[str]] = [[] for _ in DALI_COLUMNS]
     numbers: list[int] = []
     names_videos = any(map(_VIDEO_END.search, lines[:_HEADER_WITHIN_LINES]))
     for number, line in _content(lines):
         if line.startswith("#") or not (line := line.strip(",;\t| ")):
             continue
-        if not numbers and names_videos and not re.search(r"\.[A-Za-z]\w*(\s|$|[\"'?])|^\S*/", line):
+        if not numbers and names_videos and not re.search(r"\.\w*[A-Za-z]|^\S*/", line):
             words = line.lower().split()
             if (
                 words[0] in PATH_NAMES
@@ -176,7 +176,8 @@ def _read_dali(name: str, lines: list[str]) -> Columns:
                 and words[1:] != [*DALI_COLUMNS[1 : len(words)]]
             ):
                 raise ListError(name, number, "a .txt list's columns are path, label, start, end; use a CSV for others")
-            continue  # a title or a header
+            notes.append(f"{name}, line {number}: taken for a title or header, since it names no file")
+            continue
         try:
             cells = _split_dali_line(line)
         except ValueError as error:

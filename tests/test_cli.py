@@ -1,0 +1,98 @@
+import json
+import re
+import shutil
+
+import pytest
+from support.jobs import run_cli, write_without_ray
+
+import vidray
+from vidray.cli import main
+
+
+@pytest.mark.parametrize(
+    ("flags", "message"),
+    [
+        ("--strid 2", "did you mean --stride"),
+        ("--stride 0", "--stride takes a whole number from 1"),
+        ("--size 10xx", "--size takes"),
+        ("--fps 8 --stride 2", "--fps and --stride cannot"),
+        ("--crop 300", "--crop 300x300 is larger than --size 224x224"),
+        ("--mean -0.5,0,0", "--mean cannot be stored in --dtype uint8"),
+        ("--seed 1", "--seed needs --clips-per-video"),
+        ("--short-side 9 --size 9", "--short-side and --size"),
+        ("--size 16000 --sequence-length 100", "the limit is 8 GiB"),
+        ("--root /data", "--root applies to lists"),
+        ("--storage-option hunter22", "takes KEY=VALUE$"),
+        ("nothing/*.mp4", "nothing matches .*nothing/"),
+        ("nosuch://bucket/a", "cannot use nosuch://bucket/a"),
+    ],
+)
+def test_bad_usage_gets_one_line_before_ray_starts(flags, message, folder, tmp_path, capsys):
+    assert main(["run", str(folder), "--output", str(tmp_path / "out"), *flags.split()]) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert re.search(message, line) and not (tmp_path / "out").exists()
+
+
+def test_a_misspelt_keyword_gets_a_suggestion(folder, tmp_path):
+    with pytest.raises(vidray.UsageError, match="did you mean sequence_length"):
+        vidray.materialize(folder, tmp_path, sequence_len=4)
+
+
+def test_gpu_without_one_fails_at_once(folder, tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    result = run_cli("run", folder, "--output", tmp_path, "--device", "gpu")
+    assert result.returncode == 2 and re.fullmatch("vidray: --device gpu cannot be used: .*\n", result.stderr)
+
+
+@pytest.mark.parametrize("flags", [[], ["--overwrite"]])
+def test_a_folder_of_other_files_is_never_written_to(flags, folder, tmp_path, capsys):
+    shutil.copytree(folder, tmp_path / "videos")
+    assert main(["run", str(folder), "--output", str(tmp_path), *flags]) == 2
+    assert "holds other files" in capsys.readouterr().err and [path.name for path in tmp_path.iterdir()] == ["videos"]
+
+
+def test_a_dry_run_predicts_the_job(folder, tmp_path, capsys):
+    flags = ["--output", str(tmp_path / "out"), "--size", "64x32", "--stride", "2"]
+    assert main(["run", str(folder), *flags, "--dry-run"]) == 0
+    predicted = capsys.readouterr().out
+    assert not (tmp_path / "out").exists()
+    write_without_ray(folder, tmp_path / "out", size="64x32", stride=2)
+    assert main(["info", str(tmp_path / "out")]) == 0
+    actual = capsys.readouterr().out
+    for text in (
+        "9 clips",
+        "2.4 MB",
+        "72.7% of the stored frames",
+        "stretching changes the aspect of 6",
+        "not a video",
+    ):
+        assert text in predicted and text in actual
+    assert "[16, 32, 64, 3]" in predicted
+
+
+def test_a_dry_run_warns_of_a_small_disk_and_takes_a_leading_dash(folder, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(folder / "dog/5.mp4", "-v.mp4")
+    assert main(["run", "-v.mp4", "--dry-run", "--size", "9000", "--clips-per-video", "900000"]) == 0
+    assert re.search("warning .* is still to be written", capsys.readouterr().out)
+
+
+def test_info_on_finished_and_unfinished_jobs(folder, tmp_path, capsys):
+    write_without_ray(folder, tmp_path, size=8)
+    assert main(["info", str(tmp_path), "--json"]) == 0
+    facts = json.loads(capsys.readouterr().out)
+    assert facts["complete"] and facts["totals"]["ok"] == 6 and facts["failures"] == {"not a video": 1}
+    (tmp_path / "dataset.json").unlink()
+    (tmp_path / "_job/done/00000.json").unlink()
+    assert main(["info", str(tmp_path)]) == 0 and "Unfinished: 5 of 7 videos" in capsys.readouterr().out
+    assert main(["verify", str(tmp_path)]) == 1
+    with pytest.raises(vidray.DatasetError, match="is unfinished"):
+        vidray.open(tmp_path)
+
+
+def test_doctor_decodes_or_names_the_fix(device, monkeypatch):
+    if device == "cpu":
+        monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    result = run_cli("doctor")
+    expected = ["Fix: ", "will run on the CPU"] if device == "cpu" else ["NVDEC engines", "NVDEC: a one-second"]
+    assert result.returncode == 0 and all(text in result.stdout for text in expected) and "FAILED" not in result.stdout

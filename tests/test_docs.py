@@ -1,0 +1,86 @@
+"""The demo, the notebook and the manual's examples really run, and the manual matches the code."""
+
+import ast
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.jobs import ROOT
+
+from vidray.cli import main
+from vidray.store.format import CLIP_FIELDS, STORAGE_FIELDS, VIDEO_FIELDS
+from vidray.store.ledger import TOTALS
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_demo_and_the_notebook(tmp_path):
+    import nbformat
+    from nbclient import NotebookClient
+
+    demo = subprocess.run([sys.executable, ROOT / "jobs/demo.py"], cwd=tmp_path, check=True, stdout=subprocess.PIPE)
+    assert b"[32 36 40 44 48 -1 -1 -1]" in demo.stdout and (tmp_path / "demo/preview.html").exists()
+    (tmp_path / "docs").mkdir()
+    notebook = nbformat.read(ROOT / "docs/tour.ipynb", 4)
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path / "docs"}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("<figure" in output.get("data", {}).get("text/html", "") for output in outputs) == 3
+    assert outputs[-1]["text"].startswith("loss")
+
+
+@pytest.mark.usefixtures("ray_running")
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if re.search("^(```python|vidray )", p.read_text(), re.M)], ids=lambda p: p.name
+)
+def test_examples_run(page, folder, tmp_path, monkeypatch):
+    """Each page's blocks run in order. A text block whose first line is `# NAME` is saved as that file."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(folder, "videos")
+    for name in ("video.mp4", "k400/abseiling/0wR5jVB-WPk_000417.mp4", "UCF-101/Archery/v_Archery_g08_c01.avi"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(folder / "dog/5.mp4", name)
+    names, ran = {}, 0
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S):
+        if language == "text" and block.startswith("# "):
+            (tmp_path / block[2:].partition("\n")[0]).write_text(block)
+        elif language == "python":
+            exec(block, names)
+            ran += 1
+        for line in block.replace("\\\n", "").splitlines() if language == "sh" else ():
+            if line.startswith("vidray ") and "://" not in line:
+                assert main(shlex.split(line, comments=True)[1:]) == 0, line
+                ran += 1
+    assert ran
+
+
+def test_the_options_page_is_current():
+    assert runpy.run_path(ROOT / "docs/write_options.py")["page"]() == (ROOT / "docs/options.md").read_text()
+
+
+def test_the_format_page_names_every_column_and_total():
+    page = (ROOT / "docs/format.md").read_text()
+    names = [*CLIP_FIELDS.names, *STORAGE_FIELDS.names, *VIDEO_FIELDS.names, *TOTALS]
+    assert [name for name in names if f"`{name}`" not in page] == []
+
+
+def test_links_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"]\(([^)#:]+)[)#]", page.read_text())]
+    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+
+
+def test_imports_run_one_way():
+    owners = {"ray": "pipeline", "fsspec": "store", "cupy": "video doctor streaming", "torch": "torch_dataset"}
+    below = {"plan": "", "video": "plan", "store": "plan", "worker": "plan video store selection outcome supervision"}
+    for path in ROOT.glob("vidray/**/*.py"):
+        parts = path.relative_to(ROOT / "vidray").with_suffix("").parts
+        tree = ast.parse(re.sub(r"if TYPE_CHECKING:\n(    .*\n|\n)+", "", path.read_text()))
+        for node in (node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)):
+            top, level = (getattr(node, "module", node.names[0].name) or "").split(".")[0], getattr(node, "level", 0)
+            if not level and top in owners:
+                assert parts[0] in owners[top].split(), (path, top)
+            elif level == len(parts) and parts[0] in below:
+                assert top in ["", "errors", "settings", "values", *below[parts[0]].split()], (path, top)

@@ -1,0 +1,208 @@
+"""Real processes, really killed. VIDRAY_KILL_MOMENTS=20 runs the long sweep."""
+
+import json
+import os
+import random
+import resource
+import signal
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+import pytest
+from support.jobs import ROOT, VIDRAY, actors_in, content, run_cli, session_of, started, wait_until, write_without_ray
+from support.videos import encode
+
+import vidray
+from vidray.store import lease as leases
+from vidray.store.ledger import Ledger
+from vidray.store.location import Storage
+from vidray.store.verify import find_faults
+from vidray.supervision import Attempt
+
+OPTIONS = {"size": 48, "sequence_length": 8, "batch_size": 2, "shard_size": "500kB"}
+FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in OPTIONS.items()]
+MOMENTS = range(int(os.environ.get("VIDRAY_KILL_MOMENTS", "1")))
+UNITS = 17
+
+
+@pytest.fixture(scope="module")
+def many(tmp_path_factory):
+    """A list of 100 entries, which makes 17 work units."""
+    place = tmp_path_factory.mktemp("many")
+    encode(place / "video.mp4", frames=120)
+    (place / "list.txt").write_text("".join(f"video.mp4 {index} {index / 50}\n" for index in range(100)))
+    return place / "list.txt"
+
+
+@pytest.fixture(scope="module")
+def uninterrupted(many, tmp_path_factory):
+    results = {}
+
+    def on(device):
+        if device not in results:
+            results[device] = content(write_without_ray(many, tmp_path_factory.mktemp("whole"), device, **OPTIONS))
+        return results[device]
+
+    return on
+
+
+def kill_and_resume(many, output, moment, device, options=None, env=None):
+    """Kills the driver alone, as the system would, after a seeded number of units and a little longer."""
+    draw, location = random.Random(f"{moment} {bool(options)}"), Storage(options).locate(output)
+    units = draw.randrange(0, UNITS - 2)
+    command = ["run", many, "--output", output, "--device", device, "--actors", 1, *FLAGS]
+    with started([*VIDRAY, *command], env=env) as driver:
+        wait_until(lambda: len((location / "_job/attempts").children()) > units, driver)
+        time.sleep(draw.uniform(0, 0.1))
+        driver.kill()
+        driver.wait()
+        with pytest.raises(vidray.DatasetError, match="unfinished"):
+            vidray.open(output, storage_option=options)
+        result = run_cli(*command, env=env)
+    assert result.returncode == 0 and "Waiting" not in result.stderr, result.stderr
+    assert not find_faults(location)
+    return content(vidray.open(output, storage_option=options))
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_a_killed_job_resumes_on_disk(moment, device, many, uninterrupted, tmp_path):
+    assert kill_and_resume(many, tmp_path, moment, device) == uninterrupted(device)
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_a_killed_job_resumes_on_s3(moment, s3, many, uninterrupted):
+    result = kill_and_resume(many, f"s3://bucket/killed-{moment}", moment, "cpu", s3.options(), s3.variables())
+    assert result == uninterrupted("cpu")
+
+
+def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
+    command = [sys.executable, ROOT / "jobs/materialize.py", many, "--output", tmp_path, "--device", "cpu", *FLAGS]
+    with started(command) as driver:
+        wait_until(lambda: list(tmp_path.glob("_job/plan.json")), driver)
+        with pytest.raises(vidray.JobError, match="another job is writing"):
+            vidray.materialize(many, tmp_path, device="cpu", overwrite=True, **OPTIONS)
+        wait_until(lambda: list(tmp_path.glob("_job/done/*")), driver)
+        driver.send_signal(signal.SIGTERM)
+        assert "run the same command again" in driver.communicate(timeout=60)[1] and driver.returncode == 1
+        wait_until(lambda: all(is_gone(process) for process in session_of(driver.pid)), seconds=30)
+
+    with started(command) as driver:
+        done = len(list(tmp_path.glob("_job/done/*")))
+        wait_until(lambda: len(list(tmp_path.glob("_job/done/*"))) > done, driver)
+        wait_until(lambda: actors_in(driver.pid), driver)[0].kill()
+        output, messages = driver.communicate(timeout=300)
+    assert driver.returncode == 0 and "100 ok" in output, messages
+    assert all(
+        line.startswith(("Device: cpu", "Resuming")) or " of 100 videos" in line for line in messages.splitlines()
+    )
+    assert content(vidray.open(tmp_path)) == uninterrupted("cpu")
+
+
+def poisoned_environment():
+    return {**os.environ, "PYTHONPATH": f"{Path(__file__).parent}/support/poison{os.pathsep}{os.environ['PYTHONPATH']}"}
+
+
+def is_gone(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() == psutil.STATUS_ZOMBIE
+    return True
+
+
+@pytest.mark.parametrize(
+    ("count", "poisons"),
+    [(200, {57: ("CRASH", "crashed"), 140: ("SLEEP", "timed out")}), (2, {1: ("FROZE", "froze")})],
+    ids=["crash and hang", "frozen interpreter"],
+)
+def test_poisonous_videos_are_singled_out(count, poisons, tmp_path):
+    data = encode(tmp_path / "good.mp4", frames=8, size=(64, 48)).read_bytes()
+    (tmp_path / "in").mkdir()
+    for index in range(count):
+        (tmp_path / f"in/{index:03d}.mp4").write_bytes(data + poisons.get(index, [""])[0].encode())
+    flags = ["--output", tmp_path / "out", "--video-timeout", 3, "--device", "cpu", *FLAGS]
+    result = run_cli("run", tmp_path / "in", *flags, env=poisoned_environment())
+    assert result.returncode == 0, result.stderr
+    dataset = vidray.open(tmp_path / "out")
+    errors = {row["video_id"]: row["error"] for row in dataset.videos.to_pylist() if row["status"] != "ok"}
+    assert errors.keys() == poisons.keys() and all(poisons[index][1] in errors[index] for index in errors)
+    assert dataset.clips["video_id"].to_pylist() == [index for index in range(count) if index not in poisons]
+
+
+def test_deaths_of_nodes_and_of_earlier_runs_blame_no_video(tmp_path):
+    ledger = Ledger(Storage().locate(tmp_path))
+
+    def die_on_video_3(run, node, alive):
+        attempt = Attempt(ledger, 0, run, node, lambda _: alive)
+        attempt.suspect(3)
+        return attempt.is_careful, bool(attempt.verdict(3))
+
+    assert [die_on_video_3(1, node, False) for node in "abcd"] == [(False, False)] * 4
+    assert [die_on_video_3(run, "a", True) for run in (2, 3, 4)] == [(False, False)] * 3
+    assert [die_on_video_3(4, node, True) for node in "bcd"] == [(True, False), (True, False), (True, True)]
+
+
+def test_a_full_disk_stops_the_job_and_it_resumes(many, uninterrupted, tmp_path):
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, limits[1]))  # the kernel then refuses writes, as on a full disk
+    try:
+        with pytest.raises(vidray.JobError, match=r"cannot write .*tensors.*: File too large"):
+            write_without_ray(many, tmp_path, **OPTIONS)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert not [path for path in tmp_path.glob("*/**/*") if path.suffix in (".part", ".safetensors")]
+    assert content(write_without_ray(many, tmp_path, **OPTIONS)) == uninterrupted("cpu")
+
+
+@pytest.fixture(params=["disk", "s3"])
+def output(request, tmp_path):
+    if request.param == "disk":
+        return Storage().locate(tmp_path)
+    return Storage(request.getfixturevalue("s3").options()).locate(f"s3://bucket/{tmp_path.name}")
+
+
+def test_another_hosts_lease_holds_while_it_beats_and_then_lapses(output, monkeypatch):
+    monkeypatch.setattr(leases, "LAPSE_SECONDS", 2)
+    theirs, told = leases.Claim(output, 1), []
+
+    def beat(number):
+        theirs.file.write(json.dumps({"host": "far", "token": "0" * 32, "beat": number}).encode(), output / "staging")
+
+    beat(1)
+    with pytest.raises(vidray.JobError, match="on far"), leases.lease(output, lambda _: beat(2)):
+        pass
+    theirs.check()
+    with leases.lease(output, told.append) as ours:
+        ours.check()
+        with pytest.raises(vidray.JobError, match="taken over"):
+            theirs.check()
+    assert "Waiting" in told[0]
+
+
+def test_of_jobs_that_start_together_one_gets_the_lease(output):
+    ready, decided, outcomes = threading.Barrier(6), threading.Barrier(6), []
+
+    def contend():
+        ready.wait()
+        try:
+            with leases.lease(output, print):
+                outcomes.append("held")
+                decided.wait(60)
+        except vidray.JobError:
+            outcomes.append("refused")
+            decided.wait(60)
+
+    threads = [threading.Thread(target=contend) for _ in range(6)]
+    for step in (threading.Thread.start, threading.Thread.join):
+        list(map(step, threads))
+    assert sorted(outcomes) == ["held"] + ["refused"] * 5
+
+
+def test_a_stream_names_the_video_that_kills_its_actor(tmp_path):
+    data = encode(tmp_path / "a.mp4", frames=8).read_bytes()
+    (tmp_path / "b.mp4").write_bytes(data + b"CRASH")
+    code = f"import vidray; vidray.read_clips({str(tmp_path)!r}, device='cpu').take_all()"
+    with started([sys.executable, "-c", code], env=poisoned_environment()) as process:
+        assert "b.mp4 crashes or hangs its actor" in process.communicate(timeout=300)[1]

@@ -1,0 +1,198 @@
+"""The pure parts: the documented examples, and seeded sweeps."""
+
+import random
+from fractions import Fraction
+from itertools import pairwise
+from math import ceil, floor
+
+import numpy as np
+import pytest
+
+from vidray.plan.batches import rank_order
+from vidray.plan.filters import plan_taps
+from vidray.plan.geometry import Orientation, Shape, plan_axes, plan_canvas
+from vidray.plan.resources import Node, plan_lanes, plan_pool
+from vidray.plan.sampling import sample_clips
+from vidray.plan.timeline import build_timeline
+from vidray.plan.units import MAX_UNITS, Entry, heaviest_first, unit_bounds
+from vidray.settings import parse_settings
+
+
+def timeline_of(pts, tick=Fraction(1, 10), last_duration=1):
+    return build_timeline(list(pts), last_duration, tick, 1 / tick)
+
+
+def sample(frames=10, start=None, end=None, source="a.mp4", timeline=None, **options):
+    return sample_clips(timeline or timeline_of(range(frames)), Entry(source, start, end), parse_settings(options))
+
+
+def written(clips):
+    return ", ".join(" ".join(map(str, clip)) for clip in clips)
+
+
+@pytest.mark.parametrize(
+    ("options", "clips"),
+    [
+        ({"sequence_length": 4}, "0 1 2 3, 4 5 6 7, 8 9 -1 -1"),
+        ({"sequence_length": 3, "stride": 2}, "0 2 4, 6 8 -1"),
+        ({"sequence_length": 4, "step": 2}, "0 1 2 3, 2 3 4 5, 4 5 6 7, 6 7 8 9, 8 9 -1 -1"),
+        ({"sequence_length": 4, "step": 2, "pad": "drop"}, "0 1 2 3, 2 3 4 5, 4 5 6 7, 6 7 8 9"),
+        ({"frames_per_video": 5}, "0 2 5 7 9"),
+        ({"frames_per_video": 1}, "5"),
+        ({"sequence_length": 3, "clips_per_video": 3}, "0 1 2, 4 5 6, 7 8 9"),
+        ({"sequence_length": 3, "clips_per_video": 1}, "4 5 6"),
+        ({"sequence_length": 3, "stride": 6, "clips_per_video": 2}, "0 6 -1, 0 6 -1"),
+        ({"sequence_length": 4, "fps": 4}, "0 2 5 7"),
+        ({"sequence_length": 3, "fps": 20, "step": 9}, "0 0 1, 4 5 5, 9 9 -1"),
+        ({"sequence_length": 3, "start": 0.25, "end": 0.6}, "3 4 5"),
+        ({"sequence_length": 4, "start": 0.25, "end": 0.6, "include_preceding_frame": True}, "2 3 4 5"),
+        ({"sequence_length": 3, "start": 0.3, "end": 0.6, "include_preceding_frame": True}, "3 4 5"),
+        ({"sequence_length": 3, "start": -0.3, "end": 0}, "7 8 9"),
+        ({"sequence_length": 3, "start": 4, "end": -3, "range_unit": "frames"}, "4 5 6"),
+        ({"sequence_length": 2, "start": 0.45, "end": 0.9, "fps": 4}, "4 7"),
+    ],
+)
+def test_clips(options, clips):
+    assert written(sample(**options).frame_numbers) == clips
+
+
+@pytest.mark.parametrize(
+    ("pad", "shown"),
+    [
+        ("zeros", "0 1 2 -1 -1 -1 -1"),
+        ("edge", "0 1 2 2 2 2 2"),
+        ("reflect", "0 1 2 1 0 1 2"),
+        ("loop", "0 1 2 0 1 2 0"),
+    ],
+)
+def test_padding(pad, shown):
+    result = sample(3, sequence_length=7, pad=pad)
+    assert (written(result.shown), written(result.frame_numbers)) == (shown, "0 1 2 -1 -1 -1 -1")
+
+
+@pytest.mark.parametrize(("options", "why"), [({"pad": "drop"}, "too short"), ({"start": 5}, "holds no frame")])
+def test_an_empty_sample_says_why(options, why):
+    assert len(result := sample(**options)) == 0 and why in result.why_empty
+
+
+def test_fps_does_not_drift():
+    timeline = timeline_of(range(0, 1001 * 200_000, 1001), Fraction(1, 30000), 1001)
+    result = sample(timeline=timeline, fps="10000/1001", sequence_length=1)
+    assert result.frame_numbers.ravel().tolist() == list(range(0, 200_000, 3))
+
+
+def test_random_clips_depend_on_the_seed_and_the_entry_alone():
+    def starts(**changes):
+        return sample(1000, **{"clips_per_video": 5, "seed": 0, **changes}).frame_numbers[:, 0].tolist()
+
+    assert starts() == starts(size=9) == sorted(set(starts()))
+    assert starts() != starts(seed=1) and starts() != starts(source="b.mp4")
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_sampling_agrees_with_a_plain_loop(seed):
+    draw = random.Random(seed)
+    for _ in range(100):
+        ticks = np.cumsum([0, *draw.choices([1, 1, 2, 7], k=draw.randint(0, 40))]).tolist()
+        times, duration = [Fraction(tick, 10) for tick in ticks], Fraction(ticks[-1] + 1, 10)
+        start, length, step = Fraction(draw.randint(0, 50), 20), draw.randint(1, 6), draw.choice([None, 1, 4])
+        end = start + Fraction(draw.randint(1, 150), 20)
+        fps, pad = draw.choice([None, Fraction(3), Fraction(25, 2)]), draw.choice(["zeros", "drop"])
+        stride = 1 if fps else draw.randint(1, 4)
+        row = [number for number, time in enumerate(times) if start <= time < end]
+        if fps:
+            moments = [start + k / fps for k in range(200) if start + k / fps < min(end, duration)]
+            row = [sum(time <= moment for time in times) - 1 for moment in moments]
+        clips = [row[first::stride][:length] for first in range(0, len(row), step or length * stride)]
+        expected = [clip + [-1] * (length - len(clip)) for clip in clips if pad != "drop" or len(clip) == length]
+        options = {"sequence_length": length, "stride": stride, "step": step, "fps": fps, "pad": pad}
+        result = sample(0, float(start), float(end), timeline=timeline_of(ticks), **options)
+        assert result.frame_numbers.tolist() == expected
+
+
+@pytest.mark.parametrize(
+    ("pts", "seconds"),
+    [
+        ([80, 81, 85], [0, 0.1, 0.5]),
+        ([None, None, None], [0, 0.1, 0.2]),
+        ([0, None, None, 6, 8], [0, 0.2, 0.4, 0.6, 0.8]),
+        ([0, 0, 2, 2, 4], [0, 0.1, 0.2, 0.3, 0.4]),
+        ([0, 2, 1, 5], [0, 0.1, 0.2, 0.5]),
+        ([50, 52, 54, 0, 2], [0, 0.2, 0.4, 0.6, 0.8]),
+    ],
+)
+def test_timestamp_repair(pts, seconds):
+    assert timeline_of(pts).timestamps(np.arange(len(pts))).tolist() == pytest.approx(seconds)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_pts_give_strictly_rising_timestamps(seed):
+    draw = random.Random(seed)
+    for _ in range(200):
+        pts = np.cumsum(draw.choices([0, 1, 1, 1, 3, -2, -500, 900], k=draw.randint(1, 60))).tolist()
+        timeline = timeline_of([None if draw.random() < seed / 10 else value for value in pts])
+        times = [timeline.time_of(number) for number in range(len(pts) + 1)]
+        assert times[0] == 0 and all(a < b for a, b in pairwise(times))
+        assert [timeline.on_display(time) for time in times[:-1]] == list(range(len(pts)))
+
+
+def test_1080p_at_short_side_256():
+    assert plan_canvas(Shape(1920, 1080), Entry(""), parse_settings({"short_side": 256})).size == (455, 256)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_geometry_keeps_the_aspect_and_taps_stay_inside(seed):
+    draw = random.Random(seed)
+    for _ in range(60):
+        turn = Orientation(*(draw.random() < 0.5 for _ in range(3)))
+        shape = Shape(draw.randint(20, 900), draw.randint(20, 900), draw.choice([Fraction(1), Fraction(4, 3)]), turn)
+        aspect = (shape.width * shape.pixel_aspect / shape.height) ** (-1 if turn.transpose else 1)
+        side = draw.randint(1, 200)
+        width, height = plan_canvas(shape, Entry(""), parse_settings({"short_side": side})).size
+        long = floor(side * max(aspect, 1 / aspect) + Fraction(1, 2))
+        assert (width, height) == ((long, side) if aspect >= 1 else (side, long))
+
+        fit, roi = draw.choice(["stretch", "crop", "pad"]), draw.choice([None, "0.1,0.3,0.5,0.7"])
+        settings = parse_settings({"size": (side, draw.randint(1, 200)), "fit": fit, "roi": roi})
+        axes = plan_axes(shape, plan_canvas(shape, Entry(""), settings), settings)
+        assert tuple(axis.output for axis in axes) == settings.size and any(a.resized == a.output for a in axes)
+        for axis in axes:
+            assert axis.resized <= axis.output if fit == "pad" else axis.resized >= axis.output
+            samples = ceil(axis.length / draw.choice([1, 2]))
+            taps = plan_taps(axis, samples, draw.choice(["linear", "cubic", "lanczos", "nearest"]), draw.random() < 0.5)
+            assert (taps.first >= 0).sum() == min(axis.resized, axis.output)
+            assert taps.first.max() + taps.weights.shape[1] <= samples
+            assert np.allclose(taps.weights.sum(axis=1), 1, atol=1e-5)
+
+
+def test_ranks_are_sharded_as_dali_does():
+    ranks = [written(rank_order(10, 3, rank, 3, True, None)[0].reshape(-1, 3)) for rank in range(3)]
+    assert ranks == ["0 1 2, 2 2 2", "3 4 5, 5 5 5", "6 7 8, 9 9 9"]
+    assert rank_order(2, 2, 0, 3, True, None)[0].tolist() == [1, 1]
+
+
+@pytest.mark.parametrize("count", [1, 7, 1000, 3_000_000])
+def test_units_cover_the_inputs_and_spread(count):
+    bounds = unit_bounds(np.zeros(count, np.int64), 8)
+    assert (bounds[0], bounds[-1]) == (0, count) and (np.diff(bounds) > 0).all()
+    assert min(count, 4) <= len(bounds) - 1 <= MAX_UNITS
+
+
+def test_long_files_get_their_own_units_and_go_first():
+    sizes = np.full(400, 10**6)
+    sizes[333] = 5 * 10**9
+    bounds = unit_bounds(sizes, 8)
+    first = heaviest_first(list(range(len(bounds) - 1)), bounds, sizes)[0]
+    assert bounds[first : first + 2] == [333, 334]
+
+
+def test_pools_fill_the_cluster():
+    nodes = [Node(2, 0), Node(16, 1), Node(64, 4)]
+    pool = plan_pool(nodes, True, 1000, None, False)
+    assert (pool.size, pool.gpus) == (20, 0.25)
+    assert plan_pool(nodes, True, 5, None, False).gpus == 1  # few units still reach every card
+    assert plan_lanes(nodes[1], pool, 7, 0).helpers == 0
+    for cores in (1, 2, 6, 7, 16):
+        pool = plan_pool([Node(cores, 0)], False, 1000, None, False)
+        assert cores - 1 <= pool.size * pool.cores <= cores
+    assert plan_pool([Node(16, 0)], False, 1, None, False).cores == 16
