@@ -3,15 +3,26 @@
 import json
 import os
 import re
+import runpy
 import shlex
 import sys
 import tomllib
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
+import psutil
 import pytest
 import yaml
 from packaging.requirements import Requirement
-from support.jobs import ROOT, VIDRAY, actors_in, content, run_cli, session_of, started, wait_until, write_without_ray
+from support.jobs import (
+    ROOT,
+    VIDRAY,
+    actors_among,
+    content,
+    run_cli,
+    started,
+    wait_until,
+    write_without_ray,
+)
 from support.stores import free_ports
 
 import vidray
@@ -21,34 +32,46 @@ from vidray.video.gpu import find_lacks
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 
 
-@pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
-    """The head, and a node with two cores. Its Python cannot import vidray unless a job brings it."""
-    place, (port, dashboard_port) = tmp_path_factory.mktemp("cluster"), free_ports(2)
-    (place / "vidray.py").write_text("raise ImportError('vidray is not installed on this node')")
-    others = [path for path in os.environ["PYTHONPATH"].split(os.pathsep) if path != str(ROOT)]
-    env = {**os.environ, "PYTHONPATH": os.pathsep.join([str(place), *others]), "RAY_AUTH_MODE": "disabled"}
-    script = {**env, "PYTHON": sys.executable, "PORT": str(port), "DASHBOARD_PORT": str(dashboard_port)}
-    ready = "Ray runtime started"
+class Nodes:
+    """Worker nodes whose Python cannot import vidray unless a job brings it."""
+
+    def __init__(self, cluster, place):
+        self._cluster, self._place = cluster, place
+        self.address, self.dashboard = cluster.address, f"http://{cluster.webui_url}"
+        self.env = {**os.environ, "RAY_AUTH_MODE": "token"}
 
     @contextmanager
-    def running(command, variables, nodes):
-        with (log := place / f"{free_ports(1)[0]}.log").open("w") as file:
-            options = {"env": {**variables, "PYTHONUNBUFFERED": "1"}, "cwd": place, "stdout": file, "stderr": file}
-            with started(command, **options) as process:
-                wait_until(lambda: log.read_text().count(ready) == nodes, process)
-                yield process
+    def added(self, **resources):
+        with without_vidray(self._place):
+            node = self._cluster.add_node(**resources)
+        raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
+        try:
+            yield raylet
+        finally:
+            for process in raylet.children(recursive=True):
+                with suppress(psutil.Error):
+                    process.kill()
+            self._cluster.remove_node(node, allow_graceful=False)
 
-    def add_node(*options):
-        common = "--block --object-store-memory 100000000 --dashboard-agent-listen-port 0 --min-worker-port 0"
-        return running(
-            [*RAY, "start", *common.split(), "--max-worker-port=0", f"--address={add_node.address}", *options], env, 1
-        )
 
-    add_node.address, add_node.dashboard = f"127.0.0.1:{port}", f"http://127.0.0.1:{dashboard_port}"
-    add_node.env = {**os.environ, "RAY_AUTH_MODE": "disabled"}
-    with running([ROOT / "cluster/local.sh", "--num-cpus=2", "--num-gpus=0"], script, 2) as add_node.script:
-        yield add_node
+@contextmanager
+def without_vidray(place):
+    (place / "vidray.py").write_text("raise ImportError('vidray is not installed on this node')")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTHONPATH", os.environ["PYTHONPATH"].replace(str(ROOT), str(place)))
+        patch.chdir(place)
+        yield
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    place, local_head = tmp_path_factory.mktemp("cluster"), runpy.run_path(ROOT / "cluster/local.py")["local_head"]
+    with ExitStack() as stack:
+        with without_vidray(place):
+            head = stack.enter_context(local_head(*free_ports(1)))
+        nodes = Nodes(head, place)
+        nodes.first = stack.enter_context(nodes.added(num_cpus=2))
+        yield nodes
 
 
 def submit(cluster, inputs, output, *flags):
@@ -86,12 +109,10 @@ def test_the_pool_grows_onto_a_new_node_and_a_lost_node_loses_nothing(cluster, f
     command = [*VIDRAY, "run", tmp_path / "list.txt", "--output", output, "--size", 16, "--address", cluster.address]
     with started(command, env=cluster.env) as driver:
         wait_until(note_nodes, driver)
-        (first,) = actors_in(cluster.script.pid)
+        (first,) = actors_among(cluster.first.children(recursive=True))
         first.suspend()  # so that work is left when the node joins
-        with cluster("--num-cpus=2", "--num-gpus=0") as node:
+        with cluster.added(num_cpus=2):
             wait_until(lambda: len(note_nodes()) == 2, driver)
-            for process in session_of(node.pid):
-                process.suspend()
         first.resume()
         messages = driver.communicate(timeout=300)[1]
     assert driver.returncode == 0, messages
@@ -102,14 +123,14 @@ def test_the_pool_grows_onto_a_new_node_and_a_lost_node_loses_nothing(cluster, f
 
 @pytest.mark.gpu
 def test_a_submitted_job_uses_a_workers_gpu(cluster, folder, tmp_path):
-    with cluster("--num-cpus=4", "--num-gpus=1"):
+    with cluster.added(num_cpus=4, num_gpus=1):
         log, status = submit(cluster, folder, tmp_path, "--cpu-decoders", "0")
     assert status == 0 and "6 nvdec" in log and main(["verify", str(tmp_path)]) == 0, log
 
 
 @pytest.mark.skipif(not find_lacks(), reason="needs a machine without a GPU")
 def test_a_node_whose_gpu_does_not_work_stops_the_job(cluster, folder, tmp_path):
-    with cluster("--num-cpus=1", "--num-gpus=1"):
+    with cluster.added(num_cpus=1, num_gpus=1):
         result = run_cli("run", folder, "--output", tmp_path, "--address", cluster.address, env=cluster.env)
     assert result.returncode == 1 and "cannot be used: no NVIDIA driver" in result.stderr
 

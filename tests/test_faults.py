@@ -13,7 +13,17 @@ from pathlib import Path
 
 import psutil
 import pytest
-from support.jobs import ROOT, VIDRAY, actors_in, content, run_cli, session_of, started, wait_until, write_without_ray
+from support.jobs import (
+    ROOT,
+    VIDRAY,
+    actors_among,
+    content,
+    run_cli,
+    session_of,
+    started,
+    wait_until,
+    write_without_ray,
+)
 from support.videos import encode
 
 import vidray
@@ -93,7 +103,7 @@ def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
     with started(command) as driver:
         done = len(list(tmp_path.glob("_job/done/*")))
         wait_until(lambda: len(list(tmp_path.glob("_job/done/*"))) > done, driver)
-        wait_until(lambda: actors_in(driver.pid), driver)[0].kill()
+        wait_until(lambda: actors_among(session_of(driver.pid)), driver)[0].kill()
         output, messages = driver.communicate(timeout=300)
     assert driver.returncode == 0 and "100 ok" in output, messages
     assert all(

@@ -5,7 +5,6 @@ import shutil
 import numpy as np
 import pytest
 from support.jobs import content, write_without_ray
-from support.videos import numbers_in
 
 import vidray
 from vidray.cli import main
@@ -98,13 +97,14 @@ def test_read_clips_streams_what_a_job_writes(folder, device, tmp_path):
     def rows(stream):
         return sorted(stream.take_all(), key=lambda row: (row["video_id"], row["clip_index"]))
 
-    def first_numbers(batch):
-        return {**batch, "seen": np.array([numbers_in(frames[:1])[0] for frames in batch["frames"]])}
+    def brightness(batch):
+        return {**batch, "seen": batch["frames"].mean(axis=(1, 2, 3, 4))}
 
-    streamed = rows(vidray.read_clips(folder, device=device, **options).map_batches(first_numbers))
+    streamed = rows(vidray.read_clips(folder, device=device, **options).map_batches(brightness))
     for decoded, loaded, clip in zip(streamed, rows(stored.to_ray()), stored, strict=True):
         assert np.array_equal(decoded["frames"], clip.frames) and np.array_equal(loaded["frames"], clip.frames)
-        assert decoded["seen"] == loaded["frame_numbers"][0] == clip.frame_numbers[0] and decoded["label"] == clip.label
+        assert decoded["seen"] == clip.frames.mean() and decoded["label"] == clip.label
+        assert list(decoded["frame_numbers"]) == list(loaded["frame_numbers"]) == list(clip.frame_numbers)
         assert set(decoded) - {"seen"} == set(loaded) and "shard" not in loaded
 
 

@@ -75,9 +75,9 @@ def kill_session(leader):
             process.kill()
 
 
-def actors_in(leader):
+def actors_among(processes):
     actors = []
-    for process in session_of(leader):
+    for process in processes:
         with suppress(psutil.Error):
             if "UnitActor" in "".join(process.cmdline()[:1]):
                 actors.append(process)
