@@ -48,6 +48,8 @@ def run_vidray(inputs: Path, workload: Workload, folder: Path, device: str, expe
                 gpu_bytes = max(gpu_bytes, _gpu_bytes() - idle_gpu_bytes)
                 job.wait(1)
         seconds = time.monotonic() - began
+        if not Path(output, "dataset.json").exists():
+            raise RuntimeError("vidray's job did not finish")
 
         dataset = vidray.open(output)
         numbers = np.concatenate(dataset.clips["frame_numbers"].to_pylist())

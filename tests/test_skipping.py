@@ -1,6 +1,9 @@
 """Decoding less, and on several lanes, changes no byte."""
 
 import random
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -77,3 +80,16 @@ def test_cores_never_help_with_codecs_that_round_differently(kind, tmp_path):
     paths = [kind(name) for name in ("mpeg2.mpg", "mpeg4.avi", "mjpeg.avi")] * 4
     dataset = write_without_ray(paths, tmp_path, "gpu", (1, 4, 4), one_unit=True)
     assert set(dataset.videos["decoder"].to_pylist()) == {"nvdec"}
+
+
+@pytest.mark.gpu
+def test_processes_that_share_the_card_get_the_right_frames(kind):
+    code = f"""import vidray
+from support.videos import numbers_in
+for path in {[str(kind(name)) for name in ("mjpeg.avi", "h264.mp4")]!r}:
+    for turn in range(300):
+        numbers = [turn % 40, turn * 7 % 40]
+        (clip,) = vidray.read_video(path, frame_numbers=numbers, size=32, device="gpu")
+        assert numbers_in(clip.frames) == numbers, path"""
+    readers = [subprocess.Popen([sys.executable, "-c", code], cwd=Path(__file__).parent) for _ in range(4)]
+    assert [reader.wait() for reader in readers] == [0] * 4

@@ -82,7 +82,7 @@ def connect(address: str | None, stay: bool = False) -> Iterator[Cluster]:
     try:
         with _start_up_environment(), _muted():
             ray.init(**options)
-    except (ConnectionError, ValueError, RuntimeError, TimeoutError) as error:
+    except Exception as error:  # Ray raises plain ones too
         raise JobError(f"cannot {'start' if address == 'local' else 'reach'} Ray at {address}: {error}") from None
     try:
         yield Cluster(is_ours=address == "local")

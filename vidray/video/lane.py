@@ -42,7 +42,8 @@ class Lane:
 
             cupy.cuda.runtime.setDevice(gpu)
             # One stream for decoder and kernel keeps a surface from being overwritten while it is read.
-            self._stream = cupy.cuda.Stream(non_blocking=True)
+            # It must wait for the default stream, or on a shared card JPEG surfaces are read before they are filled.
+            self._stream = cupy.cuda.Stream(non_blocking=False)
             self._nvdec = Nvdec(self._stream)
         self.configure(settings)
 
