@@ -191,3 +191,8 @@ def test_ranges_captions_and_missing_files_reach_the_dataset(folder, tmp_path):
         ("ok", 60),
     ]
     assert dataset.videos["error"][1].as_py() == "file not found"
+
+
+def test_a_row_of_totals_is_pointed_out(read):
+    read("a.csv", CLEAN + "Total,,62.5,70,,\n")
+    assert "line 4" in read.inputs.notes[0]

@@ -167,6 +167,7 @@ KINDS = {
     "gray_16bit.mov": plain(False, codec="png", pix_fmt="gray16be", frames=4),
     "rgb.mov": plain(False, codec="png", pix_fmt="rgb24", frames=10),
     "raw_bgr.avi": plain(False, codec="rawvideo", pix_fmt="bgr24", frames=10),
+    "rgb_15bit.avi": plain(False, codec="rawvideo", pix_fmt="rgb555le", frames=4),
     "raw_yuyv.avi": plain(False, codec="rawvideo", pix_fmt="yuyv422", frames=10),
     "palette.gif": plain(False, codec="gif", pix_fmt="rgb8", frames=10),
     "vp9_odd_width.webm": plain(codec="libvpx-vp9", size=(193, 160), options=FAST_VPX),

@@ -78,10 +78,15 @@ def read_list(location: Location, settings: Settings, notes: list[str]) -> Entri
         path_key = _path_key(name, list(names))
         paths = _cells(columns, names[path_key])
 
+    uris = convert("the path", lambda path: _resolve(path, base), paths)
+    odd = [index for index, uri in enumerate(uris) if "." not in uri[uri.rfind("/") :]]
+    if 0 < len(odd) < len(uris) / 2:  # such as a row of totals
+        notes.append(f"{name}, line {columns.lines[odd[0]]}: {public_uri(uris[odd[0]])} is not named like a video")
+
     in_frames = settings.range_unit == "frames"
     others = [written for written in columns.values if column_key(written) not in (path_key, *_MEANINGFUL)]
     return Entries(
-        convert("the path", lambda path: _resolve(path, base), paths),
+        uris,
         label=optional("label", _label),
         start=optional("start", lambda cell: _position(cell, in_frames, columns.comma_divides)),
         end=optional("end", lambda cell: _position(cell, in_frames, columns.comma_divides)),

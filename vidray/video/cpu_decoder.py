@@ -67,7 +67,7 @@ def decode_run(
                 index, number = next(expected, (None, -1))
                 if frame.is_corrupt:
                     raise Mismatch("the decoder marks a frame as corrupt")
-                if frame.pts != index or (frame.width, frame.height, frame.format.name) != picture:
+                if frame.pts != index or _samples(frame.width, frame.height, frame.format.name) != _samples(*picture):
                     raise Mismatch("the decoder's frames are not those that the packets promise")
                 if number >= 0:
                     yield number, frame
@@ -117,6 +117,11 @@ class StraightDecode:
 
     def _note(self, damage: str) -> None:
         self.damage = self.damage or damage
+
+
+def _samples(width: int, height: int, pixel_format: str) -> tuple[int, int, str]:
+    """A range that only the container states changes the format's name, and not the samples."""
+    return width, height, pixel_format.replace("yuvj", "yuv")
 
 
 def _packet(data: bytes, tag: int) -> av.Packet:

@@ -66,6 +66,8 @@ def planes_of(frame: av.VideoFrame) -> list[np.ndarray]:
     """Views of the planes: one for gray, else three."""
     name, family, bits = _planar_format(frame.format.name)
     if name != frame.format.name:
+        if name == "gbrp":  # only on this way does swscale stretch 5-bit colours to full white
+            frame = frame.reformat(format="rgb24", threads=1)
         frame = frame.reformat(format=name, threads=1)
     dtype = np.dtype(np.uint8 if bits == 8 else np.uint16)
     views = []
