@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from functools import cached_property
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     import ray.data
     import torch.utils.data
 
+_ROWS_DESCRIBED_AT_ONCE = 1024
 _REMOTE_READS_AT_ONCE, _REMOTE_BYTES_AHEAD = 16, 256 << 20
 
 
@@ -102,12 +104,7 @@ class Dataset:
         """One rank's batches. With padding, all ranks take the same number of steps."""
         shuffle_seed = (seed, epoch) if shuffle else None
         order, real = rank_order(len(self), batch_size, shard_id, num_shards, pad_last_batch, shuffle_seed)
-        starts = range(0, len(order), batch_size)
-        loaded = self._load(order[start : start + batch_size] for start in starts)
-        return (
-            self._batch(frames, rows, slice(None), np.arange(start, start + len(rows)) >= real)
-            for start, (rows, frames) in zip(starts, loaded, strict=True)
-        )
+        return self._batches(order, real, batch_size)
 
     def frame_batches(self, batch_size: int, pad_last_batch: bool = True) -> Iterator[Batch]:
         """The clips' real frames in order, as [N, H, W, C] whatever the stored layout."""
@@ -127,11 +124,24 @@ class Dataset:
 
         return TorchClips(self)
 
+    def _batches(self, order: np.ndarray, real: int, size: int) -> Iterator[Batch]:
+        loaded = self._load(order[start : start + size] for start in range(0, len(order), size))
+        step = -(-_ROWS_DESCRIBED_AT_ONCE // size) * size
+        for first in range(0, len(order), step):
+            rows = order[first : first + step]
+            facts = self._describe(rows, slice(None), np.arange(first, first + len(rows)) >= real)
+            extra = facts.pop("extra")
+            for start, (_, frames) in zip(range(0, len(rows), size), loaded, strict=False):
+                part = slice(start, start + size)
+                yield Batch(frames=frames, extra=_sliced(extra, part), **_sliced(facts, part))
+
     def _frame_batches(self, batch_size: int, pad_last_batch: bool) -> Iterator[Batch]:
         def batch(items: list[tuple[np.ndarray, int, int]], real: int) -> Batch:
             frames, rows, slots = zip(*items, strict=True)
             stacked = np.stack(frames) if len({frame.shape for frame in frames}) == 1 else [f.copy() for f in frames]
-            return self._batch(stacked, np.array(rows), np.array(slots), np.arange(len(items)) >= real)
+            return Batch(
+                frames=stacked, **self._describe(np.array(rows), np.array(slots), np.arange(len(items)) >= real)
+            )
 
         axes = [self.settings["layout"].index(axis) for axis in "THWC"]
         waiting: list[tuple[np.ndarray, int, int]] = []
@@ -156,21 +166,19 @@ class Dataset:
         columns["text"] = clips.select([name for name in ("source", "label", "extra") if name in clips.column_names])
         return columns
 
-    def _batch(self, frames: Any, rows: np.ndarray, slots: Any, is_padding: np.ndarray) -> Batch:
+    def _describe(self, rows: np.ndarray, slots: Any, is_padding: np.ndarray) -> dict[str, Any]:
         columns = self._columns
-        text = columns["text"].take(rows).to_pydict()
-        extra = text.get("extra", [{}])
-        return Batch(
-            frames=frames,
-            frame_numbers=columns["frame_numbers"][rows, slots],
-            timestamps=columns["timestamps"][rows, slots],
-            video_ids=columns["video_id"][rows],
-            sources=text["source"],
-            labels=text["label"],
-            label_ids=columns["label_id"][rows],
-            extra={name: [item[name] for item in extra] for name in extra[0]},
-            is_padding=is_padding,
-        )
+        text = columns["text"].take(rows).flatten().to_pydict()
+        return {
+            "frame_numbers": columns["frame_numbers"][rows, slots],
+            "timestamps": columns["timestamps"][rows, slots],
+            "video_ids": columns["video_id"][rows],
+            "sources": text.pop("source"),
+            "labels": text.pop("label"),
+            "label_ids": columns["label_id"][rows],
+            "extra": {name.removeprefix("extra."): cells for name, cells in text.items()},
+            "is_padding": is_padding,
+        }
 
     def _load(self, groups: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, Any]]:
         """Each group of rows with its frames. From a remote store, the next groups are fetched meanwhile."""
@@ -203,10 +211,18 @@ class Dataset:
             pool.shutdown(wait=False, cancel_futures=True)
 
     def _start_reads(self, rows: np.ndarray, run: Callable[..., Any]) -> tuple[Any, list[Any]]:
-        reader, shards, offsets = self._reader, self._columns["shard"][rows], self._columns["byte_offset"][rows]
-        shapes = list(map(reader.clip_shape, shards))
-        if len(set(shapes)) == 1:
-            frames: Any = np.empty((len(rows), *shapes[0]), reader.dtype)
-        else:
-            frames = [np.empty(shape, reader.dtype) for shape in shapes]
-        return frames, [run(reader.read_into, *read) for read in zip(frames, shards, offsets.tolist(), strict=True)]
+        reader = self._reader
+        shards, offsets = (self._columns[name][rows].tolist() for name in ("shard", "byte_offset"))
+        if len(shapes := set(map(reader.clip_shape, set(shards)))) > 1:
+            clips = [np.empty(reader.clip_shape(shard), reader.dtype) for shard in shards]
+            return clips, [run(reader.read_into, *read) for read in zip(clips, shards, offsets, strict=True)]
+        frames = np.empty((len(rows), *shapes.pop()), reader.dtype)
+        # Clips that lie side by side go in one read.
+        size = frames[0].nbytes
+        cuts = [i for i in range(1, len(rows)) if (shards[i], offsets[i]) != (shards[i - 1], offsets[i - 1] + size)]
+        spans = pairwise([0, *cuts, len(rows)])
+        return frames, [run(reader.read_into, frames[a:b], shards[a], offsets[a]) for a, b in spans]
+
+
+def _sliced(columns: dict[str, Any], part: slice) -> dict[str, Any]:
+    return {name: cells[part] for name, cells in columns.items()}

@@ -3,7 +3,6 @@
 import mmap
 import os
 from functools import lru_cache
-from math import prod
 from typing import Any
 
 import numpy as np
@@ -44,7 +43,8 @@ class Reader:
         return tuple(self.shards[shard]["shape"][1:])
 
     def read_into(self, target: np.ndarray, shard: str, offset: int) -> None:
-        size = prod(self.clip_shape(shard)) * self.dtype.itemsize
+        """Fill the target from a shard that `clip_shape` knows."""
+        size = target.nbytes
         if not 0 <= offset <= self.shards[shard]["size"] - size:
             raise self._damaged(shard, f"has no clip at byte {offset}")
         try:
