@@ -123,16 +123,19 @@ def is_gone(process):
 
 
 @pytest.mark.parametrize(
-    ("count", "poisons"),
-    [(200, {57: ("CRASH", "crashed"), 140: ("SLEEP", "timed out")}), (2, {1: ("FROZE", "froze")})],
-    ids=["crash and hang", "frozen interpreter"],
+    ("count", "poisons", "on"),
+    [
+        pytest.param(200, {57: ("CRASH", "crashed"), 140: ("SLEEP", "timed out")}, "cpu", id="crash and hang"),
+        pytest.param(2, {1: ("FROZE", "froze")}, "cpu", id="frozen interpreter"),
+        pytest.param(3, {1: ("SPOIL", "crashed")}, "gpu", id="CUDA error", marks=pytest.mark.gpu),
+    ],
 )
-def test_poisonous_videos_are_singled_out(count, poisons, tmp_path):
+def test_poisonous_videos_are_singled_out(count, poisons, on, tmp_path):
     data = encode(tmp_path / "good.mp4", frames=8, size=(64, 48)).read_bytes()
     (tmp_path / "in").mkdir()
     for index in range(count):
         (tmp_path / f"in/{index:03d}.mp4").write_bytes(data + poisons.get(index, [""])[0].encode())
-    flags = ["--output", tmp_path / "out", "--video-timeout", 3, "--device", "cpu", *FLAGS]
+    flags = ["--output", tmp_path / "out", "--video-timeout", 3 if on == "cpu" else 60, "--device", on, *FLAGS]
     result = run_cli("run", tmp_path / "in", *flags, env=poisoned_environment())
     assert result.returncode == 0, result.stderr
     dataset = vidray.open(tmp_path / "out")
@@ -146,6 +149,7 @@ def test_deaths_of_nodes_and_of_earlier_runs_blame_no_video(tmp_path):
 
     def die_on_video_3(run, node, alive):
         attempt = Attempt(ledger, 0, run, node, lambda _: alive)
+        attempt.begin()
         attempt.suspect(3)
         return attempt.is_careful, bool(attempt.verdict(3))
 

@@ -72,6 +72,25 @@ def test_retry_failed_redoes_units_with_failures_and_loses_nothing(folder, tmp_p
     assert modified_times(output)["clips/00001.parquet"] == before["clips/00001.parquet"]
 
 
+def test_retry_failed_takes_a_file_that_was_fetched_again(job):
+    inputs, _, run = job
+    shutil.copy(inputs / "cat/0.mp4", inputs / "dog/broken.mp4")
+    with pytest.raises(vidray.UsageError, match=r"the size of video 6 .* use --retry-failed"):
+        run()
+    assert set(run(retry_failed=True).videos["status"].to_pylist()) == {"ok"} and len(run()) == 31
+    shutil.copy(inputs / "cat/0.mp4", inputs / "cat/1.mp4")
+    with pytest.raises(vidray.UsageError, match="the size of video 1"):
+        run(retry_failed=True)
+
+
+def test_a_job_warns_early_of_a_small_disk(folder, tmp_path, monkeypatch, capsys):
+    usage = shutil.disk_usage(tmp_path)._replace(free=1000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    monkeypatch.setattr("vidray.progress._BAR_SECONDS", 0.01)
+    vidray.materialize([folder / "dog/5.mp4"] * 12, tmp_path, size=32, device="cpu", quiet=True)
+    assert "has 1.0 kB free" in capsys.readouterr().err
+
+
 def test_overwrite_removes_only_what_vidray_wrote(job):
     _, output, run = job
     for name in ("notes.txt", "tensors/mine.safetensors"):

@@ -5,8 +5,8 @@ import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from dataclasses import replace
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
@@ -16,8 +16,9 @@ from .plan.resources import plan_pool
 from .plan.units import heaviest_first, unit_bounds
 from .progress import ProgressDisplay
 from .report import Console, summary_lines
-from .settings import Settings, flag
-from .store.inputs import InputNames, Inputs, describe_difference, read_inputs
+from .resume import is_finished, take_up
+from .settings import Settings
+from .store.inputs import InputNames, Inputs, read_inputs
 from .store.lease import Claim, lease
 from .store.ledger import Ledger, Marker, Plan, tally
 from .store.location import Storage, protocol_of
@@ -29,13 +30,12 @@ if TYPE_CHECKING:
 
     from .pipeline import Cluster
 
-_START_OVER = "use --overwrite to start again, or another --output"
-
 
 def run_job(names: InputNames, output: str | os.PathLike[str], settings: Settings) -> None:
     """Whatever can be refused is refused before Ray starts."""
     console, storage = Console(settings.quiet), Storage(settings.storage_option)
-    local_device = None if _joins_cluster(settings) or settings.dry_run else choose_device(settings.device)
+    if not _joins_cluster(settings) and not settings.dry_run:
+        choose_device(settings.device)
     inputs = read_inputs(names, settings, storage)
     for note in inputs.notes:
         console.warn(note)
@@ -50,18 +50,18 @@ def run_job(names: InputNames, output: str | os.PathLike[str], settings: Setting
         settings.recorded(), "", inputs.checksum(), inputs.classes, unit_bounds(inputs.sizes, settings.batch_size)
     )
 
-    if not settings.overwrite and _is_finished(ledger, wanted, inputs, settings):
+    if is_finished(ledger, wanted, inputs, settings):
         console.tell(f"{ledger.output} is already complete, and was left as it is")
     else:
         with lease(ledger.output, console.tell) as claim:
             from . import pipeline
 
             with pipeline.connect(settings.address) as cluster:
-                device, why = local_device or _cluster_device(cluster, settings.device)
+                device, why = _cluster_device(cluster, settings.device)
                 console.tell(f"Device: {device} ({why})")
                 _require_shared_paths(cluster, claim, inputs, device)
-                if settings.overwrite or not _is_finished(ledger, wanted, inputs, settings):  # now under the lease
-                    plan = _start(ledger, replace(wanted, device=device), inputs, settings)
+                if not is_finished(ledger, wanted, inputs, settings):  # now under the lease
+                    plan = take_up(ledger, replace(wanted, device=device), inputs, settings)
                     _finish(cluster, Job(settings, claim, plan.round), plan, inputs, console)
 
     index = ledger.index() or {}
@@ -74,14 +74,15 @@ def run_job(names: InputNames, output: str | os.PathLike[str], settings: Setting
 
 def stream_job(names: InputNames, settings: Settings) -> "ray.data.Dataset":
     storage = Storage(settings.storage_option)
-    local_device = None if _joins_cluster(settings) else choose_device(settings.device)
+    if not _joins_cluster(settings):
+        choose_device(settings.device)
     inputs = read_inputs(names, settings, storage)
     for note in inputs.notes:
         Console(quiet=False).warn(note)
     from . import pipeline
 
     with pipeline.connect(settings.address, stay=True) as cluster:
-        device, _ = local_device or _cluster_device(cluster, settings.device)
+        device, _ = _cluster_device(cluster, settings.device)
         bounds = unit_bounds(inputs.sizes, 1)
         units = list(range(len(bounds) - 1))
         pool = plan_pool(cluster.nodes(), device == "gpu", len(units), settings.actors, may_grow=False)
@@ -96,9 +97,14 @@ def _joins_cluster(settings: Settings) -> bool:
 
 
 def _cluster_device(cluster: "Cluster", asked: str) -> tuple[str, str]:
-    gpus = int(sum(node.gpus for node in cluster.nodes()))
-    if asked == "cpu":
-        return "cpu", "as asked"
+    nodes = cluster.nodes()
+    gpus = int(sum(node.gpus for node in nodes))
+    is_this_machine = len(nodes) == 1 and not cluster.can_add_gpus()
+    if asked == "cpu" or (is_this_machine and (gpus or cluster.is_ours)):
+        device, why = choose_device(asked)
+        if device == "gpu" and not gpus:
+            raise UsageError("CUDA finds a GPU, and Ray does not; start Ray with --num-gpus, and pass --address auto")
+        return device, why
     if gpus or cluster.can_add_gpus():
         return "gpu", f"the cluster has {gpus} GPU{'s' * (gpus != 1)}" + " and can add some" * (not gpus)
     if asked == "gpu":
@@ -113,49 +119,6 @@ def _require_shared_paths(cluster: "Cluster", claim: Claim, inputs: Inputs, devi
     source = next((path for path in sources if protocol_of(path) == "file" and os.path.exists(path)), None)
     if source and (node := cluster.node_without(source, device == "gpu")):
         raise UsageError(f"node {node} does not see the input {source}; use a shared file system or a store")
-
-
-def _is_finished(ledger: Ledger, wanted: Plan, inputs: Inputs, settings: Settings) -> bool:
-    """Whether nothing is left to do. Refuses an output that holds another job."""
-    index, plan = ledger.index(), ledger.plan()
-    if not (saved := index or (plan and asdict(plan))):
-        return False
-    for name, value in wanted.settings.items():
-        if (before := saved["settings"].get(name, getattr(Settings, name))) != value:
-            was, now = (_as_flag(name, item) for item in (before, value))
-            raise UsageError(f"{ledger.output} was written with {was}, not {now}; {_START_OVER}")
-    if saved["inputs_checksum"] != wanted.inputs_checksum:
-        before = ledger.saved_inputs()
-        difference = before and describe_difference(before, inputs.public)
-        difference = difference or ("the classes differ" if saved["classes"] != wanted.classes else "they differ")
-        raise UsageError(f"{ledger.output} was written from other inputs: {difference}; {_START_OVER}")
-    retries = bool(index and settings.retry_failed and index["totals"]["failed"])
-    if retries and not plan:
-        raise UsageError(f"--retry-failed needs the folder {ledger.output}/_job, which is gone; {_START_OVER}")
-    return bool(index) and not retries
-
-
-def _as_flag(name: str, value: Any) -> str:
-    if value is None or isinstance(value, bool):
-        return ("no " if value == getattr(Settings, name) or value is None else "") + flag(name)
-    separator = "x" if name in ("size", "crop") else ","
-    return f"{flag(name)} {separator.join(map(str, value)) if isinstance(value, list) else value}"
-
-
-def _start(ledger: Ledger, wanted: Plan, inputs: Inputs, settings: Settings) -> Plan:
-    plan = None if settings.overwrite else ledger.plan()
-    if not plan:
-        ledger.erase()
-        ledger.begin(wanted, inputs.public)
-        return wanted
-    if plan.device != wanted.device:
-        advice = f"the two round pixels differently, so go on with --device {plan.device}, or {_START_OVER}"
-        raise UsageError(f"{ledger.output} was begun on the {plan.device}, not the {wanted.device}; {advice}")
-    ledger.clear_job_folders("staging", *["attempts"] * settings.retry_failed)
-    if settings.retry_failed:
-        plan = replace(plan, round=plan.round + 1)
-        ledger.begin(plan)
-    return plan
 
 
 def _finish(cluster: "Cluster", job: Job, plan: Plan, inputs: Inputs, console: Console) -> None:

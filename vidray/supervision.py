@@ -38,6 +38,9 @@ class Attempt:
         elif self.is_careful and (deaths := deaths + 1) >= _UNEXPLAINED_DEATHS_MOST:
             raise JobError(f"actors died {deaths} times in work unit {unit}, outside any video; is memory short?")
         self._record: dict[str, Any] = {"run": run, "node": node, "deaths": deaths, "suspect": None}
+
+    def begin(self) -> None:
+        """Not before the unit runs: while it waits for its turn, a death is another unit's."""
         self._save()
 
     def verdict(self, position: int) -> str | None:
@@ -87,6 +90,7 @@ class Supervisor:
             self._careful_waiting -= attempt.is_careful
             self._running.append(attempt)
         try:
+            attempt.begin()
             yield
         finally:
             with self._changed:

@@ -92,10 +92,9 @@ class Ledger:
         data = (self._job / "inputs.parquet").read_if_present()
         return None if data is None else from_parquet(data)
 
-    def begin(self, plan: Plan, inputs: pa.Table | None = None) -> None:
-        if inputs is not None:
-            (self._job / "inputs.parquet").write(to_parquet(inputs), self.staging)
+    def begin(self, plan: Plan, inputs: pa.Table) -> None:
         (self.output / INDEX).remove()
+        (self._job / "inputs.parquet").write(to_parquet(inputs), self.staging)
         (self._job / "plan.json").write(to_json(asdict(plan)), self.staging)
 
     def marker(self, unit: int) -> Marker | None:

@@ -1,11 +1,19 @@
-"""On a process's path, this makes FFmpeg's demuxer crash or hang on files that end in a poison word."""
+"""On a process's path, this makes FFmpeg's demuxer crash, hang or spoil CUDA on files that end in a poison word."""
 
 import ctypes
 import importlib.machinery
 import os
 import sys
 
+
+def spoil_cuda():
+    import cupy
+
+    cupy.RawKernel('extern "C" __global__ void stray(int* place) { *place = 1; }', "stray")((1,), (1,), (8,))
+
+
 POISONS = {
+    b"SPOIL": spoil_cuda,
     b"CRASH": lambda: ctypes.string_at(0),
     b"SLEEP": lambda: ctypes.CDLL(None).sleep(9999),
     b"FROZE": lambda: ctypes.PyDLL(None).sleep(9999),  # holds the interpreter's lock
