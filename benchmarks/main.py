@@ -3,7 +3,8 @@
 import argparse
 import json
 import tempfile
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -32,20 +33,34 @@ def main() -> None:
     workloads = [_scaled(workload, options.scale) for workload in workloads]
     print(f"{gpu_fact('name') if on_gpu else 'No GPU'}, {CORES} cores; median (lowest to highest) of {options.repeats}")
     results: Results = {workload.name: {} for workload in workloads}
+    failures: list[str] = []
     with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
         inputs = {workload: make_inputs(workload, Path(scratch), options.source) for workload in workloads}
         if on_gpu:
-            _measure_peers(inputs, options.repeats, results)
+            _measure_peers(inputs, options.repeats, results, failures)
         for workload, folder in inputs.items():
             measure = _measure_gpu_job if on_gpu else _measure_cpu_job
-            results[workload.name] |= measure(folder, workload, Path(scratch), options.repeats)
+            with _going_on(f"{workload.name}: vidray", failures):
+                results[workload.name] |= measure(folder, workload, Path(scratch), options.repeats)
             _print(workload.name, results[workload.name])
-    if options.json:
-        options.json.write_text(json.dumps(results, indent=1))
+            if options.json:
+                options.json.write_text(json.dumps(results, indent=1))
     if options.chart and on_gpu:
         from .chart import draw_chart
 
         draw_chart(results, options.chart)
+    if failures:
+        raise SystemExit(f"Not measured: {', '.join(failures)}")
+
+
+@contextmanager
+def _going_on(what: str, failures: list[str]) -> Iterator[None]:
+    """One contender's failure leaves it without a figure, and spoils no other."""
+    try:
+        yield
+    except RuntimeError as error:
+        print(f"{what} FAILED: {error}", flush=True)
+        failures.append(what)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -72,7 +87,7 @@ def _first_clip(folder: Path, workload: Workload) -> np.ndarray:
     return next(peers.pyav(str(min(folder.iterdir())), workload))
 
 
-def _measure_peers(inputs: dict[Workload, Path], repeats: int, results: Results) -> None:
+def _measure_peers(inputs: dict[Workload, Path], repeats: int, results: Results, failures: list[str]) -> None:
     with closing(Team(max(CORES, *(processes for processes, _ in _SHAPES)))) as team:
         for workload, folder in inputs.items():
             alone = workload.files == 1
@@ -85,17 +100,29 @@ def _measure_peers(inputs: dict[Workload, Path], repeats: int, results: Results)
                 print("TorchCodec is left out: install the extra [benchmark]")
                 del contenders["TorchCodec"]
             for name, (contender, shapes) in contenders.items():
-                path, expected = str(min(folder.iterdir())), _first_clip(folder, workload)
-                seconds = _SECONDS * (2 if workload.one_spread_clip else 1)  # each clip takes about a second
-                tried = {shape: team.measure(contender, path, workload, shape, seconds) for shape in shapes}
-                best = max(tried, key=lambda shape: tried[shape][0])
-                if contender is not peers.bare_nvdec:
-                    require_same_frames(name, tried[best][1], expected)
-                more = [team.measure(contender, path, workload, best, seconds)[0] for _ in range(repeats - 1)]
-                results[workload.name][f"{name}, frames/s"] = [tried[best][0], *more]
-                if len(shapes) > 1:
-                    sweep = ", ".join(f"{p}x{t} {rate:,.0f}" for (p, t), (rate, _) in tried.items())
-                    print(f"{workload.name}: {name} by processes x threads: {sweep}", flush=True)
+                with _going_on(f"{workload.name}: {name}", failures):
+                    rates = _measure_peer(team, name, contender, shapes, folder, workload, repeats)
+                    results[workload.name][f"{name}, frames/s"] = rates
+
+
+def _measure_peer(
+    team: Team,
+    name: str,
+    contender: Contender,
+    shapes: list[tuple[int, int]],
+    folder: Path,
+    workload: Workload,
+    repeats: int,
+) -> list[float]:
+    path = str(min(folder.iterdir()))
+    seconds = _SECONDS * (2 if workload.one_spread_clip else 1)  # each such clip takes about a second
+    tried = {shape: team.measure(contender, path, workload, shape, seconds) for shape in shapes}
+    sweep = ", ".join(f"{p}x{t} {rate:,.0f}" for (p, t), (rate, _) in tried.items())
+    print(f"{workload.name}: {name} by processes x threads: {sweep}", flush=True)
+    best = max(tried, key=lambda shape: tried[shape][0])
+    if contender is not peers.bare_nvdec:
+        require_same_frames(name, tried[best][1], _first_clip(folder, workload))
+    return [tried[best][0], *(team.measure(contender, path, workload, best, seconds)[0] for _ in range(repeats - 1))]
 
 
 def _measure_gpu_job(inputs: Path, workload: Workload, folder: Path, repeats: int) -> dict[str, list[float]]:

@@ -29,6 +29,7 @@ class Team:
             self._pipes.append(ours)
             self._processes.append(context.Process(target=_serve, args=(theirs,), daemon=True))
             self._processes[-1].start()
+            theirs.close()  # so that its death ends our wait
 
     def measure(
         self, contender: Contender, path: str, workload: Workload, shape: tuple[int, int], seconds: float
