@@ -62,4 +62,5 @@ def bare_nvdec(path: str, workload: Workload) -> Iterator[range]:
     decoder = nvc.CreateDecoder(0, nvc.cudaVideoCodec.H264, context, stream.ptr, usedevicememory=True)
     for packet.pts, data in enumerate(cycle(packets)):
         packet.bsl_data, packet.bsl = ctypes.cast(data, ctypes.c_void_p).value, len(data)  # type: ignore[arg-type]
-        yield range(len(decoder.Decode(packet)))
+        if frames := decoder.Decode(packet):  # the first frame marks the end of the decoder's set-up
+            yield range(len(frames))

@@ -78,7 +78,8 @@ def test_a_dry_run_warns_of_a_small_disk_and_takes_a_leading_dash(folder, tmp_pa
 
 
 def test_info_on_finished_and_unfinished_jobs(folder, tmp_path, capsys):
-    write_without_ray(folder, tmp_path, size=8)
+    write_without_ray(folder, tmp_path, size=8, clips_per_video=1, seed=0, antialias=False)
+    assert main(["info", str(tmp_path)]) == 0 and re.search("seed=0 .*antialias=False", capsys.readouterr().out)
     assert main(["info", str(tmp_path), "--json"]) == 0
     facts = json.loads(capsys.readouterr().out)
     assert facts["complete"] and facts["totals"]["ok"] == 6 and facts["failures"] == {"not a video": 1}

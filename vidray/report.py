@@ -10,6 +10,7 @@ from typing import Any
 from tqdm import tqdm
 
 from .errors import DatasetError
+from .settings import DEFAULTS
 from .store.format import FORMAT_VERSION, read_index
 from .store.ledger import Ledger, tally
 from .store.location import Location
@@ -94,9 +95,11 @@ def info_lines(name: str, facts: Mapping[str, Any]) -> Iterator[str]:
     if not facts["complete"]:
         yield f"Unfinished: {facts['totals']['videos']:,} of {counted(facts['inputs'], 'video')} done"
     yield from summary_lines(name, facts)
-    settings = (
-        f"{key}={value}".replace(" ", "") for key, value in facts["settings"].items() if value not in (None, False)
-    )
+    in_use = {key: value for key, value in facts["settings"].items() if value is not None and value is not False}
+    in_use |= {
+        key: False for key, value in facts["settings"].items() if value is False and getattr(DEFAULTS, key, None)
+    }
+    settings = (f"{key}={value}".replace(" ", "") for key, value in in_use.items())
     yield f"  settings  {' '.join(settings)}"
     yield f"  classes   {len(facts['classes']):,}"
     yield f"  written   by vidray {facts['vidray_version']} on the {facts['device']}, format {facts['format_version']}"
