@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from support.jobs import run_cli, write_without_ray
+from support.stores import free_ports
 
 import vidray
 from vidray.cli import main
@@ -31,6 +32,12 @@ def test_bad_usage_gets_one_line_before_ray_starts(flags, message, folder, tmp_p
     assert main(["run", str(folder), "--output", str(tmp_path / "out"), *flags.split()]) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert re.search(message, line) and not (tmp_path / "out").exists()
+
+
+def test_an_address_where_nothing_listens_is_named(folder, tmp_path):
+    address = f"127.0.0.1:{free_ports(1)[0]}"
+    result = run_cli("run", folder, "--output", tmp_path, "--address", address)
+    assert result.returncode == 1 and result.stderr.startswith(f"vidray: cannot reach Ray at {address}")
 
 
 def test_a_misspelt_keyword_gets_a_suggestion(folder, tmp_path):

@@ -34,7 +34,7 @@ def test_the_demo_and_the_notebook(tmp_path):
 
 @pytest.mark.usefixtures("ray_running")
 @pytest.mark.parametrize(
-    "page", [p for p in PAGES if re.search("^(```python|vidray )", p.read_text(), re.M)], ids=lambda p: p.name
+    "page", [p for p in PAGES if re.search("^```(python|sh\nvidray )", p.read_text(), re.M)], ids=lambda p: p.name
 )
 def test_examples_run(page, folder, tmp_path, monkeypatch):
     """Each page's blocks run in order. A text block whose first line is `# NAME` is saved as that file."""

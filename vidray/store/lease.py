@@ -50,7 +50,11 @@ def lease(output: Location, tell: Callable[[str], None]) -> Iterator[Claim]:
                 claim.file.write(to_json({**holder, "beat": time.time()}), staging)
 
     with _sign_of_life(str(holder["token"])):
-        claim = _acquire(output, holder, tell)
+        try:
+            claim = _acquire(output, holder, tell)
+        except BaseException:
+            _remove_sign_of_life(str(holder["token"]))
+            raise
         heartbeat = threading.Thread(target=beat, daemon=True)
         heartbeat.start()
         try:
