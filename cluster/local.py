@@ -34,7 +34,6 @@ def main() -> None:
     parser.add_argument("--gpus", type=int, default=0, help="for each node")
     parser.add_argument("--dashboard-port", type=int, default=8265)
     options = parser.parse_args()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with suppress(KeyboardInterrupt), local_head(options.dashboard_port) as cluster:
         for _ in range(options.nodes):
             cluster.add_node(num_cpus=options.cores, num_gpus=options.gpus)
