@@ -3,11 +3,14 @@
 import argparse
 import os
 import signal
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # on any system, this keeps Ray on loopback
 os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+# A job's `python` must be this one, even from a virtual environment that is not activated.
+os.environ["PATH"] = os.pathsep.join((os.path.dirname(sys.executable), os.environ.get("PATH", "")))
 
 from ray.cluster_utils import Cluster
 
