@@ -1,6 +1,7 @@
 """The driver: list the inputs, claim the output, run the unfinished work units, and write dataset.json."""
 
 import os
+import socket
 import sys
 import uuid
 from collections.abc import Iterator
@@ -30,6 +31,8 @@ if TYPE_CHECKING:
 
     from .pipeline import Cluster
 
+_CONNECT_SECONDS = 20
+
 
 def run_job(names: InputNames, output: str | os.PathLike[str], settings: Settings) -> None:
     """Whatever can be refused is refused before Ray starts."""
@@ -56,6 +59,7 @@ def run_job(names: InputNames, output: str | os.PathLike[str], settings: Setting
         with lease(ledger.output, console.tell) as claim:
             from . import pipeline
 
+            _require_listener(settings)
             with pipeline.connect(settings.address) as cluster:
                 device, why = _cluster_device(cluster, settings.device)
                 console.tell(f"Device: {device} ({why})")
@@ -81,6 +85,7 @@ def stream_job(names: InputNames, settings: Settings) -> "ray.data.Dataset":
         Console(quiet=False).warn(note)
     from . import pipeline
 
+    _require_listener(settings)
     with pipeline.connect(settings.address, stay=True) as cluster:
         device, _ = _cluster_device(cluster, settings.device)
         bounds = unit_bounds(inputs.sizes, 1)
@@ -91,9 +96,26 @@ def stream_job(names: InputNames, settings: Settings) -> "ray.data.Dataset":
         return pipeline.decoded_clips(_unit_inputs(units, bounds, inputs), settings, storage, pool)
 
 
+def _address(settings: Settings) -> str | None:
+    """Where Ray will be sought, or None if the caller has started it."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        return None
+    return settings.address or os.environ.get("RAY_ADDRESS") or "local"
+
+
 def _joins_cluster(settings: Settings) -> bool:
-    address = settings.address or os.environ.get("RAY_ADDRESS") or "local"
-    return address != "local" or ("ray" in sys.modules and sys.modules["ray"].is_initialized())
+    return _address(settings) != "local"
+
+
+def _require_listener(settings: Settings) -> None:
+    """Ray itself would try a dead address for minutes."""
+    address = _address(settings) or ""
+    if ":" in address and "://" not in address:
+        host, _, port = address.rpartition(":")
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        except (OSError, ValueError, OverflowError) as error:
+            raise JobError(f"cannot reach Ray at {address}: {error}") from None
 
 
 def _cluster_device(cluster: "Cluster", asked: str) -> tuple[str, str]:

@@ -3,7 +3,6 @@
 import logging
 import os
 import signal
-import socket
 import sys
 import threading
 import warnings
@@ -24,7 +23,6 @@ from ..plan.resources import Node
 from ..store.secrets import public_uri
 
 _PACKAGE = Path(__file__).parents[1]
-_CONNECT_SECONDS = 20
 _SMALL_OBJECT_STORE = 256 << 20  # a job sends only paths and counts through it
 
 
@@ -82,9 +80,6 @@ def connect(address: str | None, stay: bool = False) -> Iterator[Cluster]:
     elif "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:  # a submitted job brings its own code
         options["runtime_env"] = {"py_modules": [str(_PACKAGE)]}
     try:
-        if ":" in address:  # Ray itself would try for minutes
-            host, _, port = address.rpartition(":")
-            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
         with _start_up_environment(), _muted():
             ray.init(**options)
     except Exception as error:  # Ray raises plain ones too
