@@ -95,11 +95,11 @@ def info_lines(name: str, facts: Mapping[str, Any]) -> Iterator[str]:
     if not facts["complete"]:
         yield f"Unfinished: {facts['totals']['videos']:,} of {counted(facts['inputs'], 'video')} done"
     yield from summary_lines(name, facts)
-    in_use = {key: value for key, value in facts["settings"].items() if value is not None and value is not False}
-    in_use |= {
-        key: False for key, value in facts["settings"].items() if value is False and getattr(DEFAULTS, key, None)
-    }
-    settings = (f"{key}={value}".replace(" ", "") for key, value in in_use.items())
+    settings = (
+        f"{key}={value}".replace(" ", "")
+        for key, value in facts["settings"].items()
+        if value is not None and (value is not False or getattr(DEFAULTS, key, None))  # or switched off
+    )
     yield f"  settings  {' '.join(settings)}"
     yield f"  classes   {len(facts['classes']):,}"
     yield f"  written   by vidray {facts['vidray_version']} on the {facts['device']}, format {facts['format_version']}"
