@@ -36,6 +36,13 @@ class Run:
     outputs: list[int]  # the packets whose pictures must come out, in that order
     keep: list[int]  # for each of those, its frame number, or -1 to throw it away
 
+    def only(self, packets: list[int]) -> "Run":
+        staying = set(packets)
+        outputs, keep = zip(
+            *(pair for pair in zip(self.outputs, self.keep, strict=True) if pair[0] in staying), strict=True
+        )
+        return Run(packets, self.jumps, list(outputs), list(keep))
+
 
 def plan_runs(packets: Packets, wanted: np.ndarray, target_packets: int) -> list[Run]:
     """Runs that give each wanted frame once, in rising order. Each ends at the first entry past target_packets."""

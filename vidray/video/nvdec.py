@@ -114,7 +114,7 @@ class Nvdec:
     ) -> Iterator[tuple[int, Surface]]:
         """The run's wanted frames. `consume` must queue all use of those given so far on this stream.
 
-        NVDEC hands back the submitted pts in rising order, not each picture's own, so only the count can be checked.
+        NVDEC does not say which packet a picture came from, so only the count can be checked.
         """
         keep, layout = iter(run.keep), None
         try:

@@ -4,7 +4,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import zip_longest
+from itertools import chain, compress, starmap, zip_longest
 from typing import IO
 
 import numpy as np
@@ -18,6 +18,7 @@ from .scan import KEPT_FRAME_BYTES, Index, Video
 # Long enough to hide the cost of draining a decoder, short enough to spread one file over all of them.
 _RUN_PIXELS, _RUN_PACKETS_MOST = 100_000_000, 200
 _RUN_BYTES_IN_MEMORY = 32 << 20
+_THINNING_PIXELS = 40_000  # to decode so many costs about as much as to read and rewrite one header
 
 
 class Payloads:
@@ -68,7 +69,7 @@ def plan_tasks(video: Video, canvas: Canvas, wanted: np.ndarray) -> Iterator[Tas
     packets = _numbered_packets(video, index)
     shared: dict[int, bytes] = {}  # with an open GOP, a run ends past the start of the next
 
-    def payloads(run: Run, following: Run | None) -> Iterator[bytes]:
+    def read(run: Run, following: Run | None) -> Iterator[tuple[bytes, bytes]]:
         also_needed = set(following.packets if following else ())
         for number in run.packets:
             while number not in shared:
@@ -78,10 +79,29 @@ def plan_tasks(video: Video, canvas: Canvas, wanted: np.ndarray) -> Iterator[Tas
                 if found == number or found in also_needed:
                     shared[found] = data
             data = shared[number] if number in also_needed else shared.pop(number)
-            yield index.syntax.payload(data, index.headers[number] if number in run.jumps else b"")
+            yield data, index.headers[number] if number in run.jumps else b""
 
     for run, following in zip_longest(runs, runs[1:]):
-        yield Task(video, canvas, np.array([n for n in run.keep if n >= 0]), run, Payloads(payloads(run, following)))
+        run, payloads = _thinned(index, run, read(run, following), shape.width * shape.height)
+        yield Task(video, canvas, np.array([n for n in run.keep if n >= 0]), run, Payloads(payloads))
+
+
+def _thinned(
+    index: Index, run: Run, packets: Iterator[tuple[bytes, bytes]], pixels: int
+) -> tuple[Run, Iterable[bytes]]:
+    """The run less the pictures that only a closer reading of its headers shows to be needless, and its payloads."""
+    wanted = {packet for packet, number in zip(run.outputs, run.keep, strict=True) if number >= 0}
+    ranks = index.packets.ranks[run.packets]
+    is_reordered = (ranks < np.maximum.accumulate(ranks)).tolist()
+    likely_needless = sum(packet not in wanted for packet in compress(run.packets, is_reordered))
+    held, size = [], 0
+    if likely_needless * pixels >= len(run.packets) * _THINNING_PIXELS:
+        while size < _RUN_BYTES_IN_MEMORY and (packet := next(packets, None)):
+            held.append(packet)
+            size += len(packet[0])
+    if len(held) == len(run.packets) and (kept := index.syntax.thinned(held, [p in wanted for p in run.packets])):
+        return run.only([run.packets[position] for position in kept]), kept.values()
+    return run, starmap(index.syntax.payload, chain(held, packets))
 
 
 def _numbered_packets(video: Video, index: Index) -> Iterator[tuple[int, bytes]]:

@@ -37,6 +37,10 @@ class Syntax(ABC):
         """The packet as both decoders take it."""
         return headers + data
 
+    def thinned(self, packets: list[tuple[bytes, bytes]], wanted: list[bool]) -> dict[int, bytes] | None:
+        """From a run's data and headers, the payloads by position of fewer packets that give the wanted pictures."""
+        return None
+
     def _require_constant(self, picture_format: object) -> None:
         if self._format is None:
             self._format = picture_format
@@ -49,19 +53,24 @@ class Syntax(ABC):
 
 
 class Bits:
-    __slots__ = ("_left", "_value")
+    __slots__ = ("_value", "left")
 
     def __init__(self, data: bytes) -> None:
-        self._value, self._left = int.from_bytes(data), 8 * len(data)
+        self._value, self.left = int.from_bytes(data), 8 * len(data)
 
     def take(self, count: int) -> int:
-        self._left -= count
-        return self._value >> self._left & (1 << count) - 1
+        self.left -= count
+        return self._value >> self.left & (1 << count) - 1
 
     def golomb(self) -> int:
-        zeros = self._left - (self._value & (1 << self._left) - 1).bit_length()
-        return self.take(2 * zeros + 1) - 1
+        zeros = self.left - (self._value & (1 << self.left) - 1).bit_length()
+        self.left -= 2 * zeros + 1
+        return (self._value >> self.left & (2 << zeros) - 1) - 1
 
     def signed_golomb(self) -> int:
         code = self.golomb()
         return (code + 1) // 2 if code & 1 else -code // 2
+
+    def between(self, start: int, stop: int) -> tuple[int, int]:
+        """The bits between two values that `left` had, and their count."""
+        return self._value >> stop & (1 << start - stop) - 1, start - stop

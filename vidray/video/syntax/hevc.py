@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from .base import DROPPABLE, ENTRY, LEADING, RESET, Bits, Irregular
-from .nal import SLICE_HEADER_BYTES, NalSyntax, prefixed_units, refuse_film_grain, refuse_zero_run, unescaped
+from .nal import SLICE_HEADER_BYTES, NalSyntax, nearest_order, prefixed_units, refuse_film_grain, unescaped
 
 _DECODABLE_LEADING, _SKIPPED_LEADING, _IDR, _CRA = (6, 7), (8, 9), (19, 20), 21
 _VPS, _SPS, _PPS, _ENDS, _SEI = 32, 33, 34, (36, 37), 39
@@ -23,6 +23,8 @@ class _PictureSet(NamedTuple):
 
 
 class Hevc(NalSyntax):
+    header_bytes = 2
+
     def __init__(self, extradata: bytes) -> None:
         super().__init__(extradata)
         self._sequences: dict[int, _Sequence] = {}
@@ -38,29 +40,18 @@ class Hevc(NalSyntax):
                 units += more
         else:
             units = self._split(extradata)
-        for unit in filter(_in_base_layer, units):
+        for unit in units:
             self._read_other(unit)
 
     def _matters(self, unit: bytes) -> bool:
         return unit[0] >> 1 <= _PPS and _in_base_layer(unit)
 
-    def read(self, data: bytes) -> tuple[int, int | None]:
-        picture, only_slices = None, True
-        for unit in filter(_in_base_layer, self._split(data)):
-            if unit[0] >> 1 >= _VPS:
-                only_slices &= not self._read_other(unit)
-                continue
-            refuse_zero_run(unit)
-            starts_picture = unit[2] >= 128
-            if starts_picture != (picture is None):
-                raise Irregular("a packet does not hold exactly one picture")
-            picture = picture or self._read_slice(unit)
-        if picture is None:
-            raise Irregular("a packet holds no picture")
-        return picture if only_slices else (picture[0] & ~DROPPABLE, picture[1])
+    def _is_slice(self, unit: bytes) -> bool:
+        return unit[0] >> 1 < _VPS and _in_base_layer(unit)
 
     def _read_other(self, unit: bytes) -> bool:
-        """True for a unit that later pictures may need."""
+        if not _in_base_layer(unit):
+            return False
         kind = unit[0] >> 1
         if kind == _VPS:
             self._keep(kind, unit[2] >> 4, unit)
@@ -98,7 +89,7 @@ class Hevc(NalSyntax):
         if kind in _IDR:
             self._epoch, order = self._epoch + 1, 0
         else:
-            order = self._order_count(bits.take(sequence.order_bits), sequence.order_bits)
+            order = nearest_order(self._previous_order, bits.take(sequence.order_bits), sequence.order_bits)
         unreferenced_in_layer = not is_entry and kind % 2 == 0
         if layer == 0 and not unreferenced_in_layer and kind not in _DECODABLE_LEADING + _SKIPPED_LEADING:
             self._previous_order = order

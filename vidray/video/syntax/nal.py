@@ -2,7 +2,7 @@
 
 from abc import abstractmethod
 
-from .base import Bits, Irregular, Syntax
+from .base import DROPPABLE, Bits, Irregular, Syntax
 
 START_CODE = b"\0\0\0\1"
 SLICE_HEADER_BYTES = 24
@@ -12,6 +12,7 @@ _FILM_GRAIN = 19
 
 class NalSyntax(Syntax):
     bit_exact = True
+    header_bytes: int  # of each unit
 
     def __init__(self, extradata: bytes) -> None:
         super().__init__(extradata)
@@ -24,12 +25,38 @@ class NalSyntax(Syntax):
     def _matters(self, unit: bytes) -> bool:
         """Whether the unit has a bearing on the pictures."""
 
+    @abstractmethod
+    def _is_slice(self, unit: bytes) -> bool: ...
+
+    @abstractmethod
+    def _read_slice(self, unit: bytes) -> tuple[int, int | None]:
+        """As `read`, from a picture's first slice."""
+
+    @abstractmethod
+    def _read_other(self, unit: bytes) -> bool:
+        """True for a unit that later pictures may need."""
+
+    def read(self, data: bytes) -> tuple[int, int | None]:
+        picture, only_slices = None, True
+        for unit in self._split(data):
+            if not self._is_slice(unit):
+                only_slices &= not self._read_other(unit)
+                continue
+            _refuse_zero_run(unit)
+            starts_picture = unit[self.header_bytes] >= 128
+            if starts_picture != (picture is None):
+                raise Irregular("a packet does not hold exactly one picture")
+            picture = picture or self._read_slice(unit)
+        if picture is None:
+            raise Irregular("a packet holds no picture")
+        return picture if only_slices else (picture[0] & ~DROPPABLE, picture[1])
+
     def payload(self, data: bytes, headers: bytes) -> bytes:
         return START_CODE.join([headers, *filter(self._matters, self._split(data))])
 
     def _split(self, data: bytes) -> list[bytes]:
         if not self._length_bytes:
-            return [unit for part in data.split(b"\0\0\1")[1:] if (unit := part.rstrip(b"\0"))]
+            return split_at_start_codes(data)
         units, position = [], 0
         while position < len(data):
             start = position + self._length_bytes
@@ -44,13 +71,18 @@ class NalSyntax(Syntax):
             self._kept[kind, identifier] = unit
             self.headers = b"".join(START_CODE + kept for _, kept in sorted(self._kept.items()))
 
-    def _order_count(self, low_bits: int, width: int) -> int:
-        """The count that ends in these bits and is nearest to the previous one."""
-        half = 1 << width - 1
-        return self._previous_order + half - (self._previous_order + half - low_bits) % (2 * half)
-
     def _key(self, order: int) -> int:
         return (self._epoch << 33) + order
+
+
+def split_at_start_codes(data: bytes) -> list[bytes]:
+    return [unit for part in data.split(b"\0\0\1")[1:] if (unit := part.rstrip(b"\0"))]
+
+
+def nearest_order(previous: int, low_bits: int, width: int) -> int:
+    """The order count that ends in these bits and is nearest to the previous one."""
+    half = 1 << width - 1
+    return previous + half - (previous + half - low_bits) % (2 * half)
 
 
 def unescaped(data: bytes) -> Bits:
@@ -67,7 +99,7 @@ def prefixed_units(record: bytes, position: int, count: int) -> tuple[list[bytes
     return units, position
 
 
-def refuse_zero_run(unit: bytes) -> None:
+def _refuse_zero_run(unit: bytes) -> None:
     # Valid data cannot hold three zeros in a row. Holes left by a broken download do, and NVDEC hides them.
     if _ZERO_RUN in unit and _ZERO_RUN in unit.rstrip(b"\0"):
         raise Irregular("a packet holds a run of zeros", is_damage=True)
