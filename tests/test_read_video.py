@@ -8,7 +8,7 @@ from support.jobs import write_without_ray
 from support.videos import encode, numbers_in
 
 import vidray
-from vidray.video import cpu_decoder, scan, tasks
+from vidray.video import cpu_decoder, packet_log, tasks
 
 
 @pytest.mark.parametrize(
@@ -85,16 +85,36 @@ def test_a_long_video_is_decoded_lazily_once_in_flat_memory(tmp_path, monkeypatc
     assert peak < 20e6  # all clips would take 148 MB
 
 
-@pytest.mark.parametrize("name", ["hevc_open_gop.ts", "mpeg2.mpg", "wmv2.wmv"])
+@pytest.mark.parametrize("name", ["hevc_open_gop.ts", "hevc_open_gop.mp4", "mpeg2.mpg", "wmv2.wmv"])
 def test_files_too_large_to_keep_give_the_same_frames(name, kind, device, monkeypatch):
     def read():
         return [clip.frames for clip in vidray.read_video(kind(name), size=32, stride=2, device=device)]
 
     expected = read()
-    for module, limit in ((scan, "KEPT_PACKET_BYTES"), (scan, "KEPT_FRAME_BYTES"), (tasks, "_RUN_BYTES_IN_MEMORY")):
-        monkeypatch.setattr(module, limit, 3000)
+    for limit in ("packet_log.KEPT_PACKET_BYTES", "scan.KEPT_FRAME_BYTES", "tasks._RUN_BYTES_IN_MEMORY"):
+        monkeypatch.setattr(f"vidray.video.{limit}", 3000)
     monkeypatch.setattr(tasks, "_RUN_PACKETS_MOST", 1)
     assert np.array_equal(read(), expected)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("name", ["hevc_open_gop.mp4", "vp9_hidden.webm", "mpeg4.avi"])
+def test_a_large_file_is_demuxed_once_where_its_packets_lie_whole(name, kind, monkeypatch):
+    monkeypatch.setattr(packet_log, "KEPT_PACKET_BYTES", 0)
+    monkeypatch.setattr(packet_log, "_READ_BYTES", 3000)
+    monkeypatch.setattr(packet_log, "open_video", None)
+    monkeypatch.setattr(tasks, "_RUN_PACKETS_MOST", 1)
+    (clip,) = vidray.read_video(kind(name), sequence_length=14, stride=3, size=32)
+    assert numbers_in(clip.frames) == list(range(0, 40, 3))
+
+
+@pytest.mark.parametrize("name", ["video.mp4", "video.ts"])
+def test_a_file_replaced_after_its_scan_is_scanned_again(name, tmp_path, monkeypatch):
+    monkeypatch.setattr(packet_log, "KEPT_PACKET_BYTES", 0)
+    clips = vidray.read_video(encode(tmp_path / name), frames_per_video=2, size=32)
+    encode(tmp_path / name, frames=60, first=100)
+    (clip,) = clips
+    assert (clip.frame_numbers.tolist(), numbers_in(clip.frames)) == ([0, 59], [100, 159])
 
 
 @pytest.mark.gpu

@@ -138,6 +138,19 @@ class Demuxer:
 
 
 @contextmanager
+def open_bytes(source: Source) -> Iterator[Callable[[int, int], bytes]]:
+    """A function from a position and a count to the file's bytes there."""
+
+    def read_at(position: int, count: int) -> bytes:
+        data = file.read_at(position, count)
+        file.raise_failure()
+        return data
+
+    with closing(_File(source)) as file:
+        yield read_at
+
+
+@contextmanager
 def open_video(source: Source) -> Iterator[Demuxer]:
     with closing(_File(source)) as file:
         try:

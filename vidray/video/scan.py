@@ -14,10 +14,10 @@ from . import pulse
 from .container import Demuxer, Source, fraction, open_video
 from .cpu_decoder import CodecSetup, StraightDecode, decodes_alike
 from .frames import Look, look_of, orientation_of
+from .packet_log import PacketLog
 from .syntax import Irregular, Syntax, syntax_for
 
-# Up to these sizes, what the scan read is kept, which spares a second pass.
-KEPT_PACKET_BYTES, KEPT_FRAME_BYTES = 16 << 20, 40 << 20
+KEPT_FRAME_BYTES = 40 << 20  # up to this size, what a straight scan decoded is kept, which spares a second pass
 _UNSPECIFIED = 2
 _TRANSFERS = {1: "bt709", 6: "smpte170m", 8: "linear", 13: "srgb", 14: "bt2020", 15: "bt2020", 16: "pq", 18: "hlg"}
 _PRIMARIES = {1: "bt709", 5: "bt470bg", 6: "smpte170m", 9: "bt2020", 11: "dci-p3", 12: "display-p3"}
@@ -43,7 +43,7 @@ class Index:
     syntax: Syntax
     headers: dict[int, bytes]  # for each entry
     setup: CodecSetup
-    kept: list[bytes] | None
+    log: PacketLog
 
 
 @dataclass
@@ -90,8 +90,7 @@ def _scan_packets(source: Source, demuxer: Demuxer) -> Video:
     setup = CodecSetup.of(context)
     rows: list[tuple[int, int | None, bool, int | None, int | None]] = []
     headers: dict[int, bytes] = {}
-    kept: list[bytes] = []
-    kept_bytes, first_frames = 0, list[av.VideoFrame]()
+    log, first_data, first_frames = PacketLog(source), b"", list[av.VideoFrame]()
     try:
         syntax = syntax_for(context.codec.canonical_name, context.codec.intra_only, setup.extradata)
         for packet in demuxer.packets():
@@ -104,13 +103,12 @@ def _scan_packets(source: Source, demuxer: Demuxer) -> Video:
             if roles & Role.ENTRY.value:
                 headers[len(rows)] = syntax.headers
             rows.append((roles, order, packet.is_discard, packet.pts, packet.duration))
-            if (kept_bytes := kept_bytes + len(data)) <= KEPT_PACKET_BYTES:
-                kept.append(data)
+            log.add(data, packet.pos)
             if not first_frames:  # only a decoded frame has the final word on size, colour and rotation
-                first_frames = context.decode(packet)
+                first_data, first_frames = first_data or data, context.decode(packet)
                 if not first_frames and order is not None and not packet.is_discard:
                     first_frames = context.decode(None)
-                if first_frames and syntax.uses_extradata and not decodes_alike(setup, kept[0], first_frames[0]):
+                if first_frames and syntax.uses_extradata and not decodes_alike(setup, first_data, first_frames[0]):
                     raise Irregular("the codec needs more than its packets")
     except av.FFmpegError as error:
         raise Irregular(f"the first picture does not decode: {error.strerror}") from None
@@ -126,7 +124,7 @@ def _scan_packets(source: Source, demuxer: Demuxer) -> Video:
     look = look_of(frame, fraction(demuxer.stream.sample_aspect_ratio) or Fraction(1), orientation_of(frame))
     timeline = _timeline(demuxer, [pts[index] for index in shown], durations[shown[-1]])
     setup = replace(setup, extradata=setup.extradata if syntax.uses_extradata else b"")
-    index = Index(packets, syntax, headers, setup, kept if len(kept) == len(rows) else None)
+    index = Index(packets, syntax, headers, setup, log)
     return Video(source, _describe(demuxer, frame, look), timeline, index)
 
 

@@ -4,15 +4,13 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from itertools import chain, compress, starmap, zip_longest
+from itertools import chain, compress, islice, starmap
 from typing import IO
 
 import numpy as np
 
 from ..plan.geometry import Canvas
 from ..plan.runs import Run, plan_runs
-from .container import open_video
-from .cpu_decoder import Mismatch
 from .scan import KEPT_FRAME_BYTES, Index, Video
 
 # Long enough to hide the cost of draining a decoder, short enough to spread one file over all of them.
@@ -66,23 +64,11 @@ def plan_tasks(video: Video, canvas: Canvas, wanted: np.ndarray) -> Iterator[Tas
         return
     shape = video.stream.look.shape
     runs = plan_runs(index.packets, wanted, min(_RUN_PIXELS // (shape.width * shape.height) + 1, _RUN_PACKETS_MOST))
-    packets = _numbered_packets(video, index)
-    shared: dict[int, bytes] = {}  # with an open GOP, a run ends past the start of the next
-
-    def read(run: Run, following: Run | None) -> Iterator[tuple[bytes, bytes]]:
-        also_needed = set(following.packets if following else ())
-        for number in run.packets:
-            while number not in shared:
-                found, data = next(packets, (None, b""))
-                if found is None:
-                    raise Mismatch("the file changed while it was read")
-                if found == number or found in also_needed:
-                    shared[found] = data
-            data = shared[number] if number in also_needed else shared.pop(number)
-            yield data, index.headers[number] if number in run.jumps else b""
-
-    for run, following in zip_longest(runs, runs[1:]):
-        run, payloads = _thinned(index, run, read(run, following), shape.width * shape.height)
+    data = index.log.read([number for run in runs for number in run.packets])
+    for run in runs:
+        headers = [index.headers[number] if number in run.jumps else b"" for number in run.packets]
+        packets = zip(islice(data, len(headers)), headers, strict=True)
+        run, payloads = _thinned(index, run, packets, shape.width * shape.height)
         yield Task(video, canvas, np.array([n for n in run.keep if n >= 0]), run, Payloads(payloads))
 
 
@@ -102,12 +88,3 @@ def _thinned(
     if len(held) == len(run.packets) and (kept := index.syntax.thinned(held, [p in wanted for p in run.packets])):
         return run.only([run.packets[position] for position in kept]), kept.values()
     return run, starmap(index.syntax.payload, chain(held, packets))
-
-
-def _numbered_packets(video: Video, index: Index) -> Iterator[tuple[int, bytes]]:
-    kept, index.kept = index.kept, None
-    if kept:
-        yield from enumerate(kept)
-        return
-    with open_video(video.source) as demuxer:
-        yield from enumerate(map(bytes, demuxer.packets()))
