@@ -15,8 +15,8 @@ import numpy as np
 
 from vidray.video.gpu import choose_device
 
-from . import peers
-from .runs import CORES, disk_bytes_per_second, gpu_fact, run_ffmpeg, run_vidray
+from . import card, peers
+from .runs import CORES, disk_bytes_per_second, run_ffmpeg, run_vidray
 from .team import Contender, Team, require_same_frames
 from .workloads import CPU_WORKLOAD, GPU_WORKLOADS, Workload, make_inputs
 
@@ -31,7 +31,7 @@ def main() -> None:
     on_gpu = choose_device(options.device)[0] == "gpu"
     workloads = [w for w in GPU_WORKLOADS if w.name in options.workloads] if on_gpu else [CPU_WORKLOAD]
     workloads = [_scaled(workload, options.scale) for workload in workloads]
-    print(f"{gpu_fact('name') if on_gpu else 'No GPU'}, {CORES} cores; median (lowest to highest) of {options.repeats}")
+    print(f"{card.name() if on_gpu else 'No GPU'}, {CORES} cores; median (lowest to highest) of {options.repeats}")
     results: Results = {workload.name: {} for workload in workloads}
     failures: list[str] = []
     with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
@@ -137,6 +137,7 @@ def _measure_gpu_job(inputs: Path, workload: Workload, folder: Path, repeats: in
     runs += [run_vidray(inputs, workload, folder, "gpu", expected) for _ in range(repeats - len(runs))]
     return figures | {
         "vidray, frames/s": [run.steady_rate for run in runs],
+        "vidray with warm-up, frames/s": [run.overall_rate for run in runs],
         "vidray, whole job, s": [run.whole_seconds for run in runs],
         "largest actor, MB": [run.actor_bytes / 1e6 for run in runs],
         "GPU memory, MB": [run.gpu_bytes / 1e6 for run in runs],

@@ -1,7 +1,6 @@
 """Whole jobs: vidray's real Ray job, and one ffmpeg process for each core."""
 
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -16,19 +15,21 @@ import psutil
 
 import vidray
 from vidray.settings import flag
-from vidray.store.ledger import Ledger, Marker
+from vidray.store.ledger import Ledger
 from vidray.store.location import Storage
 
+from . import card
 from .team import require_same_frames
 from .workloads import Workload
 
 CORES = len(os.sched_getaffinity(0))
-_WARM_UP_SHARE = 0.25
+_WARM_UP_SHARE, _SAMPLES_PER_SECOND = 0.25, 10
 
 
 @dataclass(frozen=True)
 class JobResult:
     steady_rate: float
+    overall_rate: float  # from the first unit's start, so with the decoders' set-up and a long file's scan
     whole_seconds: float
     bytes_per_frame: float
     actor_bytes: int
@@ -37,16 +38,20 @@ class JobResult:
 
 def run_vidray(inputs: Path, workload: Workload, folder: Path, device: str, expected: np.ndarray) -> JobResult:
     flags = [word for name, value in workload.options.items() for word in (flag(name), str(value))]
+    script, used_gpu_bytes = (
+        Path(__file__).parents[1] / "jobs/materialize.py",
+        card.used_bytes if device == "gpu" else int,
+    )
     with tempfile.TemporaryDirectory(dir=folder) as output:
-        script = Path(__file__).parents[1] / "jobs/materialize.py"
-        idle_gpu_bytes, actor_bytes, gpu_bytes, began = _gpu_bytes(), 0, 0, time.monotonic()
+        ledger, written = Ledger(Storage().locate(output)), list[tuple[float, int]]()
+        idle_gpu_bytes, actor_bytes, gpu_bytes, began = used_gpu_bytes(), 0, 0, time.monotonic()
         job = psutil.Popen([sys.executable, script, inputs, "--output", output, "--device", device, "--quiet", *flags])
         while job.poll() is None:
-            with suppress(psutil.Error):
-                actors = [child for child in job.children(recursive=True) if "UnitActor" in " ".join(child.cmdline())]
-                actor_bytes = max([actor_bytes, *(actor.memory_info().rss for actor in actors)])
-                gpu_bytes = max(gpu_bytes, _gpu_bytes() - idle_gpu_bytes)
-                job.wait(1)
+            written.append((time.time(), _stored_bytes(ledger.staging.uri, f"{output}/tensors")))
+            if len(written) % _SAMPLES_PER_SECOND == 0:
+                actor_bytes = max(actor_bytes, _largest_actor_bytes(job))
+                gpu_bytes = max(gpu_bytes, used_gpu_bytes() - idle_gpu_bytes)
+            time.sleep(1 / _SAMPLES_PER_SECOND)
         seconds = time.monotonic() - began
         if not Path(output, "dataset.json").exists():
             raise RuntimeError("vidray's job did not finish")
@@ -56,21 +61,35 @@ def run_vidray(inputs: Path, workload: Workload, folder: Path, device: str, expe
         if numbers[numbers >= 0].tolist() != workload.wanted * workload.files:
             raise RuntimeError("vidray wrote other frames than were asked for")
         require_same_frames("vidray", dataset[len(dataset) - len(workload.clips)].frames, expected)
-        markers = list(Ledger(Storage().locate(output)).markers().values())
-    bytes_per_frame = sum(marker.totals["bytes"] for marker in markers) / (numbers >= 0).sum()
-    return JobResult(steady_rate(markers), seconds, bytes_per_frame, actor_bytes, gpu_bytes)
+        markers = ledger.markers().values()
+    frames, start, end = int((numbers >= 0).sum()), min(m.started for m in markers), max(m.finished for m in markers)
+    rates = steady_rate(written, end, frames), frames / (end - start)
+    return JobResult(*rates, seconds, written[-1][1] / frames, actor_bytes, gpu_bytes)
 
 
-def steady_rate(markers: list[Marker]) -> float:
-    """Frames a second from when a quarter are done until the last unit's marker, so with every shard written.
+def steady_rate(written: list[tuple[float, int]], end: float, frames: int) -> float:
+    """Frames a second from when a quarter of the bytes are stored until `end`, when every shard is published."""
+    times, sizes = np.array(written).T
+    warm = np.flatnonzero(sizes <= _WARM_UP_SHARE * sizes[-1])[-1]
+    return float(frames * (1 - sizes[warm] / sizes[-1]) / (end - times[warm]))
 
-    A unit's frames are taken as spread evenly over its time. For a single file, that counts its scan and warm-up too.
-    """
-    starts, ends, frames = np.array([(m.started, m.finished, m.totals["frames"]) for m in markers]).T
-    times = np.sort([*starts, *ends])
-    done = ((times[:, None] - starts) / (ends - starts)).clip(0, 1) @ frames
-    warm = np.interp(_WARM_UP_SHARE * frames.sum(), done, times)
-    return float((1 - _WARM_UP_SHARE) * frames.sum() / (times[-1] - warm))
+
+def _stored_bytes(*folders: str) -> int:
+    """Shards are filled out of order, so count blocks. A file that moves on to a later folder counts once."""
+    blocks = {}
+    for folder in folders:
+        with suppress(FileNotFoundError), os.scandir(folder) as entries:
+            for entry in entries:
+                with suppress(FileNotFoundError):
+                    blocks[entry.inode()] = entry.stat().st_blocks
+    return 512 * sum(blocks.values())
+
+
+def _largest_actor_bytes(job: psutil.Process) -> int:
+    with suppress(psutil.Error):
+        actors = [child for child in job.children(recursive=True) if "UnitActor" in " ".join(child.cmdline())]
+        return max((actor.memory_info().rss for actor in actors), default=0)
+    return 0
 
 
 def run_ffmpeg(inputs: Path, workload: Workload, folder: Path, expected: np.ndarray) -> float:
@@ -109,12 +128,3 @@ def disk_bytes_per_second(folder: Path) -> float:
     with ThreadPoolExecutor(writers) as pool:
         list(pool.map(write, range(writers)))
     return writers * blocks * len(block) / (time.monotonic() - began)
-
-
-def gpu_fact(name: str) -> str | None:
-    query = ["nvidia-smi", f"--query-gpu={name}", "--format=csv,noheader,nounits", "--id=0"]
-    return subprocess.run(query, capture_output=True, text=True).stdout.strip() if shutil.which("nvidia-smi") else None
-
-
-def _gpu_bytes() -> int:
-    return int(gpu_fact("memory.used") or 0) << 20
