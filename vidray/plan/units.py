@@ -10,6 +10,7 @@ from ..values import Size
 
 MAX_UNITS = 10_000  # Ray Data slows down badly with more blocks
 _USUAL_MOST_VIDEOS = 64
+_LAST_UNITS, _LAST_UNITS_VIDEOS = 24, 8  # small ones, so that a pool runs out of work all at once
 _LEAST_BYTES, _USUAL_MOST_BYTES = 32_000_000, 1_000_000_000
 
 
@@ -26,15 +27,16 @@ class Entry:
 def unit_bounds(sizes: np.ndarray, batch_size: int) -> list[int]:
     """Video ids at which units start, then the count of videos. A size of 0 is unknown."""
     count, total_bytes = len(sizes), int(sizes.sum())
-    most_videos = max(min(ceil(sqrt(count) / 2), _USUAL_MOST_VIDEOS), ceil(count / MAX_UNITS))
-    if most_videos > batch_size:  # where each video gives the same number of clips, no batch then needs padding
-        most_videos += -most_videos % batch_size
+    usual = max(min(ceil(sqrt(count) / 2), _USUAL_MOST_VIDEOS), ceil(count / (MAX_UNITS - 2 * _LAST_UNITS)))
+    # Where each video gives the same number of clips, a multiple of the batch size needs no padding.
+    usual, last = (n + -n % batch_size if n > batch_size else n for n in (usual, min(usual, _LAST_UNITS_VIDEOS)))
     most_bytes = max(min(total_bytes // 16, _USUAL_MOST_BYTES), _LEAST_BYTES, 2 * total_bytes // MAX_UNITS)
 
     ends = np.cumsum(sizes)
     bounds = [0]
     while (first := bounds[-1]) < count:
         fitting = int(np.searchsorted(ends, ends[first] - sizes[first] + most_bytes, side="right"))
+        most_videos = usual if count - first >= usual + _LAST_UNITS * last else last
         bounds.append(max(first + 1, min(first + most_videos, fitting)))
     return bounds
 
