@@ -11,7 +11,7 @@ import pytest
 from vidray.plan.batches import rank_order
 from vidray.plan.filters import plan_taps
 from vidray.plan.geometry import Orientation, Shape, plan_axes, plan_canvas
-from vidray.plan.resources import Node, plan_lanes, plan_pool
+from vidray.plan.resources import LaneCounts, Node, plan_lanes, plan_pool
 from vidray.plan.sampling import sample_clips
 from vidray.plan.timeline import build_timeline
 from vidray.plan.units import MAX_UNITS, Entry, heaviest_first, unit_bounds
@@ -178,6 +178,13 @@ def test_units_cover_the_inputs_and_spread(count):
     assert min(count, 4) <= len(bounds) - 1 <= MAX_UNITS
 
 
+def test_the_last_units_are_small_and_go_last():
+    sizes = np.full(10_000, 10**6)
+    bounds = unit_bounds(sizes, 8)
+    videos = np.diff(bounds)[heaviest_first(list(range(len(bounds) - 1)), bounds, sizes)].tolist()
+    assert videos == [56] * 175 + [8] * 25
+
+
 def test_long_files_get_their_own_units_and_go_first():
     sizes = np.full(400, 10**6)
     sizes[333] = 5 * 10**9
@@ -189,9 +196,10 @@ def test_long_files_get_their_own_units_and_go_first():
 def test_pools_fill_the_cluster():
     nodes = [Node(2, 0), Node(16, 1), Node(64, 4)]
     pool = plan_pool(nodes, True, 1000, None, False)
-    assert (pool.size, pool.gpus) == (20, 0.25)
+    assert (pool.size, pool.gpus) == (40, 0.125)
     assert plan_pool(nodes, True, 5, None, False).gpus == 1  # few units still reach every card
     assert plan_lanes(nodes[1], pool, 7, 0).helpers == 0
+    assert plan_lanes(nodes[1], pool, 7, None) == LaneCounts(nvdec=8, cpu=2, helpers=2, reserve=4)
     for cores in (1, 2, 6, 7, 16):
         pool = plan_pool([Node(cores, 0)], False, 1000, None, False)
         assert cores - 1 <= pool.size * pool.cores <= cores

@@ -1,5 +1,6 @@
 """The job's chain: work units in, a pool of actors, markers out."""
 
+import gc
 import json
 import os
 import threading
@@ -70,6 +71,7 @@ class UnitActor:
         except Exception as error:
             self._error = self._describe(error)
             return
+        gc.freeze()  # a full collection would stop every lane while it walks the imported modules
         self._supervisor = Supervisor(job.settings.video_timeout)
         threading.Thread(target=self._report, args=(f"{channel}/{uuid.uuid4().hex}",), daemon=True).start()
 

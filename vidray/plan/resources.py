@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from math import ceil
 
-_CORES_PER_ACTOR, _ACTORS_PER_GPU_MOST = 4, 4
+_CORES_PER_CPU_ACTOR, _CORES_PER_GPU_ACTOR, _ACTORS_PER_GPU_MOST = 4, 2, 8
+_LANES_PER_ENGINE_MOST = 4  # a waiting lane costs GPU memory, and spins in the driver
 UNITS_AT_ONCE = 2  # in one actor, so that a unit's start and end overlap another's decoding
 
 
@@ -26,23 +27,26 @@ class LaneCounts:
     nvdec: int
     cpu: int
     helpers: int  # how many of the CPU lanes also take work that NVDEC could do
+    reserve: int = 0  # how many of the NVDEC lanes wait until the actor is left alone with a long video
 
 
 def plan_pool(nodes: list[Node], on_gpu: bool, units: int, actors: int | None, may_grow: bool) -> Pool:
     if on_gpu:
-        with_gpus = [node for node in nodes if node.gpus] or [Node(_CORES_PER_ACTOR * _ACTORS_PER_GPU_MOST, 1)]
+        with_gpus = [node for node in nodes if node.gpus] or [Node(_CORES_PER_GPU_ACTOR * _ACTORS_PER_GPU_MOST, 1)]
         gpus, cores_per_gpu = int(sum(n.gpus for n in with_gpus)), min(n.cores / n.gpus for n in with_gpus)
-        size = min(actors or gpus * min(max(ceil(cores_per_gpu / _CORES_PER_ACTOR), 1), _ACTORS_PER_GPU_MOST), units)
+        size = min(
+            actors or gpus * min(max(ceil(cores_per_gpu / _CORES_PER_GPU_ACTOR), 1), _ACTORS_PER_GPU_MOST), units
+        )
         # No cores are claimed, so a node with few of them still has all its GPUs used.
         claim = (0.0, 10_000 // ceil(size / gpus) / 10_000)
     else:
-        cores = [int(node.cores) for node in nodes if node.cores >= 1] or [_CORES_PER_ACTOR]
-        if actors or units < sum(cores) / _CORES_PER_ACTOR:
+        cores = [int(node.cores) for node in nodes if node.cores >= 1] or [_CORES_PER_CPU_ACTOR]
+        if actors or units < sum(cores) / _CORES_PER_CPU_ACTOR:
             size = min(actors or units, units)
             each: float = next((n for n in range(max(cores), 0, -1) if sum(c // n for c in cores) >= size), 0)
         else:
             # The size that leaves the fewest cores over, but no process for each core: each takes seconds to start.
-            sizes = range(min(*cores, 2), _CORES_PER_ACTOR + 2)
+            sizes = range(min(*cores, 2), _CORES_PER_CPU_ACTOR + 2)
             each = max(sizes, key=lambda n: (sum(count // n * n for count in cores), n))
             size = min(sum(count // int(each) for count in cores), units)
         claim = (each, 0.0)
@@ -53,6 +57,8 @@ def plan_lanes(node: Node, pool: Pool, engines: int, cpu_decoders: int | None) -
     if not pool.gpus:
         return LaneCounts(0, max(int(pool.cores), 1), 0)
     cores = max(round(node.cores / node.gpus * pool.gpus), 1)
-    helpers = cores - (cores > 1) if cpu_decoders is None else ceil(cpu_decoders * pool.gpus)
+    helpers = cores if cpu_decoders is None else ceil(cpu_decoders * pool.gpus)
     # More lanes than engines hide the kernel and the write. An actor left alone with a long file still fills the card.
-    return LaneCounts(max(engines + 1, ceil(2 * engines * pool.gpus)), max(cores, helpers), helpers)
+    nvdec = max(engines + 1, ceil(2 * engines * pool.gpus))
+    reserve = max(nvdec - max(ceil(_LANES_PER_ENGINE_MOST * engines * pool.gpus), 2), 0)
+    return LaneCounts(nvdec, max(cores, helpers), helpers, reserve)

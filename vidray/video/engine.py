@@ -12,9 +12,11 @@ import numpy as np
 from ..plan.resources import LaneCounts
 from ..settings import Settings
 from . import pulse
+from .container import Source
 from .lane import Lane, why_not_nvdec
 from .tasks import Task
 
+_ALONE_TASKS = 48  # so many in a row from one video show that the actor has nothing else to do
 Sink = Callable[[np.ndarray, Any], None]
 
 
@@ -34,6 +36,8 @@ class Engine:
     def __init__(self, settings: Settings, gpu: int | None, counts: LaneCounts) -> None:
         self.gpu, self.counts = gpu, counts
         self._waiting: list[_Order] = []
+        self._last_source: Source | None = None
+        self._tasks_in_a_row = 0
         self._lock = threading.Lock()
         self._idle = {name: [Inbox() for _ in range(getattr(counts, name))] for name in ("nvdec", "cpu")}
         self._threads = {
@@ -49,8 +53,11 @@ class Engine:
     def submit(self, task: Task, sink: Sink) -> "Future[str]":
         """Have the task's frames given to the sink. The future names the decoder that ran."""
         suits_nvdec = why_not_nvdec(task.video, self.gpu) is None
-        order = _Order(task, sink, suits_nvdec, bool(task.video.index and task.video.index.syntax.bit_exact))
+        suits_helper = bool(task.video.index and task.video.index.syntax.bit_exact)
+        order = _Order(task, sink, suits_nvdec, suits_helper)
         with self._lock:
+            self._tasks_in_a_row = self._tasks_in_a_row + 1 if task.video.source is self._last_source else 1
+            self._last_source = task.video.source
             self._waiting.append(order)
             self._hand_out()
         return order.future
@@ -61,14 +68,22 @@ class Engine:
             thread.join()
 
     def _hand_out(self) -> None:
-        """Cores help only when every NVDEC lane is busy. The lane that finished last goes first: it is warm."""
-        nvdec, cpu = self._idle["nvdec"], self._idle["cpu"]
-        for order in list(self._waiting) if nvdec or cpu else ():
-            may_help = order.suits_helper and self.counts.cpu - len(cpu) < self.counts.helpers
-            lanes = nvdec if order.suits_nvdec and (nvdec or not may_help) else cpu
-            if lanes:
-                self._waiting.remove(order)
-                lanes.pop().put(order)
+        """The lane that finished last goes first: it is warm."""
+        for position in range(-len(self._waiting), 0):
+            if not any(self._idle.values()):
+                return
+            if lanes := self._lanes_for(self._waiting[position], -position - 1):
+                lanes.pop().put(self._waiting.pop(position))
+
+    def _lanes_for(self, order: _Order, waiting_behind: int) -> list[Inbox]:
+        counts, nvdec, cpu = self.counts, self._idle["nvdec"], self._idle["cpu"]
+        if not order.suits_nvdec:
+            return cpu
+        if len(nvdec) > (0 if self._tasks_in_a_row >= _ALONE_TASKS else counts.reserve):
+            return nvdec
+        # A core is slower than a lane, so it helps only while the lanes have other tasks to go on with.
+        has_backlog = waiting_behind >= (counts.nvdec - counts.reserve) // 2
+        return cpu if order.suits_helper and has_backlog and counts.cpu - len(cpu) < counts.helpers else []
 
     def _serve(self, decoder: str, inbox: Inbox, lane: Lane) -> None:
         while order := inbox.get():

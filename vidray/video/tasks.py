@@ -16,7 +16,7 @@ from .scan import KEPT_FRAME_BYTES, Index, Video
 # Long enough to hide the cost of draining a decoder, short enough to spread one file over all of them.
 _RUN_PIXELS, _RUN_PACKETS_MOST = 100_000_000, 200
 _RUN_BYTES_IN_MEMORY = 32 << 20
-_THINNING_PIXELS = 40_000  # to decode so many costs about as much as to read and rewrite one header
+_THINNING_PIXELS = 7_000  # to decode so many costs about as much as to read and rewrite one header
 
 
 class Payloads:

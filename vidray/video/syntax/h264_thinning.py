@@ -88,8 +88,8 @@ def _lists(picture: _Picture, part: Slice) -> list[list[_Picture]]:
     for default, length, steps in zip(defaults, part.list_lengths, part.list_steps, strict=True):
         chosen, number = default[:length], picture.number
         for index, step in enumerate(steps):
-            number += step
-            named = {other.number % numbers: other for other in held}[number % numbers]
+            number = picture.number - (picture.number - number - step) % numbers
+            named = held[[other.number for other in held].index(number)]
             chosen[index:] = [named, *(other for other in chosen[index:] if other is not named)]
             del chosen[length:]
         if len(chosen) < length or len(steps) > length:
