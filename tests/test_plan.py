@@ -200,6 +200,7 @@ def test_pools_fill_the_cluster():
     assert plan_pool(nodes, True, 5, None, False).gpus == 1  # few units still reach every card
     assert plan_lanes(nodes[1], pool, 7, 0).helpers == 0
     assert plan_lanes(nodes[1], pool, 7, None) == LaneCounts(nvdec=8, cpu=2, helpers=2, reserve=4)
+    assert plan_lanes(nodes[1], plan_pool(nodes[1:2], True, 1, None, False), 7, None) == LaneCounts(14, 16, 6)
     for cores in (1, 2, 6, 7, 16):
         pool = plan_pool([Node(cores, 0)], False, 1000, None, False)
         assert cores - 1 <= pool.size * pool.cores <= cores

@@ -5,6 +5,7 @@ from math import ceil
 
 _CORES_PER_CPU_ACTOR, _CORES_PER_GPU_ACTOR, _ACTORS_PER_GPU_MOST = 4, 2, 8
 _LANES_PER_ENGINE_MOST = 4  # a waiting lane costs GPU memory, and spins in the driver
+_HELPERS_MOST = 6  # more in one process decode no more, and delay its NVDEC lanes
 UNITS_AT_ONCE = 2  # in one actor, so that a unit's start and end overlap another's decoding
 
 
@@ -57,7 +58,7 @@ def plan_lanes(node: Node, pool: Pool, engines: int, cpu_decoders: int | None) -
     if not pool.gpus:
         return LaneCounts(0, max(int(pool.cores), 1), 0)
     cores = max(round(node.cores / node.gpus * pool.gpus), 1)
-    helpers = cores if cpu_decoders is None else ceil(cpu_decoders * pool.gpus)
+    helpers = min(cores, _HELPERS_MOST) if cpu_decoders is None else ceil(cpu_decoders * pool.gpus)
     # More lanes than engines hide the kernel and the write. An actor left alone with a long file still fills the card.
     nvdec = max(engines + 1, ceil(2 * engines * pool.gpus))
     reserve = max(nvdec - max(ceil(_LANES_PER_ENGINE_MOST * engines * pool.gpus), 2), 0)
