@@ -139,6 +139,8 @@ def _measure_gpu_job(inputs: Path, workload: Workload, folder: Path, repeats: in
         "vidray, frames/s": [run.steady_rate for run in runs],
         "vidray with warm-up, frames/s": [run.overall_rate for run in runs],
         "vidray, whole job, s": [run.whole_seconds for run in runs],
+        "user code, cores": [run.user_cores for run in runs],
+        "kernel and hypervisor, cores": [run.kernel_cores for run in runs],
         "largest actor, MB": [run.actor_bytes / 1e6 for run in runs],
         "GPU memory, MB": [run.gpu_bytes / 1e6 for run in runs],
     }
@@ -157,7 +159,7 @@ def _measure_cpu_job(inputs: Path, workload: Workload, folder: Path, repeats: in
 def _print(name: str, figures: dict[str, Any]) -> None:
     print(name)
     for measure, values in figures.items():
-        places = int(measure.endswith(", s"))
+        places = int(measure.endswith((", s", ", cores")))
         middle, low, high = (f"{pick(values):,.{places}f}" for pick in (median, min, max))
         print(f"  {measure:<32}{middle:>8} ({low} to {high})")
     for top, bottom in (

@@ -34,6 +34,8 @@ class JobResult:
     bytes_per_frame: float
     actor_bytes: int
     gpu_bytes: int
+    user_cores: float  # in use on the whole machine while units ran
+    kernel_cores: float  # with the time that a hypervisor took
 
 
 def run_vidray(inputs: Path, workload: Workload, folder: Path, device: str, expected: np.ndarray) -> JobResult:
@@ -46,7 +48,9 @@ def run_vidray(inputs: Path, workload: Workload, folder: Path, device: str, expe
         ledger, written = Ledger(Storage().locate(output)), list[tuple[float, int]]()
         idle_gpu_bytes, actor_bytes, gpu_bytes, began = used_gpu_bytes(), 0, 0, time.monotonic()
         job = psutil.Popen([sys.executable, script, inputs, "--output", output, "--device", device, "--quiet", *flags])
+        core_seconds = []
         while job.poll() is None:
+            core_seconds.append(_core_seconds())
             written.append((time.time(), _stored_bytes(ledger.staging.uri, f"{output}/tensors")))
             if len(written) % _SAMPLES_PER_SECOND == 0:
                 actor_bytes = max(actor_bytes, _largest_actor_bytes(job))
@@ -64,7 +68,9 @@ def run_vidray(inputs: Path, workload: Workload, folder: Path, device: str, expe
         markers = ledger.markers().values()
     frames, start, end = int((numbers >= 0).sum()), min(m.started for m in markers), max(m.finished for m in markers)
     rates = steady_rate(written, end, frames), frames / (end - start)
-    return JobResult(*rates, seconds, written[-1][1] / frames, actor_bytes, gpu_bytes)
+    times = [sample[0] for sample in written]
+    user, kernel = (np.ptp(np.interp((start, end), times, used)) / (end - start) for used in np.array(core_seconds).T)
+    return JobResult(*rates, seconds, written[-1][1] / frames, actor_bytes, gpu_bytes, user, kernel)
 
 
 def steady_rate(written: list[tuple[float, int]], end: float, frames: int) -> float:
@@ -83,6 +89,11 @@ def _stored_bytes(*folders: str) -> int:
                 with suppress(FileNotFoundError):
                     blocks[entry.inode()] = entry.stat().st_blocks
     return 512 * sum(blocks.values())
+
+
+def _core_seconds() -> tuple[float, float]:
+    used = psutil.cpu_times()
+    return used.user + used.nice, used.system + used.irq + used.softirq + used.steal
 
 
 def _largest_actor_bytes(job: psutil.Process) -> int:

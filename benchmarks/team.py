@@ -40,9 +40,8 @@ class Team:
         for pipe in self._pipes[:processes]:
             pipe.send((contender, path, workload, threads, seconds, barrier))
         replies = [pipe.recv() for pipe in self._pipes[:processes]]
-        for reply in replies:
-            if isinstance(reply, str):
-                raise RuntimeError(f"{contender.__name__} failed: {reply}")
+        if errors := {reply for reply in replies if isinstance(reply, str)}:
+            raise RuntimeError(f"{contender.__name__} failed: {'; '.join(sorted(errors))}")
         return sum(rate for rate, _ in replies), replies[0][1]
 
     def close(self) -> None:
@@ -71,8 +70,7 @@ def _serve(pipe: Connection) -> None:
 
 
 def _run(readers: list[Iterator[Any]], seconds: float, barrier: Any) -> tuple[float, Any]:
-
-    deadline = [0.0]
+    deadline, loaded = [0.0], threading.Event()
 
     def start() -> None:
         barrier.wait()
@@ -82,11 +80,15 @@ def _run(readers: list[Iterator[Any]], seconds: float, barrier: Any) -> tuple[fl
 
     def read(reader: Iterator[Any]) -> tuple[float, Any]:
         with closing(reader):  # type: ignore[type-var]
+            if reader is not readers[0]:  # threads that import a library at once can find it half made
+                loaded.wait()
             try:
                 first = np.array(next(reader))  # makes the decoder
             except BaseException:
                 ready.abort()
                 raise
+            finally:
+                loaded.set()
             ready.wait()
             began = ended = time.monotonic()
             frames = 0
@@ -98,5 +100,8 @@ def _run(readers: list[Iterator[Any]], seconds: float, barrier: Any) -> tuple[fl
             return frames and frames / (ended - began), first
 
     with ThreadPoolExecutor(len(readers)) as pool:
-        results = [future.result() for future in [pool.submit(read, reader) for reader in readers]]
+        futures = [pool.submit(read, reader) for reader in readers]
+    # One thread's failure breaks the others' barrier, and it is the cause that should be raised.
+    futures.sort(key=lambda future: isinstance(future.exception(), threading.BrokenBarrierError))
+    results = [future.result() for future in futures]
     return sum(rate for rate, _ in results), results[0][1]

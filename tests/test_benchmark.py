@@ -1,8 +1,10 @@
 import os
+import threading
 
 import pytest
 
 from benchmarks.runs import _stored_bytes, steady_rate
+from benchmarks.team import _run
 
 
 def test_the_steady_rate_leaves_out_the_warm_up_and_counts_the_end():
@@ -19,3 +21,14 @@ def test_holes_and_moved_files_are_not_counted_as_written(tmp_path):
     os.link(tmp_path / "staged/shard", tmp_path / "published/shard")
     stored = _stored_bytes(*(str(tmp_path / name) for name in ("staged", "published", "missing")))
     assert stored == pytest.approx(1 << 20, rel=0.1)
+
+
+@pytest.mark.parametrize("failing", [0, 2])
+def test_a_contenders_own_error_is_reported(failing):
+    def reader(index):
+        if index == failing:
+            raise ImportError("no such library")
+        yield range(4)
+
+    with pytest.raises(ImportError, match="no such library"):
+        _run([reader(index) for index in range(3)], 0.1, threading.Barrier(1))
