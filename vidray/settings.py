@@ -88,7 +88,9 @@ class Settings:
     device: str = _choice("Running", "auto|gpu|cpu", "where to decode and resize")
     address: str | None = _option("Running", None, values.text, "ADDRESS", "Ray cluster to join (else a local Ray)")
     actors: int | None = _count("Running", None, "number of actors (else chosen from the GPUs and cores)")
-    cpu_decoders: int | None = _count("Running", None, "cores per GPU that help NVDEC (else all); 0 for none", 0)
+    cpu_decoders: int | None = _count(
+        "Running", None, "cores per GPU that help NVDEC (else up to 6 an actor); 0 for none", 0
+    )
     video_timeout: float = _option(
         "Running", 300.0, values.seconds, "S", "fail a video that makes no progress for S seconds"
     )
