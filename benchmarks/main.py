@@ -148,12 +148,11 @@ def _measure_gpu_job(inputs: Path, workload: Workload, folder: Path, repeats: in
 
 def _measure_cpu_job(inputs: Path, workload: Workload, folder: Path, repeats: int) -> dict[str, list[float]]:
     expected = _first_clip(inputs, workload)
-    return {
-        "ffmpeg on each core, s": [run_ffmpeg(inputs, workload, folder, expected) for _ in range(repeats)],
-        "vidray, whole job, s": [
-            run_vidray(inputs, workload, folder, "cpu", expected).whole_seconds for _ in range(repeats)
-        ],
-    }
+    theirs, ours = [], []
+    for _ in range(repeats):  # in turns, since a shared machine's speed drifts
+        theirs.append(run_ffmpeg(inputs, workload, folder, expected))
+        ours.append(run_vidray(inputs, workload, folder, "cpu", expected).whole_seconds)
+    return {"ffmpeg on each core, s": theirs, "vidray, whole job, s": ours}
 
 
 def _print(name: str, figures: dict[str, Any]) -> None:
