@@ -9,7 +9,7 @@ import av
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from ..plan.color import plan_conversion
+from ..plan.color import Conversion, plan_conversion
 from ..plan.filters import Taps, plan_taps
 from ..plan.geometry import Axis, Canvas, plan_axes
 from ..settings import Settings
@@ -25,11 +25,13 @@ class CpuResizer:
         self._settings = settings
         self._scalers = [VideoReformatter(), VideoReformatter()]  # luma and chroma, so each keeps its tables
         self._planned: tuple[Look, Canvas] | None = None
-        self._frames: list[np.ndarray] = []
 
     def start(self, canvas: Canvas) -> int:
-        self._canvas, self._frames = canvas, []
-        return max(_CHUNK_BYTES * self._settings.sequence_length // self._settings.clip_bytes(*canvas.size), 1)
+        settings = self._settings
+        capacity = max(_CHUNK_BYTES * settings.sequence_length // settings.clip_bytes(*canvas.size), 1)
+        self._canvas, self._count = canvas, 0
+        self._chunk = np.empty((capacity, *settings.frame_shape(*canvas.size)), settings.dtype)
+        return capacity
 
     def add(self, frame: av.VideoFrame | Surface, look: Look) -> None:
         assert isinstance(frame, av.VideoFrame)
@@ -41,28 +43,20 @@ class CpuResizer:
         conversion, (x, y) = self._conversion, self._axes
 
         planes = [self._resize(plane, min(index, 1), look) for index, plane in enumerate(planes_of(frame))]
-        output = np.empty(settings.frame_shape(*self._canvas.size), settings.dtype)
+        output = self._chunk[self._count]
         channels = output.transpose(2, 0, 1) if settings.layout == "THWC" else output
         if planes[0].shape != channels.shape[1:]:
             black = conversion.black * conversion.gain + conversion.bias
             channels[:] = black[: settings.channels, None, None]
-        for channel, row, gain, bias in zip(
-            channels, conversion.matrix, conversion.gain, conversion.bias, strict=False
-        ):
-            value = planes[0] * row[0] + row[3]
-            for plane, weight in zip(planes[1:], row[1:3], strict=False):
-                if abs(weight) > 1e-9:
-                    value += plane * weight
-            np.clip(value, 0, 255, out=value)
-            channel[_covered(y), _covered(x)] = (value if gain == 1 else value * gain) + bias
-        self._frames.append(output)
+        _convert(planes, conversion, channels[:, _covered(y), _covered(x)])
+        self._count += 1
 
     def launch(self) -> None:
         """Nothing waits: `add` does the work."""
 
     def take(self) -> np.ndarray:
-        frames, self._frames = self._frames, []
-        return np.stack(frames)
+        count, self._count = self._count, 0
+        return self._chunk[:count]
 
     def _resize(self, plane: np.ndarray, scaler: int, look: Look) -> np.ndarray:
         """The part of the upright output that the picture covers, as float32 samples."""
@@ -102,6 +96,22 @@ class CpuResizer:
         for tap in range(1, weights.shape[1]):
             total += rows[first + tap] * weights[:, tap : tap + 1]
         return total
+
+
+def _convert(planes: list[np.ndarray], conversion: Conversion, channels: np.ndarray) -> None:
+    """In place, so that the work stays in the core's cache."""
+    value, term = np.empty_like(planes[0]), np.empty_like(planes[0])
+    for channel, row, gain, bias in zip(channels, conversion.matrix, conversion.gain, conversion.bias, strict=False):
+        np.multiply(planes[0], row[0], out=value)
+        value += row[3]
+        for plane, weight in zip(planes[1:], row[1:3], strict=False):
+            if abs(weight) > 1e-9:
+                value += np.multiply(plane, weight, out=term)
+        value.clip(0, 255, out=value)
+        if gain != 1:
+            value *= gain
+        value += bias
+        channel[:] = value
 
 
 def _covered(axis: Axis) -> slice:
