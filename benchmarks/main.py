@@ -16,7 +16,7 @@ import numpy as np
 from vidray.video.gpu import choose_device
 
 from . import card, peers
-from .runs import CORES, disk_bytes_per_second, run_ffmpeg, run_vidray
+from .runs import CORES, disk_bytes_per_second, time_cpu_job, time_ffmpeg, watch_gpu_job
 from .team import Contender, Team, require_same_frames
 from .workloads import CPU_WORKLOAD, GPU_WORKLOADS, Workload, make_inputs
 
@@ -127,14 +127,14 @@ def _measure_peer(
 
 def _measure_gpu_job(inputs: Path, workload: Workload, folder: Path, repeats: int) -> dict[str, list[float]]:
     expected, figures = _first_clip(inputs, workload), {}
-    runs = [run_vidray(inputs, workload, folder, "gpu", expected)]
+    runs = [watch_gpu_job(inputs, workload, folder, expected)]
     if not folder.is_relative_to(_MEMORY_FOLDER):
         disk_rate = disk_bytes_per_second(folder)
         if runs[0].steady_rate * runs[0].bytes_per_frame > disk_rate / 2:
             print(f"{workload.name}: the disk ({disk_rate / 1e9:.2f} GB/s) is the limit; measuring in {_MEMORY_FOLDER}")
             figures["vidray to the disk, frames/s"] = [runs.pop().steady_rate]
             folder = _MEMORY_FOLDER
-    runs += [run_vidray(inputs, workload, folder, "gpu", expected) for _ in range(repeats - len(runs))]
+    runs += [watch_gpu_job(inputs, workload, folder, expected) for _ in range(repeats - len(runs))]
     return figures | {
         "vidray, frames/s": [run.steady_rate for run in runs],
         "vidray with warm-up, frames/s": [run.overall_rate for run in runs],
@@ -150,8 +150,8 @@ def _measure_cpu_job(inputs: Path, workload: Workload, folder: Path, repeats: in
     expected = _first_clip(inputs, workload)
     theirs, ours = [], []
     for _ in range(repeats):  # in turns, since a shared machine's speed drifts
-        theirs.append(run_ffmpeg(inputs, workload, folder, expected))
-        ours.append(run_vidray(inputs, workload, folder, "cpu", expected).whole_seconds)
+        theirs.append(time_ffmpeg(inputs, workload, folder, expected))
+        ours.append(time_cpu_job(inputs, workload, folder, expected))
     return {"ffmpeg on each core, s": theirs, "vidray, whole job, s": ours}
 
 

@@ -38,39 +38,54 @@ class JobResult:
     kernel_cores: float  # with the time that a hypervisor took
 
 
-def run_vidray(inputs: Path, workload: Workload, folder: Path, device: str, expected: np.ndarray) -> JobResult:
-    flags = [word for name, value in workload.options.items() for word in (flag(name), str(value))]
-    script, used_gpu_bytes = (
-        Path(__file__).parents[1] / "jobs/materialize.py",
-        card.used_bytes if device == "gpu" else int,
-    )
+def watch_gpu_job(inputs: Path, workload: Workload, folder: Path, expected: np.ndarray) -> JobResult:
     with tempfile.TemporaryDirectory(dir=folder) as output:
         ledger, written = Ledger(Storage().locate(output)), list[tuple[float, int]]()
-        idle_gpu_bytes, actor_bytes, gpu_bytes, began = used_gpu_bytes(), 0, 0, time.monotonic()
-        job = psutil.Popen([sys.executable, script, inputs, "--output", output, "--device", device, "--quiet", *flags])
+        idle_gpu_bytes, actor_bytes, gpu_bytes, began = card.used_bytes(), 0, 0, time.monotonic()
+        job = _start_job(inputs, workload, output, "gpu")
         core_seconds = []
         while job.poll() is None:
             core_seconds.append(_core_seconds())
             written.append((time.time(), _stored_bytes(ledger.staging.uri, f"{output}/tensors")))
             if len(written) % _SAMPLES_PER_SECOND == 0:
                 actor_bytes = max(actor_bytes, _largest_actor_bytes(job))
-                gpu_bytes = max(gpu_bytes, used_gpu_bytes() - idle_gpu_bytes)
+                gpu_bytes = max(gpu_bytes, card.used_bytes() - idle_gpu_bytes)
             time.sleep(1 / _SAMPLES_PER_SECOND)
         seconds = time.monotonic() - began
-        if not Path(output, "dataset.json").exists():
-            raise RuntimeError("vidray's job did not finish")
-
-        dataset = vidray.open(output)
-        numbers = np.concatenate(dataset.clips["frame_numbers"].to_pylist())
-        if numbers[numbers >= 0].tolist() != workload.wanted * workload.files:
-            raise RuntimeError("vidray wrote other frames than were asked for")
-        require_same_frames("vidray", dataset[len(dataset) - len(workload.clips)].frames, expected)
+        _require_wanted_frames(output, workload, expected)
         markers = ledger.markers().values()
-    frames, start, end = int((numbers >= 0).sum()), min(m.started for m in markers), max(m.finished for m in markers)
+    frames = len(workload.wanted) * workload.files
+    start, end = min(m.started for m in markers), max(m.finished for m in markers)
     rates = steady_rate(written, end, frames), frames / (end - start)
     times = [sample[0] for sample in written]
     user, kernel = (np.ptp(np.interp((start, end), times, used)) / (end - start) for used in np.array(core_seconds).T)
     return JobResult(*rates, seconds, written[-1][1] / frames, actor_bytes, gpu_bytes, user, kernel)
+
+
+def time_cpu_job(inputs: Path, workload: Workload, folder: Path, expected: np.ndarray) -> float:
+    """Seconds, unwatched as ffmpeg is: sampling would take time from the job's own cores."""
+    with tempfile.TemporaryDirectory(dir=folder) as output:
+        began = time.monotonic()
+        _start_job(inputs, workload, output, "cpu").wait()
+        seconds = time.monotonic() - began
+        _require_wanted_frames(output, workload, expected)
+    return seconds
+
+
+def _start_job(inputs: Path, workload: Workload, output: str, device: str) -> psutil.Popen:
+    flags = [word for name, value in workload.options.items() for word in (flag(name), str(value))]
+    script = Path(__file__).parents[1] / "jobs/materialize.py"
+    return psutil.Popen([sys.executable, script, inputs, "--output", output, "--device", device, "--quiet", *flags])
+
+
+def _require_wanted_frames(output: str, workload: Workload, expected: np.ndarray) -> None:
+    if not Path(output, "dataset.json").exists():
+        raise RuntimeError("vidray's job did not finish")
+    dataset = vidray.open(output)
+    numbers = np.concatenate(dataset.clips["frame_numbers"].to_pylist())
+    if numbers[numbers >= 0].tolist() != workload.wanted * workload.files:
+        raise RuntimeError("vidray wrote other frames than were asked for")
+    require_same_frames("vidray", dataset[len(dataset) - len(workload.clips)].frames, expected)
 
 
 def steady_rate(written: list[tuple[float, int]], end: float, frames: int) -> float:
@@ -103,7 +118,7 @@ def _largest_actor_bytes(job: psutil.Process) -> int:
     return 0
 
 
-def run_ffmpeg(inputs: Path, workload: Workload, folder: Path, expected: np.ndarray) -> float:
+def time_ffmpeg(inputs: Path, workload: Workload, folder: Path, expected: np.ndarray) -> float:
     """Seconds to write the same frames as raw RGB."""
     side = workload.side
     filters = rf"select=not(mod(n\,{workload.stride})),scale={side}:{side}:flags=bilinear,format=rgb24"
