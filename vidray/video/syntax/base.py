@@ -70,7 +70,3 @@ class Bits:
     def signed_golomb(self) -> int:
         code = self.golomb()
         return (code + 1) // 2 if code & 1 else -code // 2
-
-    def between(self, start: int, stop: int) -> tuple[int, int]:
-        """The bits between two values that `left` had, and their count."""
-        return self._value >> stop & (1 << start - stop) - 1, start - stop

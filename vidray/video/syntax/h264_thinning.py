@@ -6,16 +6,17 @@ after its last use. That is a valid stream, with the same slice data, reference 
 pixels. Wherever this cannot be shown, nothing is dropped.
 """
 
-from dataclasses import dataclass, field
-from itertools import pairwise
+from dataclasses import dataclass
+from functools import lru_cache
 from operator import attrgetter
 
 from .base import Irregular
 from .h264_parameters import IDR, PPS, SLICE, SPS, PictureSet, Sequence, read_plain_picture_set, read_sequence
-from .h264_slices import Slice, read_slice
+from .h264_slices import Slice, Steps, read_slice
 from .nal import nearest_order, unescaped
 
-_by_order = attrgetter("order")
+_Part = bytes | tuple[Slice, list["_Picture"]]  # with a slice come its reference lists, end to end
+_shared_facts = attrgetter("number", "order_bits", "releases")  # of all slices of a picture
 
 
 @dataclass(eq=False, slots=True)
@@ -25,8 +26,9 @@ class _Picture:
     number: int  # these two do not wrap round
     order: int
     held: list["_Picture"]  # the references that a decoder has at this point, newest first
-    parts: list[bytes | tuple[Slice, list[list["_Picture"]]]] = field(default_factory=list)
+    parts: list[_Part]
     last_use: int = -1
+    new_number: int = 0
 
 
 def thin(packets: list[list[bytes]], wanted: list[bool]) -> dict[int, list[bytes]] | None:
@@ -47,55 +49,70 @@ def _follow_references(packets: list[list[bytes]]) -> list[_Picture]:
     pictures: list[_Picture] = []
     held: list[_Picture] = []
     for position, units in enumerate(packets):
-        parts: list[bytes | Slice] = []
+        picture = None
+        parts: list[_Part] = []
         for unit in units:
-            if (kind := unit[0] & 31) == SPS:
+            if (kind := unit[0] & 31) in (SLICE, IDR):
+                part = read_slice(unit, sequences, picture_sets)
+                if not picture:
+                    picture = _place(position, part, held, parts)
+                elif _shared_facts(part) != _shared_facts(picture.first):
+                    raise Irregular("slices disagree")
+                parts.append((part, _references(picture, part)))
+                continue
+            if kind == SPS:
                 identifier, sequences[identifier] = read_sequence(unescaped(unit[1:]))
             elif kind == PPS:
                 identifier, picture_sets[identifier] = read_plain_picture_set(unescaped(unit[1:]))
-            parts.append(read_slice(unit, sequences, picture_sets) if kind in (SLICE, IDR) else unit)
-        picture = _place(position, [part for part in parts if isinstance(part, Slice)], held)
-        picture.parts = [(part, _lists(picture, part)) if isinstance(part, Slice) else part for part in parts]
+            parts.append(unit)
+        if not picture:
+            raise Irregular("a packet holds no picture")
         pictures.append(picture)
         held = _held_after(picture)
     return pictures
 
 
-def _place(position: int, slices: list[Slice], held: list[_Picture]) -> _Picture:
-    first, sequence = slices[0], slices[0].sequence
+def _place(position: int, first: Slice, held: list[_Picture], parts: list[_Part]) -> _Picture:
     if first.unit[0] & 31 == IDR:
         number, previous_order, held = 0, 0, []
     else:
         number, previous_order = held[0].number + 1, held[0].order
-    facts = (number % (1 << sequence.frame_number_bits), first.order_bits, first.releases)
-    if any((part.number, part.order_bits, part.releases) != facts for part in slices):
-        raise Irregular("a gap in the frame numbers, or slices that disagree")
-    return _Picture(position, first, number, nearest_order(previous_order, first.order_bits, sequence.order_bits), held)
+    if first.number != number % (1 << first.sequence.frame_number_bits):
+        raise Irregular("a gap in the frame numbers")
+    order = nearest_order(previous_order, first.order_bits, first.sequence.order_bits)
+    return _Picture(position, first, number, order, held, parts)
 
 
-def _lists(picture: _Picture, part: Slice) -> list[list[_Picture]]:
-    """The slice's reference lists, by section 8.2.4 of the standard."""
-    held, numbers = picture.held, 1 << part.sequence.frame_number_bits
-    defaults = [held][: len(part.list_lengths)]
-    if len(part.list_lengths) == 2:
-        in_order = sorted(held, key=_by_order)
-        earlier = [other for other in reversed(in_order) if other.order < picture.order]
+def _references(picture: _Picture, part: Slice) -> list[_Picture]:
+    held, number, order = picture.held, picture.number, picture.order
+    offsets = tuple([(other.number - number, other.order - order) for other in held])
+    places = _list_places(offsets, part.list_lengths, part.list_steps, part.sequence.frame_number_bits)
+    return [held[place] for place in places]
+
+
+@lru_cache(1024)  # encoders repeat a few patterns
+def _list_places(offsets: tuple[tuple[int, int], ...], lengths: tuple[int, ...], steps: Steps, width: int) -> list[int]:
+    """A slice's lists, by section 8.2.4 of the standard. Offsets are each reference's number and order less its own."""
+    defaults = [list(range(len(offsets)))][: len(lengths)]
+    if len(lengths) == 2:
+        in_order = sorted(defaults[0], key=lambda place: offsets[place][1])
+        earlier = [place for place in reversed(in_order) if offsets[place][1] < 0]
         later = in_order[len(earlier) :]
         defaults = [earlier + later, later + earlier]
         if defaults[0] == defaults[1]:
             defaults[1][:2] = defaults[1][1::-1]
-    lists = []
-    for default, length, steps in zip(defaults, part.list_lengths, part.list_steps, strict=True):
-        chosen, number = default[:length], picture.number
-        for index, step in enumerate(steps):
-            number = picture.number - (picture.number - number - step) % numbers
-            named = held[[other.number for other in held].index(number)]
-            chosen[index:] = [named, *(other for other in chosen[index:] if other is not named)]
+    places, numbers = [], [number for number, _ in offsets]
+    for default, length, list_steps in zip(defaults, lengths, steps, strict=True):
+        chosen, number = default[:length], 0
+        for index, step in enumerate(list_steps):
+            number = -((-number - step) % (1 << width))
+            named = numbers.index(number)
+            chosen[index:] = [named, *(place for place in chosen[index:] if place != named)]
             del chosen[length:]
-        if len(chosen) < length or len(steps) > length:
+        if len(chosen) < length or len(list_steps) > length:
             raise Irregular("a list names more references than there are")
-        lists.append(chosen)
-    return lists
+        places += chosen
+    return places
 
 
 def _held_after(picture: _Picture) -> list[_Picture]:
@@ -116,9 +133,9 @@ def _needed(pictures: list[_Picture], wanted: list[bool]) -> list[_Picture]:
         if wanted[picture.position] or picture.last_use >= 0 or _must_stay(picture, kept[-1]):
             kept.append(picture)
             for part in picture.parts:
-                for references in () if isinstance(part, bytes) else part[1]:
-                    for other in references:
-                        other.last_use = max(other.last_use, picture.position)
+                for other in () if isinstance(part, bytes) else part[1]:
+                    if other.last_use < 0:
+                        other.last_use = picture.position
     return kept[::-1]
 
 
@@ -134,28 +151,26 @@ def _may_follow(reference: _Picture, picture: _Picture) -> bool:
 
 def _renumbered(pictures: list[_Picture]) -> dict[int, list[bytes]]:
     packets: dict[int, list[bytes]] = {}
-    numbers: dict[_Picture, int] = {}  # of the references that the decoder holds, oldest first
+    held: list[_Picture] = []  # by the new stream's decoder, oldest first
     for picture in pictures:
         if not picture.held:
-            numbers = {picture: 0}
+            held = [picture]
             packets[picture.position] = [part if isinstance(part, bytes) else part[0].unit for part in picture.parts]
             continue
-        newest = next(reversed(numbers))
-        if not _may_follow(newest, picture):
+        if not _may_follow(held[-1], picture):
             raise Irregular("the order counts would be too far apart")
-        number, is_reference = numbers[newest] + 1, picture.first.unit[0] & 0x60
-        spent = [other for other in numbers if other.last_use <= picture.position] if is_reference else []
+        number = picture.new_number = held[-1].new_number + 1
+        releases, position = [], picture.position
+        if picture.first.unit[0] & 0x60:
+            releases = [number - other.new_number for other in held if other.last_use <= position]
+            held = [other for other in held if other.last_use > position] + [picture]
         # A decoder that holds no more than it did before cannot be forced to show a picture out of turn.
-        if not is_reference and not set(numbers).issubset(picture.held):
+        elif not set(held).issubset(picture.held):
             raise Irregular("a reference would be held for longer")
-        releases = [number - numbers[other] for other in spent]
-        units = packets[picture.position] = []
+        units = packets[position] = []
         for part in picture.parts:
             if isinstance(part, bytes):
                 units.append(part)
             else:
-                steps = [[b - a for a, b in pairwise([number, *map(numbers.__getitem__, one)])] for one in part[1]]
-                units.append(part[0].rewritten(number, steps, releases))
-        if is_reference:
-            numbers = {other: numbers[other] for other in numbers if other not in spent} | {picture: number}
+                units.append(part[0].rewritten(number, [number - other.new_number for other in part[1]], releases))
     return packets
