@@ -101,6 +101,16 @@ def test_the_older_unit_goes_first_and_keeps_its_order(card):
     assert [done.source for done in card.done] == [videos[index].source for index in (0, 2, 4, 1, 3)]
 
 
+@pytest.mark.parametrize(
+    ("older", "obstacle", "own", "in_the_way"),
+    [(0, None, 4, 0), (0, None, 5, 5), (4, None, 1, 0), (5, None, 1, 5), (9, None, 0, 0), (9, "interlaced", 4, 0)],
+)
+def test_a_unit_plans_only_as_far_as_older_ones_leave_nvdec_room(older, obstacle, own, in_the_way, card):
+    lanes = card.start(LaneCounts(1, 1, 0))
+    card.submit(lanes, [video(obstacle=obstacle, rank=1)] * older + [video(rank=2)] * own + [video(rank=3)] * 9)
+    assert len(lanes.in_the_way(card.futures[older : older + own], 2)) == in_the_way
+
+
 @pytest.mark.parametrize(("videos", "lanes"), [(1, 8), (2, 2)])
 def test_the_reserve_is_for_an_actor_busy_with_one_long_video(videos, lanes, card):
     assert card.submit(card.start(LaneCounts(2, 1, 0, reserve=6)), [video() for _ in range(videos)] * 60) == lanes

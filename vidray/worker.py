@@ -161,17 +161,18 @@ class _Unit:
         return outcomes
 
     def _settle_in_order(self, videos: list[_Video]) -> Iterator[Outcome]:
-        window, counts = self._window, self._worker.engine.counts
-        most_running = counts.nvdec + counts.reserve + counts.backlog + counts.cpu * 3 // 2 + 1
+        window, engine = self._window, self._worker.engine
+        most_steps = 8 * engine.counts.tasks_in_flight
         for step in self._submit(videos):
             window.append(step)
             while True:
-                while window and (not window[0].future or window[0].future.done() or len(window) > 8 * most_running):
+                while window and (not window[0].future or window[0].future.done() or len(window) > most_steps):
                     yield from self._settle_oldest()
                 running = {step.future: step.memory_bytes for step in window if step.future and not step.future.done()}
-                if len(running) < most_running and sum(running.values()) < _PACKET_BYTES_IN_FLIGHT:
+                ahead = engine.in_the_way(list(running), self._rank)
+                if not ahead and sum(running.values()) < _PACKET_BYTES_IN_FLIGHT:
                     break
-                wait(running, return_when=FIRST_COMPLETED)
+                wait(ahead or running, return_when=FIRST_COMPLETED)
         while window:
             yield from self._settle_oldest()
 

@@ -38,6 +38,10 @@ class LaneCounts:
         """Tasks that keep NVDEC busy for as long as a core takes over one. With fewer left, help would end last."""
         return 2 * self.nvdec
 
+    @property
+    def tasks_in_flight(self) -> int:
+        return self.nvdec + self.reserve + self.backlog + self.cpu * 3 // 2 + 1
+
 
 def plan_pool(nodes: list[Node], on_gpu: bool, units: int, actors: int | None, may_grow: bool) -> Pool:
     if on_gpu:

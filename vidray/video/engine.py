@@ -70,6 +70,16 @@ class Engine:
             self._hand_out()
         return order.future
 
+    def in_the_way(self, running: "list[Future[str]]", rank: float) -> "list[Future[str]]":
+        """Tasks of which one should end before a unit that has these running plans another. Empty if there is room.
+
+        What older units have waiting for NVDEC counts too. Else a new unit would plan many videos in one burst, and
+        keep the interpreter from the lanes.
+        """
+        with self._lock:
+            ahead = running + [order.future for order in self._waiting if order.suits_nvdec and order.rank < rank]
+        return ahead if running and len(ahead) >= self.counts.tasks_in_flight else []
+
     def rest_reserve(self) -> None:
         """Free the reserve lanes' GPU memory for another actor, until a long video calls for them again."""
         with self._lock:
