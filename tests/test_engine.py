@@ -5,7 +5,9 @@ import uuid
 from types import SimpleNamespace
 
 import pytest
+from support.jobs import wait_until
 
+from vidray.plan.geometry import Shape
 from vidray.plan.resources import LaneCounts
 from vidray.settings import Settings
 from vidray.video import engine
@@ -16,7 +18,7 @@ def video(bit_exact=True, obstacle=None, bytes_per_pixel=0.01, side=500, rank=0)
     return SimpleNamespace(
         source=object(),
         index=SimpleNamespace(syntax=SimpleNamespace(bit_exact=bit_exact)),
-        stream=SimpleNamespace(look=SimpleNamespace(shape=SimpleNamespace(width=side, height=side))),
+        stream=SimpleNamespace(look=SimpleNamespace(shape=Shape(side, side))),
         obstacle=obstacle,
         bytes_per_pixel=bytes_per_pixel,
         rank=rank,
@@ -121,6 +123,7 @@ def test_few_actors_on_a_card_open_their_reserve_and_they_pass_it_on(card):
     actors, long = [card.start(LaneCounts(2, 1, 0, reserve=6)) for _ in range(HOLDERS_MOST + 1)], video()
     assert [card.submit(actor, [long] * 60) for actor in actors] == [8] * HOLDERS_MOST + [2]
     actors[0].rest_reserve()
-    assert card.submit(actors[-1], [long]) == 6
-    card.finish()
+    assert card.submit(actors[-1], [long]) == 0  # the first one's lanes are at work, and still hold their memory
+    card.may_end.set()
+    wait_until(lambda: actors[-1]._permit.try_to_take(), seconds=30)
     assert len(set(card.rested)) == len(card.rested) == 6

@@ -41,6 +41,10 @@ class Shape:
     pixel_aspect: Fraction = Fraction(1)
     orientation: Orientation = Orientation()
 
+    @property
+    def pixels(self) -> int:
+        return self.width * self.height
+
 
 @dataclass(frozen=True)
 class Canvas:

@@ -42,6 +42,8 @@ class Engine:
         self._last_source: Source | None = None
         self._tasks_in_a_row = 0
         self._permit = Permit(gpu)
+        self._uses_reserve = False
+        self._lanes_closing = 0
         self._lock = threading.Lock()
         self._idle = {kind: [Inbox() for _ in range(getattr(counts, kind))] for kind in ("nvdec", "reserve", "cpu")}
         self._reserve = list(self._idle["reserve"])
@@ -57,15 +59,15 @@ class Engine:
 
     def submit(self, task: Task, sink: Sink, rank: float) -> "Future[str]":
         """Have the task's frames given to the sink, lower ranks first. The future names the decoder that ran."""
-        video, shape = task.video, task.video.stream.look.shape
+        video = task.video
         is_bit_exact = bool(video.index and video.index.syntax.bit_exact)
-        suits_helper = is_bit_exact and shape.width * shape.height >= self.counts.least_helped_pixels
+        suits_helper = is_bit_exact and video.stream.look.shape.pixels >= self.counts.least_helped_pixels
         order = _Order(task, sink, rank, why_not_nvdec(video, self.gpu) is None, suits_helper)
         with self._lock:
             self._tasks_in_a_row = self._tasks_in_a_row + 1 if video.source is self._last_source else 1
             self._last_source = video.source
             if self._reserve and order.suits_nvdec and self._tasks_in_a_row >= _LONG_VIDEO_TASKS:
-                self._permit.try_to_take()
+                self._uses_reserve = self._permit.try_to_take()
             insort(self._waiting, order, key=lambda order: order.rank)
             self._hand_out()
         return order.future
@@ -83,8 +85,9 @@ class Engine:
     def rest_reserve(self) -> None:
         """Free the reserve lanes' GPU memory for another actor, until a long video calls for them again."""
         with self._lock:
-            if self._permit.is_held:
-                self._permit.give_back()
+            if self._uses_reserve:
+                self._uses_reserve = False
+                self._lanes_closing += len(self._reserve)
                 for inbox in self._reserve:
                     inbox.put("rest")
 
@@ -97,7 +100,7 @@ class Engine:
     def _hand_out(self) -> None:
         """The lane that finished last goes first: it is warm."""
         counts, waiting, cpu = self.counts, self._waiting, self._idle["cpu"]
-        reserve = self._idle["reserve"] if self._permit.is_held else []
+        reserve = self._idle["reserve"] if self._uses_reserve else []
         for position in range(-len(waiting), 0):
             if lanes := (self._idle["nvdec"] or reserve) if waiting[position].suits_nvdec else cpu:
                 lanes.pop().put(waiting.pop(position))
@@ -109,10 +112,17 @@ class Engine:
             waiting.remove(order)
             cpu.pop().put(order)
 
+    def _rest(self, lane: Lane) -> None:
+        lane.close_decoders()
+        with self._lock:
+            self._lanes_closing -= 1
+            if not self._lanes_closing and not self._uses_reserve:
+                self._permit.give_back()
+
     def _serve(self, kind: str, inbox: Inbox, lane: Lane) -> None:
         while order := inbox.get():
             if order == "rest":
-                lane.close_decoders()
+                self._rest(lane)
                 continue
             if order.future.set_running_or_notify_cancel():
                 try:

@@ -185,8 +185,8 @@ class Nvdec:
 
 def _joined(video: Video, payloads: Iterable[bytes]) -> Iterator[bytes]:
     """Several packets for each call, where start codes let NVDEC divide them: the calls, not the frames, cost time."""
-    shape, remaining = video.stream.look.shape, iter(payloads)
-    count = min(_JOINED_PIXELS // (shape.width * shape.height) + 1, _JOINED_PACKETS_MOST)
+    remaining = iter(payloads)
+    count = min(_JOINED_PIXELS // video.stream.look.shape.pixels + 1, _JOINED_PACKETS_MOST)
     has_start_codes = video.stream.codec.startswith(("h264", "hevc", "mpeg"))
     while data := b"".join(islice(remaining, count if has_start_codes else 1)):
         yield data

@@ -14,20 +14,17 @@ class Permit:
         self._card = f"{os.environ.get('CUDA_VISIBLE_DEVICES', '')[:50]}/{gpu}"
         self._held: socket.socket | None = None
 
-    @property
-    def is_held(self) -> bool:
-        return self._held is not None
-
-    def try_to_take(self) -> None:
+    def try_to_take(self) -> bool:
         if self._held:
-            return
+            return True
         holder = socket.socket(socket.AF_UNIX)
         for number in range(HOLDERS_MOST):
             with suppress(OSError):
                 holder.bind(f"\0vidray/reserve/{self._card}/{number}")
                 self._held = holder
-                return
+                return True
         holder.close()
+        return False
 
     def give_back(self) -> None:
         if self._held:

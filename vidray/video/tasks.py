@@ -63,7 +63,7 @@ def plan_tasks(video: Video, canvas: Canvas, wanted: np.ndarray) -> Iterator[Tas
     if not (index := video.index):
         yield Task(video, canvas, wanted)
         return
-    pixels = video.stream.look.shape.width * video.stream.look.shape.height
+    pixels = video.stream.look.shape.pixels
     runs = plan_runs(index.packets, wanted, min(_RUN_PIXELS // pixels + 1, _RUN_PACKETS_MOST))
     data = index.log.read([number for run in runs for number in run.packets])
     for run in runs:
