@@ -1,13 +1,18 @@
 """The job on a Ray that the caller started."""
 
+import os
 import shutil
+from contextlib import suppress
 
 import numpy as np
+import psutil
 import pytest
 from support.jobs import content, write_without_ray
 
 import vidray
 from vidray.cli import main
+from vidray.pipeline.pool import prepare_actor
+from vidray.plan.resources import Pool
 
 pytestmark = pytest.mark.usefixtures("ray_running")
 OPTIONS = {"size": "32x24", "sequence_length": 8, "batch_size": 2, "label_from_folder": True}
@@ -22,6 +27,19 @@ def test_actors_write_what_one_worker_writes_and_ray_stays_up(folder, device, ra
     assert content(dataset) == content(write_without_ray(folder, tmp_path / "plain", device, **OPTIONS))
     assert set(dataset.videos["decoder"].to_pylist()) == {"nvdec" if device == "gpu" else "cpu", None}
     assert ray_running.is_initialized() and "6 ok, 0 partial, 1 failed" in capsys.readouterr().out
+
+
+def test_all_of_an_actors_threads_get_the_batch_policy_where_it_is_allowed(ray_running):
+    @ray_running.remote(max_calls=1)
+    def policies():
+        prepare_actor(Pool(1, 1, 1, 0))
+        found = {os.sched_getscheduler(thread.id) for thread in psutil.Process().threads()}
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
+        return found, os.sched_getscheduler(0)
+
+    found, allowed = ray_running.get(policies.remote())
+    assert found == {allowed}
 
 
 @pytest.fixture

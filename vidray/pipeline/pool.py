@@ -1,9 +1,12 @@
 """A pool of actors over work units, as the job and `read_clips` both use it."""
 
 import ctypes
+import os
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
+import psutil
 import pyarrow as pa
 import ray.data
 
@@ -54,6 +57,7 @@ def unit_of(batch: pa.Table) -> tuple[int, pa.Table]:
 def prepare_actor(pool: Pool) -> int | None:
     """Tune this process, and give its GPU, proved to work. Ray shows an actor only the card that it gave it."""
     _keep_freed_memory()
+    _let_threads_finish_their_turns()
     if not pool.gpus:
         return None
     if lacks := find_lacks():
@@ -76,6 +80,14 @@ def _keep_freed_memory() -> None:
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_MMAP_THRESHOLD, 16 << 20)
         mallopt(_TRIM_THRESHOLD, 48 << 20)
+
+
+def _let_threads_finish_their_turns() -> None:
+    """Lanes wake for every picture. Each time they could push aside a thread that holds the interpreter's lock."""
+    for thread in psutil.Process().threads() if hasattr(os, "SCHED_BATCH") else ():
+        with suppress(OSError):  # a sandbox may refuse, or the thread is gone
+            if os.sched_getscheduler(thread.id) == os.SCHED_OTHER:
+                os.sched_setscheduler(thread.id, os.SCHED_BATCH, os.sched_param(0))  # new threads inherit it
 
 
 def _serialize(table: pa.Table) -> bytes:
