@@ -1,5 +1,7 @@
 """Make videos whose frames carry their own number, as a grid of 16 light and dark squares."""
 
+import os
+from contextlib import contextmanager
 from fractions import Fraction
 from pathlib import Path
 
@@ -29,6 +31,16 @@ def numbers_in(frames):
     return [number_in(frame) for frame in frames]
 
 
+@contextmanager
+def scheduling_restored():
+    """As root, SVT-AV1 makes its caller a real-time thread, and every Ray started later would inherit that."""
+    policy, priority = os.sched_getscheduler(0), os.sched_getparam(0)
+    yield
+    if os.sched_getscheduler(0) != policy:
+        os.sched_setscheduler(0, policy, priority)
+
+
+@scheduling_restored()
 def encode(path, codec="libx264", frames=40, size=SIZE, pix_fmt="yuv420p", params="", first=0, **more):
     """`more`: pts (a function of the number, in 1/25 s), options, muxer, muxer_options, and the codec's attributes."""
     Path(path).parent.mkdir(parents=True, exist_ok=True)
