@@ -1,6 +1,7 @@
 """Run a contender on several processes and threads at once, and measure its steady rate."""
 
 import multiprocessing
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -101,6 +102,9 @@ def _run(readers: list[Iterator[Any]], seconds: float, barrier: Any) -> tuple[fl
 
     with ThreadPoolExecutor(len(readers)) as pool:
         futures = [pool.submit(read, reader) for reader in readers]
+    # PyTorch keeps freed memory for the stream that used it, and each measurement has new streams.
+    if torch := sys.modules.get("torch"):
+        torch.cuda.empty_cache()
     # One thread's failure breaks the others' barrier, and it is the cause that should be raised.
     futures.sort(key=lambda future: isinstance(future.exception(), threading.BrokenBarrierError))
     results = [future.result() for future in futures]

@@ -32,3 +32,17 @@ def test_a_contenders_own_error_is_reported(failing):
 
     with pytest.raises(ImportError, match="no such library"):
         _run([reader(index) for index in range(3)], 0.1, threading.Barrier(1))
+
+
+@pytest.mark.gpu
+def test_a_measurement_leaves_the_next_one_the_gpus_memory():
+    import torch
+
+    def reader():
+        with torch.cuda.stream(torch.cuda.Stream()):
+            while True:
+                yield range(len(torch.empty((4, 1 << 24), device="cuda")))
+
+    before = torch.cuda.memory_reserved()
+    _run([reader(), reader()], 0.1, threading.Barrier(1))
+    assert torch.cuda.memory_reserved() <= before
