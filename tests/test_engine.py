@@ -14,7 +14,7 @@ from vidray.video import engine
 from vidray.video.reserve import HOLDERS_MOST
 
 
-def video(bit_exact=True, obstacle=None, bytes_per_pixel=0.01, side=500, rank=0):
+def video(bit_exact=True, obstacle=None, bytes_per_pixel=0.01, side=500, rank=0, may_end=None):
     return SimpleNamespace(
         source=object(),
         index=SimpleNamespace(syntax=SimpleNamespace(bit_exact=bit_exact)),
@@ -22,19 +22,20 @@ def video(bit_exact=True, obstacle=None, bytes_per_pixel=0.01, side=500, rank=0)
         obstacle=obstacle,
         bytes_per_pixel=bytes_per_pixel,
         rank=rank,
+        may_end=may_end,
     )
 
 
 class Card:
-    """Engines whose tasks do not end before `finish`."""
+    """Engines whose tasks do not end before `finish`, or before their video's own event."""
 
     def __init__(self):
         self.engines, self.futures, self.done, self.rested = [], [], [], []
-        self.may_end = threading.Event()
+        self.may_end, self.own_events = threading.Event(), set()
 
     def lane(self, *_):
         def chunks(task, use_nvdec):
-            self.may_end.wait()
+            (task.video.may_end or self.may_end).wait()
             self.done.append(task.video)
             return []
 
@@ -47,6 +48,7 @@ class Card:
     def submit(self, lanes, videos):
         """How many more lanes are taken."""
         waiting = len(lanes._waiting)
+        self.own_events |= {video.may_end for video in videos if video.may_end}
         for video in videos:
             task = SimpleNamespace(video=video, bytes_per_pixel=video.bytes_per_pixel)
             self.futures.append(lanes.submit(task, None, video.rank))
@@ -54,7 +56,8 @@ class Card:
 
     def finish(self):
         """Each task's decoder."""
-        self.may_end.set()
+        for event in (self.may_end, *self.own_events):
+            event.set()
         decoders = [future.result(60) for future in self.futures]
         while self.engines:
             self.engines.pop().close()
@@ -121,9 +124,12 @@ def test_the_reserve_is_for_an_actor_busy_with_one_long_video(videos, lanes, car
 
 def test_few_actors_on_a_card_open_their_reserve_and_they_pass_it_on(card):
     actors, long = [card.start(LaneCounts(2, 1, 0, reserve=6)) for _ in range(HOLDERS_MOST + 1)], video()
-    assert [card.submit(actor, [long] * 60) for actor in actors] == [8] * HOLDERS_MOST + [2]
+    first = video(may_end=threading.Event())
+    taken = [card.submit(actors[0], [first] * 60), *(card.submit(actor, [long] * 60) for actor in actors[1:])]
+    assert taken == [8] * HOLDERS_MOST + [2]
     actors[0].rest_reserve()
     assert card.submit(actors[-1], [long]) == 0  # the first one's lanes are at work, and still hold their memory
-    card.may_end.set()
-    wait_until(lambda: actors[-1]._permit.try_to_take(), seconds=30)
+    first.may_end.set()
+    assert wait_until(lambda: card.submit(actors[-1], [long]), seconds=30) == 6
+    card.finish()
     assert len(set(card.rested)) == len(card.rested) == 6
