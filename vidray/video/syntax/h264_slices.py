@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from .base import Irregular
 from .h264_parameters import IDR, PictureSet, Sequence
+from .nal import without_escapes
 
 _P, _B, _I = 0, 1, 2
 _HEADER_BYTES_MOST, _LIST_LENGTH_MOST = 128, 16
@@ -47,7 +48,7 @@ class Slice(NamedTuple):
 
 def read_slice(unit: bytes, sequences: dict[int, Sequence], picture_sets: dict[int, PictureSet]) -> Slice:
     """Raises Irregular for anything but whole frames with explicit order counts and short-term references."""
-    bits = bin(int.from_bytes(b"\1" + unit[:_HEADER_BYTES_MOST].replace(b"\0\0\3", b"\0\0")))[3:]
+    bits = bin(int.from_bytes(b"\1" + without_escapes(unit[:_HEADER_BYTES_MOST])))[3:]
     start = _match(_START, bits, 0)
     kind, picture_set = (int(start[1], 2) - 1) % 5, picture_sets[int(start[2], 2) - 1]
     sequence, is_idr = sequences[picture_set.sequence_id], unit[0] & 31 == IDR
@@ -57,13 +58,16 @@ def read_slice(unit: bytes, sequences: dict[int, Sequence], picture_sets: dict[i
     number = int(bits[start.end() : at], 2)
     if is_idr:
         at = _match(_ONE_CODE, bits, at).end()  # its id
-    order_bits = int(bits[at : (at := at + sequence.order_bits)], 2)
-    at += kind == _B  # the kind of direct prediction
+    order_bits = int(bits[at : at + sequence.order_bits], 2)
+    at += sequence.order_bits + (kind == _B)  # a B slice names its kind of direct prediction
     lengths = picture_set.list_lengths[: (1, 2, 0)[kind]]
-    if lengths and bits[(at := at + 1) - 1] == "1":
-        lengths = ()
-        for _ in range(1 + kind):
-            lengths += (int(bits[at : (at := _match(_ONE_CODE, bits, at).end())], 2),)
+    if lengths:
+        has_own_lengths, at = bits[at] == "1", at + 1
+        if has_own_lengths:
+            lengths = ()
+            for _ in range(1 + kind):
+                length = _match(_ONE_CODE, bits, at)
+                lengths, at = (*lengths, int(length[0], 2)), length.end()
 
     end = _match(_end_pattern(picture_set, lengths, sequence.has_chroma, unit[0]), bits, at)
     lists, weights, marking, rest = end.groups()

@@ -6,7 +6,7 @@ after its last use. That is a valid stream, with the same slice data, reference 
 pixels. Wherever this cannot be shown, nothing is dropped.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import lru_cache
 from operator import attrgetter
 
@@ -26,7 +26,7 @@ class _Picture:
     number: int  # these two do not wrap round
     order: int
     held: list["_Picture"]  # the references that a decoder has at this point, newest first
-    parts: list[_Part]
+    parts: list[_Part] = field(init=False)
     last_use: int = -1
     new_number: int = 0
 
@@ -55,7 +55,7 @@ def _follow_references(packets: list[list[bytes]]) -> list[_Picture]:
             if (kind := unit[0] & 31) in (SLICE, IDR):
                 part = read_slice(unit, sequences, picture_sets)
                 if not picture:
-                    picture = _place(position, part, held, parts)
+                    picture = _place(position, part, held)
                 elif _shared_facts(part) != _shared_facts(picture.first):
                     raise Irregular("slices disagree")
                 parts.append((part, _references(picture, part)))
@@ -67,12 +67,13 @@ def _follow_references(packets: list[list[bytes]]) -> list[_Picture]:
             parts.append(unit)
         if not picture:
             raise Irregular("a packet holds no picture")
+        picture.parts = parts
         pictures.append(picture)
         held = _held_after(picture)
     return pictures
 
 
-def _place(position: int, first: Slice, held: list[_Picture], parts: list[_Part]) -> _Picture:
+def _place(position: int, first: Slice, held: list[_Picture]) -> _Picture:
     if first.unit[0] & 31 == IDR:
         number, previous_order, held = 0, 0, []
     else:
@@ -80,7 +81,7 @@ def _place(position: int, first: Slice, held: list[_Picture], parts: list[_Part]
     if first.number != number % (1 << first.sequence.frame_number_bits):
         raise Irregular("a gap in the frame numbers")
     order = nearest_order(previous_order, first.order_bits, first.sequence.order_bits)
-    return _Picture(position, first, number, order, held, parts)
+    return _Picture(position, first, number, order, held)
 
 
 def _references(picture: _Picture, part: Slice) -> list[_Picture]:

@@ -85,8 +85,12 @@ def nearest_order(previous: int, low_bits: int, width: int) -> int:
     return previous + half - (previous + half - low_bits) % (2 * half)
 
 
+def without_escapes(data: bytes) -> bytes:
+    return data.replace(b"\0\0\3", b"\0\0")
+
+
 def unescaped(data: bytes) -> Bits:
-    return Bits(data.replace(b"\0\0\3", b"\0\0"))
+    return Bits(without_escapes(data))
 
 
 def prefixed_units(record: bytes, position: int, count: int) -> tuple[list[bytes], int]:
@@ -106,7 +110,7 @@ def _refuse_zero_run(unit: bytes) -> None:
 
 
 def refuse_film_grain(messages: bytes) -> None:
-    data, position = messages.replace(b"\0\0\3", b"\0\0"), 0
+    data, position = without_escapes(messages), 0
     while position + 2 < len(data):
         kind_and_size = [0, 0]
         for field in (0, 1):
