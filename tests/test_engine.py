@@ -122,6 +122,13 @@ def test_the_reserve_is_for_an_actor_busy_with_one_long_video(videos, lanes, car
     assert set(card.finish()) == {"nvdec"}
 
 
+@pytest.mark.parametrize(("sides", "lanes"), [([387] * 9, 4), ([388] * 9, 2), ([388] * 8 + [387], 3)])
+def test_small_frames_may_always_use_part_of_the_reserve(sides, lanes, card):
+    actors = [card.start(LaneCounts(2, 1, 0, reserve=6, small_frame_reserve=2)) for _ in range(HOLDERS_MOST + 1)]
+    assert {card.submit(actor, [video(side=side) for side in sides]) for actor in actors} == {lanes}
+    assert set(card.finish()) == {"nvdec"}
+
+
 def test_few_actors_on_a_card_open_their_reserve_and_they_pass_it_on(card):
     actors, long = [card.start(LaneCounts(2, 1, 0, reserve=6)) for _ in range(HOLDERS_MOST + 1)], video()
     first = video(may_end=threading.Event())

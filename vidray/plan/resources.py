@@ -6,7 +6,8 @@ from math import ceil
 _CORES_PER_CPU_ACTOR, _ACTORS_PER_GPU_MOST = 4, 16
 _LANES_PER_ENGINE_MOST = 4  # a waiting lane costs GPU memory, and spins in the driver
 _HELPERS_MOST = 6  # more in one process decode no more, and delay its NVDEC lanes
-_SMALL_FRAME_PIXELS, _CORES_TO_FEED_AN_ENGINE = 150_000, 3  # with frames so small, NVDEC needs up to so many cores
+SMALL_FRAME_PIXELS, _CORES_TO_FEED_AN_ENGINE = 150_000, 3  # with frames so small, NVDEC needs up to so many cores
+_SMALL_FRAME_LANES_PER_ENGINE, _SMALL_FRAME_LANES_MOST = 8, 4  # such a lane spends much of its time away from NVDEC
 _STREAMED_VIDEOS_AT_ONCE, _STREAM_DECODERS_PER_GPU = 4, 32
 UNITS_AT_ONCE = 2  # in one actor, so that a unit's start and end overlap another's decoding
 
@@ -32,6 +33,7 @@ class LaneCounts:
     helpers: int  # how many of the CPU lanes also take work that NVDEC could do
     reserve: int = 0  # further NVDEC lanes, for a long video
     least_helped_pixels: int = 0  # in a frame
+    small_frame_reserve: int = 0  # how much of the reserve small frames may always use: their decoders are small too
 
     @property
     def backlog(self) -> int:
@@ -81,4 +83,6 @@ def plan_lanes(node: Node, pool: Pool, engines: int, cpu_decoders: int | None) -
     most = max(engines + 1, ceil(2 * engines * pool.gpus))
     nvdec = min(ceil(_LANES_PER_ENGINE_MOST * engines * pool.gpus), most)
     lacks_cores = cpu_decoders is None and node.cores / node.gpus < _CORES_TO_FEED_AN_ENGINE * engines
-    return LaneCounts(nvdec, max(cores, helpers), helpers, most - nvdec, _SMALL_FRAME_PIXELS if lacks_cores else 0)
+    least_helped = SMALL_FRAME_PIXELS if lacks_cores else 0
+    for_small = min(ceil(_SMALL_FRAME_LANES_PER_ENGINE * engines * pool.gpus), _SMALL_FRAME_LANES_MOST, most)
+    return LaneCounts(nvdec, max(cores, helpers), helpers, most - nvdec, least_helped, max(for_small - nvdec, 0))

@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from ..plan.resources import LaneCounts
+from ..plan.resources import SMALL_FRAME_PIXELS, LaneCounts
 from ..settings import Settings
 from . import pulse
 from .container import Source
@@ -29,6 +29,7 @@ class _Order:
     rank: float
     suits_nvdec: bool
     suits_helper: bool
+    has_small_frames: bool
     future: "Future[str]" = field(default_factory=Future)
 
 
@@ -59,10 +60,12 @@ class Engine:
 
     def submit(self, task: Task, sink: Sink, rank: float) -> "Future[str]":
         """Have the task's frames given to the sink, lower ranks first. The future names the decoder that ran."""
-        video = task.video
+        video, pixels = task.video, task.video.stream.look.shape.pixels
         is_bit_exact = bool(video.index and video.index.syntax.bit_exact)
-        suits_helper = is_bit_exact and video.stream.look.shape.pixels >= self.counts.least_helped_pixels
-        order = _Order(task, sink, rank, why_not_nvdec(video, self.gpu) is None, suits_helper)
+        suits_helper = is_bit_exact and pixels >= self.counts.least_helped_pixels
+        order = _Order(
+            task, sink, rank, why_not_nvdec(video, self.gpu) is None, suits_helper, pixels < SMALL_FRAME_PIXELS
+        )
         with self._lock:
             self._tasks_in_a_row = self._tasks_in_a_row + 1 if video.source is self._last_source else 1
             self._last_source = video.source
@@ -100,9 +103,8 @@ class Engine:
     def _hand_out(self) -> None:
         """The lane that finished last goes first: it is warm."""
         counts, waiting, cpu = self.counts, self._waiting, self._idle["cpu"]
-        reserve = self._idle["reserve"] if self._uses_reserve else []
         for position in range(-len(waiting), 0):
-            if lanes := (self._idle["nvdec"] or reserve) if waiting[position].suits_nvdec else cpu:
+            if lanes := self._idle_lanes_for(waiting[position]):
                 lanes.pop().put(waiting.pop(position))
         while counts.cpu - len(cpu) < counts.helpers and len(waiting) > counts.backlog:
             suitable = (order for order in waiting if order.suits_helper)
@@ -111,6 +113,14 @@ class Engine:
                 return
             waiting.remove(order)
             cpu.pop().put(order)
+
+    def _idle_lanes_for(self, order: _Order) -> list[Inbox]:
+        if not order.suits_nvdec:
+            return self._idle["cpu"]
+        reserve = self._idle["reserve"]
+        at_work = len(self._reserve) - len(reserve)
+        is_open = self._uses_reserve or (order.has_small_frames and at_work < self.counts.small_frame_reserve)
+        return self._idle["nvdec"] or (reserve if is_open else [])
 
     def _rest(self, lane: Lane) -> None:
         lane.close_decoders()

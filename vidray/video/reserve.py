@@ -1,4 +1,4 @@
-"""The right to open reserve lanes. Few actors on a card hold it at once, which bounds the job's GPU memory."""
+"""The right to open all reserve lanes. Few actors on a card hold it at once, which bounds the job's GPU memory."""
 
 import os
 import socket
