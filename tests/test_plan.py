@@ -182,7 +182,7 @@ def test_the_last_units_are_small_and_go_last():
     sizes = np.full(10_000, 10**6)
     bounds = unit_bounds(sizes, 8)
     videos = np.diff(bounds)[heaviest_first(list(range(len(bounds) - 1)), bounds, sizes)].tolist()
-    assert videos == [56] * 175 + [8] * 25
+    assert videos == [56] * 171 + [8] * 53
 
 
 def test_long_files_get_their_own_units_and_go_first():

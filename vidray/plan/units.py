@@ -10,7 +10,7 @@ from ..values import Size
 
 MAX_UNITS = 10_000  # Ray Data slows down badly with more blocks
 _USUAL_MOST_VIDEOS = 64
-_LAST_UNITS, _LAST_UNITS_VIDEOS = 24, 8  # small ones, so that a pool runs out of work all at once
+_LAST_UNITS, _LAST_UNITS_VIDEOS = 48, 8  # small ones, so that a pool runs out of work all at once
 _LEAST_BYTES, _USUAL_MOST_BYTES = 32_000_000, 1_000_000_000
 
 
