@@ -85,6 +85,21 @@ def test_a_long_video_is_decoded_lazily_once_in_flat_memory(tmp_path, monkeypatc
     assert peak < 20e6  # all clips would take 148 MB
 
 
+@pytest.mark.parametrize("suffix", ["mp4", "ts"])
+def test_each_further_frame_of_a_file_takes_little_memory(suffix, tmp_path, monkeypatch):
+    def peak_bytes(frames):
+        path = encode(tmp_path / f"{frames}.{suffix}", frames=frames, size=(32, 32), params="keyint=60")
+        tracemalloc.start()
+        next(vidray.read_video(path, size=8, device="cpu"))
+        peak = tracemalloc.get_traced_memory()[1]
+        tracemalloc.stop()
+        return peak
+
+    monkeypatch.setattr(packet_log, "KEPT_PACKET_BYTES", 0)
+    peak_bytes(20)  # fills the caches
+    assert (peak_bytes(6000) - peak_bytes(1500)) / 4500 < 180
+
+
 @pytest.mark.parametrize("name", ["hevc_open_gop.ts", "hevc_open_gop.mp4", "mpeg2.mpg", "wmv2.wmv"])
 def test_files_too_large_to_keep_give_the_same_frames(name, kind, device, monkeypatch):
     def read():

@@ -1,5 +1,7 @@
 """Choose the packets that must be decoded, and group them into runs that decoders can take independently."""
 
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntFlag
 
@@ -31,17 +33,17 @@ class Packets:
 class Run:
     """Packets to feed to a drained decoder."""
 
-    packets: list[int]
+    packets: Sequence[int]
     jumps: frozenset[int]  # the packets that need the parameter sets sent ahead of them
-    outputs: list[int]  # the packets whose pictures must come out, in that order
-    keep: list[int]  # for each of those, its frame number, or -1 to throw it away
+    outputs: Sequence[int]  # the packets whose pictures must come out, in that order
+    keep: Sequence[int]  # for each of those, its frame number, or -1 to throw it away
 
     def only(self, packets: list[int]) -> "Run":
         staying = set(packets)
         outputs, keep = zip(
             *(pair for pair in zip(self.outputs, self.keep, strict=True) if pair[0] in staying), strict=True
         )
-        return Run(packets, self.jumps, list(outputs), list(keep))
+        return Run(packets, self.jumps, outputs, keep)
 
 
 def plan_runs(packets: Packets, wanted: np.ndarray, target_packets: int) -> list[Run]:
@@ -79,5 +81,10 @@ def plan_runs(packets: Packets, wanted: np.ndarray, target_packets: int) -> list
         outputs = chosen[packets.ranks[chosen] >= 0]
         outputs = outputs[np.argsort(packets.ranks[outputs])]
         keep = np.where(is_wanted[outputs] & np.isin(homes[outputs], starts), packets.numbers[outputs], -1)
-        runs.append(Run(chosen.tolist(), frozenset(starts), outputs.tolist(), keep.tolist()))
+        runs.append(Run(_compact(chosen), frozenset(starts), _compact(outputs), _compact(keep)))
     return runs
+
+
+def _compact(numbers: np.ndarray) -> Sequence[int]:
+    """All of a video's runs are held at once, and lists would take five times the memory."""
+    return array("q", numbers.tolist())

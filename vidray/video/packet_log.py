@@ -1,9 +1,9 @@
 """Get a scanned video's packets again: from memory, else from their places in the file, else from the demuxer."""
 
 from array import array
-from collections import Counter
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 
+import numpy as np
 from xxhash import xxh3_64_intdigest as digest
 
 from .container import Source, open_bytes, open_video
@@ -31,7 +31,7 @@ class PacketLog:
         else:
             self._kept.clear()
 
-    def read(self, numbers: list[int]) -> Iterator[bytes]:
+    def read(self, numbers: Sequence[int]) -> Iterator[bytes]:
         """The numbers rise, but for short steps back. What was kept in memory serves once, and is then let go."""
         kept, self._kept = self._kept, []
         if kept:
@@ -39,7 +39,7 @@ class PacketLog:
         elif rest := numbers[(yield from self._read_in_place(numbers)) :]:
             yield from self._demux(rest)
 
-    def _read_in_place(self, numbers: list[int]) -> Generator[bytes, None, int]:
+    def _read_in_place(self, numbers: Sequence[int]) -> Generator[bytes, None, int]:
         """Stops at the first packet that does not lie whole at its place, as in MPEG-TS, and says how many it gave."""
         block, block_start, framing = b"", 0, 0
         with open_bytes(self._source) as read_at:
@@ -56,14 +56,14 @@ class PacketLog:
                 yield data
         return len(numbers)
 
-    def _demux(self, numbers: list[int]) -> Iterator[bytes]:
-        uses, ahead = Counter(numbers), dict[int, bytes]()
+    def _demux(self, numbers: Sequence[int]) -> Iterator[bytes]:
+        uses, ahead = np.bincount(numbers).tolist(), dict[int, bytes]()
         with open_video(self._source) as demuxer:
             packets = enumerate(demuxer.packets())
             for number in numbers:
                 while number not in ahead:
                     found, packet = next(packets, (number, b""))
-                    if found in uses:
+                    if uses[found]:
                         ahead[found] = bytes(packet)
                 if digest(ahead[number]) != self._digests[number]:
                     raise Mismatch("the file changed while it was read")

@@ -1,5 +1,6 @@
 """Learn a video's timeline before decoding it: from its packets where they prove it, else by decoding them all."""
 
+from array import array
 from dataclasses import dataclass, field, replace
 from fractions import Fraction
 from typing import Any
@@ -20,6 +21,7 @@ from .syntax.base import ENTRY
 
 KEPT_FRAME_BYTES = 40 << 20  # up to this size, what a straight scan decoded is kept, which spares a second pass
 _UNSPECIFIED = 2
+_NONE = -1 << 63  # in an array of integers; FFmpeg marks a missing pts with it too
 _TRANSFERS = {1: "bt709", 6: "smpte170m", 8: "linear", 13: "srgb", 14: "bt2020", 15: "bt2020", 16: "pq", 18: "hlg"}
 _PRIMARIES = {1: "bt709", 5: "bt470bg", 6: "smpte170m", 9: "bt2020", 11: "dci-p3", 12: "display-p3"}
 
@@ -89,12 +91,12 @@ def scan_straight(source: Source, why: str, is_damage: bool = False) -> Video:
 def _scan_packets(source: Source, demuxer: Demuxer) -> Video:
     context = demuxer.context
     setup = CodecSetup.of(context)
-    rows: list[tuple[int, int | None, bool, int | None, int | None]] = []
+    rows = array("q")  # tuples would take seven times the memory
     headers: dict[int, bytes] = {}
     log, first_data, first_frames = PacketLog(source), b"", list[av.VideoFrame]()
     try:
         syntax = syntax_for(context.codec.canonical_name, context.codec.intra_only, setup.extradata)
-        for packet in demuxer.packets():
+        for number, packet in enumerate(demuxer.packets()):
             if demuxer.damage or packet.is_corrupt:
                 raise Irregular(demuxer.damage or "the container marks a packet as corrupt", is_damage=True)
             if packet.is_keyframe and (packet.has_sidedata("new_extradata") or packet.has_sidedata("palette")):
@@ -102,8 +104,9 @@ def _scan_packets(source: Source, demuxer: Demuxer) -> Video:
             data = bytes(packet)
             roles, order = syntax.read(data)
             if roles & ENTRY:
-                headers[len(rows)] = syntax.headers
-            rows.append((roles, order, packet.is_discard, packet.pts, packet.duration))
+                headers[number] = syntax.headers
+            key, tick = _NONE if order is None else order, _NONE if packet.pts is None else packet.pts
+            rows.fromlist([roles, key, packet.is_discard, tick, packet.duration or 0])
             log.add(data, packet.pos)
             if not first_frames:  # only a decoded frame has the final word on size, colour and rotation
                 first_data, first_frames = first_data or data, context.decode(packet)
@@ -118,20 +121,22 @@ def _scan_packets(source: Source, demuxer: Demuxer) -> Video:
     if demuxer.damage or not first_frames or first_frames[0].is_corrupt:
         raise Irregular(demuxer.damage or "the first picture does not decode")
 
-    role_column, orders, hidden, pts, durations = zip(*rows, strict=True)
-    packets = _number(np.array(role_column), orders, np.array(hidden), context.reorder_depth)
-    shown = np.argsort(packets.numbers)[np.count_nonzero(packets.numbers < 0) :].tolist()
+    role_column, orders, hidden, pts, durations = np.asarray(rows).reshape(-1, 5).T
+    packets = _number(role_column.astype(np.uint8), orders, hidden != 0, context.reorder_depth)
+    shown = np.argsort(packets.numbers)[np.count_nonzero(packets.numbers < 0) :]
     frame = first_frames[0]
     look = look_of(frame, fraction(demuxer.stream.sample_aspect_ratio) or Fraction(1), orientation_of(frame))
-    timeline = _timeline(demuxer, [pts[index] for index in shown], durations[shown[-1]])
+    timeline = _timeline(
+        demuxer, [None if tick == _NONE else tick for tick in pts[shown].tolist()], int(durations[shown[-1]])
+    )
     setup = replace(setup, extradata=setup.extradata if syntax.uses_extradata else b"")
     index = Index(packets, syntax, headers, setup, log)
     return Video(source, _describe(demuxer, frame, look), timeline, index)
 
 
-def _number(roles: np.ndarray, orders: tuple[int | None, ...], hidden: np.ndarray, reorder_depth: int) -> Packets:
-    pictures = np.flatnonzero([order is not None for order in orders])
-    keys = np.array([order for order in orders if order is not None], np.int64)
+def _number(roles: np.ndarray, orders: np.ndarray, hidden: np.ndarray, reorder_depth: int) -> Packets:
+    pictures = np.flatnonzero(orders != _NONE)
+    keys = orders[pictures]
     by_display = np.argsort(keys, kind="stable")
     # A picture that waits longer than the decoder allows is dropped by FFmpeg, or shown out of turn.
     if (by_display - np.arange(len(keys))).max() > reorder_depth or not np.diff(keys[by_display]).all():

@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import chain, compress, islice, starmap
@@ -65,7 +66,7 @@ def plan_tasks(video: Video, canvas: Canvas, wanted: np.ndarray) -> Iterator[Tas
         return
     pixels = video.stream.look.shape.pixels
     runs = plan_runs(index.packets, wanted, min(_RUN_PIXELS // pixels + 1, _RUN_PACKETS_MOST))
-    data = index.log.read([number for run in runs for number in run.packets])
+    data = index.log.read(array("q", chain.from_iterable(run.packets for run in runs)))
     for run in runs:
         headers = [index.headers[number] if number in run.jumps else b"" for number in run.packets]
         packets = zip(islice(data, len(headers)), headers, strict=True)
@@ -79,7 +80,7 @@ def _thinned(
 ) -> tuple[Run, Iterable[bytes]]:
     """The run less the pictures that only a closer reading of its headers shows to be needless, and its payloads."""
     wanted = {packet for packet, number in zip(run.outputs, run.keep, strict=True) if number >= 0}
-    ranks = index.packets.ranks[run.packets]
+    ranks = index.packets.ranks.take(run.packets)
     is_reordered = (ranks < np.maximum.accumulate(ranks)).tolist()
     likely_needless = sum(packet not in wanted for packet in compress(run.packets, is_reordered))
     held, size = [], 0
