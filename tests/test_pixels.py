@@ -89,7 +89,7 @@ def test_floats_are_normalized_and_padding_is_black(dtype, first_frame):
 def test_ten_bits_last_until_the_end(kind, device):
     options = {"size": "source", "color": "gray", "dtype": "float32", "frame_numbers": [0], "device": device}
     (clip,) = vidray.read_video(
-        encode(kind("h264.mp4").with_name("deep.mp4"), "libx265", 2, pix_fmt="yuv420p10le"), **options
+        encode(kind("h264.mp4").with_name("deep.mp4"), "libx265", 10, pix_fmt="yuv420p10le"), **options
     )
     levels = clip.frames * 876 / 255
     assert np.abs(levels - levels.round()).max() < 0.01 and set(np.unique(levels.round() % 4)) == {0, 1, 2, 3}

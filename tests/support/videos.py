@@ -43,6 +43,7 @@ def scheduling_restored():
 @scheduling_restored()
 def encode(path, codec="libx264", frames=40, size=SIZE, pix_fmt="yuv420p", params="", first=0, **more):
     """`more`: pts (a function of the number, in 1/25 s), options, muxer, muxer_options, and the codec's attributes."""
+    assert codec != "libx265" or frames > 2, "x265 takes the dts of so short a stream from uninitialised memory"
     Path(path).parent.mkdir(parents=True, exist_ok=True)
     pts, options = more.pop("pts", lambda number: number), {"g": "12", "threads": "1", **more.pop("options", {})}
     if codec in ("libx264", "libx264rgb", "libx265"):
