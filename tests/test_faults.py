@@ -9,6 +9,8 @@ import signal
 import sys
 import threading
 import time
+from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from pathlib import Path
 
 import pytest
@@ -208,6 +210,19 @@ def test_of_jobs_that_start_together_one_gets_the_lease(output):
     for step in (threading.Thread.start, threading.Thread.join):
         list(map(step, threads))
     assert sorted(outcomes) == ["held"] + ["refused"] * 5
+
+
+def test_of_writers_that_create_a_local_file_together_one_succeeds(tmp_path):
+    output, ready = Storage().locate(tmp_path), threading.Barrier(6)
+
+    def create(file, data):
+        ready.wait(60)
+        return file.create(data)
+
+    with ThreadPoolExecutor(6) as pool:
+        for turn in range(2000):  # the race is microseconds long
+            file, contents = output / f"{turn}.json", [bytes([writer]) for writer in range(6)]
+            assert list(compress(contents, pool.map(create, [file] * 6, contents))) == [file.read()]
 
 
 def test_a_stream_names_the_video_that_kills_its_actor(tmp_path):

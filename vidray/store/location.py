@@ -203,9 +203,14 @@ class Location:
                 return found == data
 
         with self.writing():
-            if self.is_local:
-                os.makedirs(os.path.dirname(self.uri), exist_ok=True)
-            return self.attempt("write", create_once)
+            if not self.is_local:
+                return self.attempt("write", create_once)
+            os.makedirs(os.path.dirname(self.uri), exist_ok=True)
+            # On a disk fsspec looks first and writes afterwards, so two callers could both succeed.
+            with suppress(FileExistsError), open(self.uri, "xb") as file:
+                file.write(data)
+                return True
+            return False
 
     def temporary_path(self) -> str:
         os.makedirs(self.uri, exist_ok=True)
