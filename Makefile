@@ -4,19 +4,34 @@ VENV ?= .venv
 CUDA := $(shell nvidia-smi 2>/dev/null | sed -nE 's/.*CUDA Version: (1[23])\..*/cuda\1/p')
 COMMA := ,
 BIN := $(VENV)/bin
+# uv installs the tests' 200 packages several times faster than pip, and is told of the same local wheels.
+UV_INSTALL := $(BIN)/uv pip install --quiet $(addprefix --find-links=,$(PIP_FIND_LINKS))
+# The tests start hundreds of Python processes, and uv compiles nothing.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test lint docs
+.PHONY: demo test test-oldest lint docs
 
 demo: $(VENV)/.demo
 	$(BIN)/python jobs/demo.py
 
+# Three workers, since real jobs often wait. In the files' own order, those with a few long tests do not come last.
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -q --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
+
+# Real jobs on the lowest release of each dependency that pyproject.toml allows.
+test-oldest: $(VENV)-oldest/.test
+	$(VENV)-oldest/bin/python -m pytest -q -m 'every_ray and not gpu' -p no:cacheprovider tests/test_job.py tests/test_faults.py tests/test_stops.py
+
+$(VENV)-oldest/.test: pyproject.toml | $(BIN)/uv
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-oldest
+	$(UV_INSTALL) --python $(VENV)-oldest --resolution lowest-direct -r pyproject.toml 'pytest>=8'
+	touch $@
 
 lint: $(VENV)/.test
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 docs: $(VENV)/.demo
 	$(BIN)/python docs/write_options.py
@@ -28,6 +43,9 @@ $(VENV)/.demo: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.$(if $(CUDA),[$(CUDA)])'
 	touch $@
 
-$(VENV)/.test: pyproject.toml | $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[test$(if $(CUDA),$(COMMA)$(CUDA))]'
+$(BIN)/uv: | $(BIN)/python
+	$(BIN)/python -m pip install --quiet uv
+
+$(VENV)/.test: pyproject.toml | $(BIN)/uv
+	$(UV_INSTALL) --python $(VENV) --editable '.[test$(if $(CUDA),$(COMMA)$(CUDA))]'
 	touch $@

@@ -17,6 +17,12 @@ def used_bytes() -> int:
     return int(total_free_used[2])
 
 
+def decoder_percent() -> int:
+    percent, period = ctypes.c_uint(), ctypes.c_uint()
+    _ask("nvmlDeviceGetDecoderUtilization", _handle(), ctypes.byref(percent), ctypes.byref(period))
+    return percent.value
+
+
 @cache
 def _handle() -> ctypes.c_void_p:
     handle = ctypes.c_void_p()

@@ -2,21 +2,24 @@
 
 from pathlib import Path
 from statistics import median
+from typing import Any
 
 from matplotlib.figure import Figure
 
-_COLOURS = {"PyAV": "#b8bcc4", "TorchCodec": "#7d8590", "vidray": "#2f6fdb"}
+_COLOURS = {"TorchCodec": "#7d8590", "MultiVideoDecoder": "#b9c0c8", "vidray": "#2f6fdb"}
 
 
-def draw_chart(results: dict[str, dict[str, list[float]]], path: Path) -> None:
-    figure = Figure(figsize=(2 * len(results) + 0.5, 2.8), layout="constrained")
+def draw_chart(results: dict[str, dict[str, dict[str, list[float]]]], path: Path) -> None:
+    figure, legend = Figure(figsize=(1.6 * len(results) + 0.5, 3), layout="constrained"), dict[str, Any]()
     for axes, (workload, figures) in zip(
         figure.subplots(1, len(results), squeeze=False)[0], results.items(), strict=True
     ):
-        rates = {name: median(figures[key]) for name in _COLOURS if (key := f"{name}, frames/s") in figures}
-        axes.bar_label(axes.bar(list(rates), list(rates.values()), color=[_COLOURS[n] for n in rates]), fmt="{:,.0f}")
-        axes.set(title=workload, yticks=[], ymargin=0.15)
-        axes.tick_params(labelsize=8, length=0)
+        rates = {name: median(figures[name]["frames/s"]) for name in _COLOURS if name in figures}
+        bars = axes.bar(list(rates), list(rates.values()), color=[_COLOURS[name] for name in rates])
+        axes.bar_label(bars, fmt="{:,.0f}", fontsize=8)
+        axes.set(title=workload, xticks=[], yticks=[], ymargin=0.15)
         axes.spines[["left", "top", "right"]].set_visible(False)
+        legend |= dict(zip(rates, bars, strict=True))
+    figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=3, frameon=False)
     figure.supylabel("output frames a second", fontsize=10)
-    figure.savefig(path, dpi=120)
+    figure.savefig(path, dpi=110)

@@ -1,27 +1,34 @@
-"""Measure vidray against TorchCodec, PyAV and bare NVDEC in one run; without a GPU, against ffmpeg."""
+"""Measure vidray against TorchCodec and PyNvVideoCodec's MultiVideoDecoder, on inputs shaped like public datasets."""
 
 import argparse
 import json
+import random
+import shlex
+import sys
 import tempfile
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from dataclasses import replace
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
 from importlib.util import find_spec
+from itertools import pairwise
 from pathlib import Path
 from statistics import median
 from typing import Any
 
-import numpy as np
-
-from vidray.video.gpu import choose_device
+from vidray.settings import DEFAULTS
+from vidray.video.cuda.device import choose_device
 
 from . import card, peers
-from .runs import CORES, disk_bytes_per_second, time_cpu_job, time_ffmpeg, watch_gpu_job
+from .inputs import Inputs, encode_all, link_inputs
+from .runs import CHECKOUT, CORES, watch_job
 from .team import Contender, Team, require_same_frames
-from .workloads import CPU_WORKLOAD, GPU_WORKLOADS, Workload, make_inputs
+from .workloads import FURTHER_WORKLOADS, WORKLOADS, Item, Workload
 
-Results = dict[str, dict[str, list[float]]]  # by workload, then by measure: one figure for each repeat
-_SHAPES = [(1, 14), (2, 7), (4, 3), (7, 2), (7, 4)]  # processes and threads
+Figures = dict[str, dict[str, list[float]]]  # by contender, then by measure: one figure for each repeat
+Trial = tuple[Contender, list[Item], tuple[int, int]]
+_GPU_SPLITS = [(4, 4), (14, 2)]  # processes and threads
+_MULTI_SPLIT = (7, 1)  # each process has four decoders
 _SECONDS = 2.5
 _MEMORY_FOLDER = Path("/dev/shm")
 
@@ -29,23 +36,32 @@ _MEMORY_FOLDER = Path("/dev/shm")
 def main() -> None:
     options = _parser().parse_args()
     on_gpu = choose_device(options.device)[0] == "gpu"
-    workloads = [w for w in GPU_WORKLOADS if w.name in options.workloads] if on_gpu else [CPU_WORKLOAD]
-    workloads = [_scaled(workload, options.scale) for workload in workloads]
+    workloads = [w.scaled(options.scale) for w in WORKLOADS + FURTHER_WORKLOADS if w.name in options.workloads]
     print(f"{card.name() if on_gpu else 'No GPU'}, {CORES} cores; median (lowest to highest) of {options.repeats}")
-    results: Results = {workload.name: {} for workload in workloads}
+    results: dict[str, Figures] = {workload.name: defaultdict(lambda: defaultdict(list)) for workload in workloads}
     failures: list[str] = []
     with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
-        inputs = {workload: make_inputs(workload, Path(scratch), options.source) for workload in workloads}
-        if on_gpu:
-            _measure_peers(inputs, options.repeats, results, failures)
-        for workload, folder in inputs.items():
-            measure = _measure_gpu_job if on_gpu else _measure_cpu_job
-            with _going_on(f"{workload.name}: vidray", failures):
-                results[workload.name] |= measure(folder, workload, Path(scratch), options.repeats)
+        (encodes := options.inputs or Path(scratch)).mkdir(exist_ok=True)
+        encode_all(workloads, encodes, options.source)
+        inputs = {workload: link_inputs(workload, encodes) for workload in workloads}
+        if options.peers and not find_spec("torchcodec"):
+            print("TorchCodec is left out: install the extra [benchmark]")
+        elif options.peers:
+            _measure_peers(inputs, options, on_gpu, results, failures)
+        for workload, files in inputs.items():
+            expected = peers.reference_clip(files.items[0], workload.side)
+            jobs = {f"vidray {more}".strip(): (shlex.split(more), CHECKOUT) for more in ("", *options.also)}
+            jobs |= {"baseline": ([], options.baseline)} if options.baseline else {}
+            for name, (more, checkout) in [*jobs.items()] * options.repeats:  # in turns, since a host's speed drifts
+                folder = Path(scratch) if "--compress" in more else _MEMORY_FOLDER
+                with _going_on(f"{workload.name}: {name}", failures):
+                    measured = watch_job(files, workload.flags + more, folder, on_gpu, expected, checkout)
+                    for measure, value in measured.items():
+                        results[workload.name][name][measure].append(value)
+                if options.json:  # after each job, so that a stopped run keeps its figures
+                    options.json.write_text(json.dumps(results, indent=1))
             _print(workload.name, results[workload.name])
-            if options.json:
-                options.json.write_text(json.dumps(results, indent=1))
-    if options.chart and on_gpu:
+    if options.chart:
         from .chart import draw_chart
 
         draw_chart(results, options.chart)
@@ -58,112 +74,114 @@ def _going_on(what: str, failures: list[str]) -> Iterator[None]:
     """One contender's failure leaves it without a figure, and spoils no other."""
     try:
         yield
-    except RuntimeError as error:
+    except (RuntimeError, OSError) as error:
         print(f"{what} FAILED: {error}", flush=True)
         failures.append(what)
 
 
 def _parser() -> argparse.ArgumentParser:
-    names = [workload.name for workload in GPU_WORKLOADS]
+    names = [workload.name for workload in WORKLOADS + FURTHER_WORKLOADS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", type=Path, help="loop this video to make the inputs (default: a generated scene)")
-    parser.add_argument("--workloads", nargs="+", choices=names, default=names)
+    parser.add_argument("--workloads", nargs="+", choices=names, default=names[: len(WORKLOADS)])
     parser.add_argument("--device", choices=("auto", "gpu", "cpu"), default="auto")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="multiply the number of files, or the long one's length")
-    parser.add_argument("--folder", type=Path, help="where to write; needs 25 GB (default: the temporary folder)")
+    parser.add_argument("--also", action="append", default=[], metavar="FLAGS", help="also run vidray with these flags")
+    parser.add_argument("--baseline", type=Path, help="also run the vidray of this checkout")
+    parser.add_argument("--no-peers", dest="peers", action="store_false", help="measure only vidray")
+    parser.add_argument("--inputs", type=Path, help="keep the generated files here, for the next run")
+    parser.add_argument("--folder", type=Path, help="a disk for inputs and compressed datasets; raw ones go to memory")
     parser.add_argument("--json", type=Path, help="save every figure here")
     parser.add_argument("--chart", type=Path, help="draw the results here, as PNG or SVG")
     return parser
 
 
-def _scaled(workload: Workload, scale: float) -> Workload:
-    if workload.files == 1:
-        return replace(workload, frames=max(round(workload.frames * scale / 300), 1) * 300)
-    return replace(workload, files=max(round(workload.files * scale), 2))
-
-
-def _first_clip(folder: Path, workload: Workload) -> np.ndarray:
-    return next(peers.pyav(str(min(folder.iterdir())), workload))
-
-
-def _measure_peers(inputs: dict[Workload, Path], repeats: int, results: Results, failures: list[str]) -> None:
-    with closing(Team(max(CORES, *(processes for processes, _ in _SHAPES)))) as team:
-        for workload, folder in inputs.items():
-            alone = workload.files == 1
-            contenders: dict[str, tuple[Contender, list[tuple[int, int]]]] = {
-                "TorchCodec": (peers.torchcodec, [(1, 1)] if alone else _SHAPES),
-                "PyAV": (peers.pyav, [(1 if alone else CORES, 1)]),
-                "bare NVDEC, decoded": (peers.bare_nvdec, [(1, 1) if alone else (4, 4)]),
+def _measure_peers(
+    inputs: dict[Workload, Inputs],
+    options: argparse.Namespace,
+    on_gpu: bool,
+    results: dict[str, Figures],
+    failures: list[str],
+) -> None:
+    processes, flags = max(CORES, _GPU_SPLITS[-1][0] * on_gpu), shlex.split(" ".join(options.also))
+    team = Team(processes)
+    try:
+        for workload, files in inputs.items():
+            trials: dict[str, Callable[[Team], list[float]]] = {
+                "TorchCodec": partial(
+                    _measure_torchcodec, workload=workload, inputs=files, on_gpu=on_gpu, repeats=options.repeats
+                )
             }
-            if not find_spec("torchcodec"):
-                print("TorchCodec is left out: install the extra [benchmark]")
-                del contenders["TorchCodec"]
-            for name, (contender, shapes) in contenders.items():
+            for name, trial in _yardsticks(workload, files, flags, on_gpu):
+                trials[name] = partial(_measure, name=name, trial=trial, side=workload.side, repeats=options.repeats)
+            for name, measure in trials.items():
+                team = team if team.is_alive else Team(processes)
                 with _going_on(f"{workload.name}: {name}", failures):
-                    rates = _measure_peer(team, name, contender, shapes, folder, workload, repeats)
-                    results[workload.name][f"{name}, frames/s"] = rates
+                    rates = measure(team)
+                    results[workload.name][name]["frames/s"] = rates
+    finally:
+        team.close()
 
 
-def _measure_peer(
-    team: Team,
-    name: str,
-    contender: Contender,
-    shapes: list[tuple[int, int]],
-    folder: Path,
-    workload: Workload,
-    repeats: int,
-) -> list[float]:
-    path = str(min(folder.iterdir()))
-    seconds = _SECONDS * (2 if workload.one_spread_clip else 1)  # each such clip takes about a second
-    tried = {shape: team.measure(contender, path, workload, shape, seconds) for shape in shapes}
-    sweep = ", ".join(f"{p}x{t} {rate:,.0f}" for (p, t), (rate, _) in tried.items())
-    print(f"{workload.name}: {name} by processes x threads: {sweep}", flush=True)
-    best = max(tried, key=lambda shape: tried[shape][0])
-    if contender is not peers.bare_nvdec:
-        require_same_frames(name, tried[best][1], _first_clip(folder, workload))
-    return [tried[best][0], *(team.measure(contender, path, workload, best, seconds)[0] for _ in range(repeats - 1))]
+def _measure(team: Team, name: str, trial: Trial, side: int, repeats: int) -> list[float]:
+    rates, clips = zip(*(team.measure(*trial, _SECONDS) for _ in range(repeats)), strict=True)
+    if name in peers.NAMES:
+        require_same_frames(name, clips[0], peers.reference_clip(trial[1][0], side))
+    return list(rates)
 
 
-def _measure_gpu_job(inputs: Path, workload: Workload, folder: Path, repeats: int) -> dict[str, list[float]]:
-    expected, figures = _first_clip(inputs, workload), {}
-    runs = [watch_gpu_job(inputs, workload, folder, expected)]
-    if not folder.is_relative_to(_MEMORY_FOLDER):
-        disk_rate = disk_bytes_per_second(folder)
-        if runs[0].steady_rate * runs[0].bytes_per_frame > disk_rate / 2:
-            print(f"{workload.name}: the disk ({disk_rate / 1e9:.2f} GB/s) is the limit; measuring in {_MEMORY_FOLDER}")
-            figures["vidray to the disk, frames/s"] = [runs.pop().steady_rate]
-            folder = _MEMORY_FOLDER
-    runs += [watch_gpu_job(inputs, workload, folder, expected) for _ in range(repeats - len(runs))]
-    return figures | {
-        "vidray, frames/s": [run.steady_rate for run in runs],
-        "vidray with warm-up, frames/s": [run.overall_rate for run in runs],
-        "vidray, whole job, s": [run.whole_seconds for run in runs],
-        "user code, cores": [run.user_cores for run in runs],
-        "kernel and hypervisor, cores": [run.kernel_cores for run in runs],
-        "largest actor, MB": [run.actor_bytes / 1e6 for run in runs],
-        "GPU memory, MB": [run.gpu_bytes / 1e6 for run in runs],
-    }
+def _measure_torchcodec(team: Team, workload: Workload, inputs: Inputs, on_gpu: bool, repeats: int) -> list[float]:
+    """In its best device, split and mode. A single file gets a single decoder."""
+    tried: dict[tuple[str, tuple[int, int], str, bool], float] = {}
+    expected = peers.reference_clip(inputs.items[0], workload.side)
+
+    def measure(device: str, split: tuple[int, int], seek_mode: str = "approximate", resizes: bool = False) -> float:
+        mode = {"device": device, "seek_mode": seek_mode, "resizes": resizes}
+        contender: Contender = partial(peers.torchcodec, side=workload.side, **mode)  # type: ignore[arg-type]
+        rate, clip = team.measure(contender, inputs.items, split if workload.files > 1 else (1, 1), _SECONDS)
+        require_same_frames("TorchCodec", clip, expected)
+        tried[device, split, seek_mode, resizes] = rate
+        return rate
+
+    gpu_rate = max(measure("cuda", split) for split in _GPU_SPLITS[: workload.files]) if on_gpu else 0
+    if measure("cpu", (CORES, 1)) > gpu_rate / 2:
+        measure("cpu", (CORES, 1), resizes=True)
+    device, split, _, resizes = max(tried, key=tried.__getitem__)
+    measure(device, split, "exact", resizes)
+    best = max(tried, key=tried.__getitem__)
+    modes = (f"{d} {p}x{t} {seek}{', own resize' * own} {rate:,.0f}" for (d, (p, t), seek, own), rate in tried.items())
+    print(f"{workload.name}: TorchCodec: {'; '.join(modes)}", flush=True)
+    return [tried[best], *(measure(*best) for _ in range(repeats - 1))]
 
 
-def _measure_cpu_job(inputs: Path, workload: Workload, folder: Path, repeats: int) -> dict[str, list[float]]:
-    expected = _first_clip(inputs, workload)
-    theirs, ours = [], []
-    for _ in range(repeats):  # in turns, since a shared machine's speed drifts
-        theirs.append(time_ffmpeg(inputs, workload, folder, expected))
-        ours.append(time_cpu_job(inputs, workload, folder, expected))
-    return {"ffmpeg on each core, s": theirs, "vidray, whole job, s": ours}
+def _yardsticks(workload: Workload, inputs: Inputs, flags: list[str], on_gpu: bool) -> Iterator[tuple[str, Trial]]:
+    """The second peer, and what the options of --also are measured against."""
+    if on_gpu:
+        contender = partial(peers.multi_video_decoder, side=workload.side)
+        yield "MultiVideoDecoder", (contender, inputs.items, _MULTI_SPLIT if workload.files > 1 else (1, 1))
+    if "--compress" in flags:
+        clips = [(path, [clip]) for path, some in inputs.items for clip in some if len(clip) == workload.length]
+        random.Random(0).shuffle(clips)
+        mode: Any = {"side": workload.side, "device": "cpu", "seek_mode": "approximate", "resizes": True}
+        yield "TorchCodec, shuffled clips on the cores", (partial(peers.torchcodec, **mode), clips, (CORES, 1))
+    if "--split-shots" in flags and find_spec("scenedetect"):
+        yield "PySceneDetect", (peers.scene_detect, inputs.items, (CORES, 1))
+    shape = (DEFAULTS.batch_size, workload.length, workload.side, workload.side, 3)
+    for name in (name for flag, name in pairwise(flags) if flag == "--model"):
+        yield f"{name} alone", (partial(peers.model_alone, name=name, shape=shape, on_gpu=on_gpu), inputs.items, (1, 1))
 
 
-def _print(name: str, figures: dict[str, Any]) -> None:
-    print(name)
-    for measure, values in figures.items():
-        places = int(measure.endswith((", s", ", cores")))
-        middle, low, high = (f"{pick(values):,.{places}f}" for pick in (median, min, max))
-        print(f"  {measure:<32}{middle:>8} ({low} to {high})")
-    for top, bottom in (
-        ("vidray, frames/s", "TorchCodec, frames/s"),
-        ("ffmpeg on each core, s", "vidray, whole job, s"),
-    ):
-        if top in figures and bottom in figures:
-            print(f"  {'vidray is faster by':<32}{median(figures[top]) / median(figures[bottom]):>8.2f}", flush=True)
+def _print(workload: str, figures: Figures) -> None:
+    print(workload)
+    for contender, measures in figures.items():
+        print(f"  {contender}: " + "; ".join(f"{name} {_spread_of(values)}" for name, values in measures.items()))
+    rates = [median(figures[peer]["frames/s"]) for peer in peers.NAMES if peer in figures]
+    if rates and "vidray" in figures:
+        print(f"  vidray over the best peer: {median(figures['vidray']['frames/s']) / max(rates):.2f}")
+    sys.stdout.flush()
+
+
+def _spread_of(values: list[float]) -> str:
+    middle, low, high = (f"{pick(values):,.{int(max(values) < 100)}f}" for pick in (median, min, max))
+    return middle + f" ({low} to {high})" * (len(values) > 1)

@@ -1,66 +1,102 @@
-"""The contenders. Each reads one file for ever, and yields every clip on the host as [T, H, W, C]."""
+"""The contenders. Each reads its files for ever, and yields every clip on the host as [T, H, W, C]."""
 
 from collections.abc import Iterator
-from itertools import cycle
-from typing import Any
+from importlib import import_module
+from itertools import cycle, islice
+from types import SimpleNamespace
 
 import av
 import numpy as np
+from av.video.reformatter import Interpolation
 
-from .workloads import GOP, RATE, Workload
+from vidray.settings import DEFAULTS, parse_settings
+from vidray.worker.model import find_model
+from vidray.worker.model_results import read_result
+
+from .workloads import Item
+
+NAMES = ("TorchCodec", "MultiVideoDecoder")
+_FULL_CHROMA = Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP
 
 
-def torchcodec(path: str, workload: Workload) -> Iterator[np.ndarray]:
+def torchcodec(items: list[Item], side: int, device: str, seek_mode: str, resizes: bool) -> Iterator[np.ndarray]:
+    """With `resizes` the decoder does so itself, and else torchvision."""
     import torch
     from torchcodec.decoders import VideoDecoder
+    from torchcodec.transforms import Resize
     from torchvision.transforms.v2.functional import resize
 
     torch.set_num_threads(1)
-    size, clips = [workload.side] * 2, workload.clips
-    host = torch.empty((workload.length, *size, 3), dtype=torch.uint8, pin_memory=True)
-    with torch.cuda.stream(torch.cuda.Stream()):
-        while True:
-            decoder = VideoDecoder(path, device="cuda", seek_mode="approximate")
+    size, on_gpu = [side, side], device == "cuda"
+    host = torch.empty((max(len(clips[0]) for _, clips in items), *size, 3), dtype=torch.uint8, pin_memory=on_gpu)
+    with torch.cuda.stream(torch.cuda.Stream() if on_gpu else None):
+        for path, clips in cycle(items):
+            transforms = [Resize(size)] if resizes else None
+            decoder = VideoDecoder(path, device=device, seek_mode=seek_mode, transforms=transforms)
             for numbers in clips:
-                frames = resize(decoder.get_frames_at(numbers).data, size, antialias=True)
-                yield host[: len(numbers)].copy_(frames.permute(0, 2, 3, 1)).numpy()
-            if decoder.cpu_fallback:
-                raise RuntimeError(f"TorchCodec did not use NVDEC: {decoder.cpu_fallback}")
+                frames = resize(decoder.get_frames_at(numbers).data, size, antialias=True).permute(0, 2, 3, 1)
+                yield (host[: len(numbers)].copy_(frames) if on_gpu else frames).numpy()
 
 
-def pyav(path: str, workload: Workload) -> Iterator[np.ndarray]:
-    scaler, clips = av.video.reformatter.VideoReformatter(), workload.clips
-    while True:
-        with av.open(path) as container:
-            stream: Any = container.streams.video[0]
-            stream.codec_context.thread_count = 1
-            frames, position = container.decode(stream), 0
-            for numbers in clips:
-                clip = []
-                for number in numbers:
-                    if number // GOP > position // GOP and number - position > workload.stride:
-                        container.seek(number * stream.time_base.denominator // RATE, stream=stream)
-                        frames = container.decode(stream)
-                    frame, position = next(frame for frame in frames if round(frame.time * RATE) == number), number
-                    clip.append(scaler.reformat(frame, workload.side, workload.side, "rgb24", threads=1).to_ndarray())
-                yield np.stack(clip)
-
-
-def bare_nvdec(path: str, workload: Workload) -> Iterator[range]:
-    """Decodes every packet from memory and does nothing with the frames. Yields what it decoded, not clips."""
-    import ctypes
-
-    import cupy
+def multi_video_decoder(items: list[Item], side: int) -> Iterator[np.ndarray]:
+    """PyNvVideoCodec's own reader, on four files at once."""
     import PyNvVideoCodec as nvc
+    import torch
+    from torchvision.transforms.v2.functional import resize
 
+    torch.zeros(1, device="cuda")
+    length, remaining = max(len(clips[0]) for _, clips in items), cycle(items)
+    decoder = nvc.MultiVideoDecoder(4, 2 * length, max_width=3840, max_height=2160, batch_chunk=length)
+    try:
+        while files := list(islice(remaining, min(len(items), 4))):
+            decoder.configure([path for path, _ in files], [np.concatenate(clips).tolist() for _, clips in files])
+            while batch := decoder.get_batch_frames():
+                for frames in filter(None, batch):
+                    clip = torch.stack([torch.from_dlpack(frame) for frame in frames]).permute(0, 3, 1, 2)
+                    yield resize(clip, [side, side], antialias=True).permute(0, 2, 3, 1).cpu().numpy()
+    finally:
+        decoder.end()
+
+
+def scene_detect(items: list[Item]) -> Iterator[range]:
+    """PySceneDetect's adaptive detector. It gives no frames, so each second of video counts as a clip."""
+    import cv2
+    from scenedetect import AdaptiveDetector, SceneManager, open_video
+
+    cv2.setNumThreads(1)
+    for path, _ in cycle(items):
+        video, manager = open_video(path), SceneManager()
+        manager.add_detector(AdaptiveDetector())
+        while count := manager.detect_scenes(video, duration=30):
+            yield range(count)
+
+
+def model_alone(items: list[Item], name: str, shape: tuple[int, ...], on_gpu: bool) -> Iterator[range]:
+    """On frames that are on its device already."""
+    code = find_model(parse_settings({"model": name}))[1]
+    assert code
+    model, batch = (
+        code.load()(),
+        SimpleNamespace(frames=import_module("cupy" if on_gpu else "numpy").ones(shape, "uint8")),
+    )
+    while True:
+        read_result(model(batch), shape[0], DEFAULTS, {})
+        yield range(shape[0] * shape[1])
+
+
+def reference_clip(item: Item, side: int) -> np.ndarray:
+    """A file's first clip by PyAV, to check the contenders against."""
+    path, (numbers, *_) = item
+    clip, position = [], -1
     with av.open(path) as container:
-        annex_b = av.BitStreamFilterContext("h264_mp4toannexb", container.streams.video[0])
-        packets = [bytes(out) for packet in container.demux(video=0) if packet.size for out in annex_b.filter(packet)]
-    cupy.cuda.runtime.setDevice(0)
-    stream, packet = cupy.cuda.Stream(non_blocking=True), nvc.PacketData()
-    context = cupy.cuda.driver.ctxGetCurrent()
-    decoder = nvc.CreateDecoder(0, nvc.cudaVideoCodec.H264, context, stream.ptr, usedevicememory=True)
-    for packet.pts, data in enumerate(cycle(packets)):
-        packet.bsl_data, packet.bsl = ctypes.cast(data, ctypes.c_void_p).value, len(data)  # type: ignore[arg-type]
-        if frames := decoder.Decode(packet):  # the first frame marks the end of the decoder's set-up
-            yield range(len(frames))
+        stream = container.streams.video[0]
+        assert stream.time_base and stream.average_rate
+        frames = container.decode(stream)
+        for number in numbers:
+            if number - position > 150:
+                container.seek(int(number / stream.average_rate / stream.time_base), stream=stream)
+                frames = container.decode(stream)
+            frame = next(frame for frame in frames if round(frame.time * float(stream.average_rate)) == number)
+            clip.append(frame.reformat(side, side, "rgb24", interpolation=_FULL_CHROMA).to_ndarray())
+            position = number
+    return np.stack(clip)

@@ -6,15 +6,16 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from multiprocessing.connection import Connection
 from typing import Any
 
 import numpy as np
 
-from .workloads import Workload
+from .workloads import Item
 
-Contender = Callable[[str, Workload], Iterator[Any]]
+Contender = Callable[[list[Item]], Iterator[Any]]
+_FILES_MOST, _START_SECONDS = 144, 30  # a multiple of each workload's cycle of sizes
 _MEAN_ERROR_MOST = 6  # levels; contenders differ in filter and chroma handling
 
 
@@ -33,17 +34,29 @@ class Team:
             theirs.close()  # so that its death ends our wait
 
     def measure(
-        self, contender: Contender, path: str, workload: Workload, shape: tuple[int, int], seconds: float
+        self, contender: Contender, items: list[Item], shape: tuple[int, int], seconds: float
     ) -> tuple[float, Any]:
         """Frames a second over all threads, and one thread's first clip."""
         processes, threads = shape
         barrier = self._barrier_manager.Barrier(processes)
-        for pipe in self._pipes[:processes]:
-            pipe.send((contender, path, workload, threads, seconds, barrier))
-        replies = [pipe.recv() for pipe in self._pipes[:processes]]
+        for index, pipe in enumerate(self._pipes[:processes]):
+            firsts = (reader % len(items) for reader in range(index * threads, (index + 1) * threads))
+            pipe.send((contender, [(items[i:] + items[:i])[:_FILES_MOST] for i in firsts], seconds, barrier))
+        replies = [self._reply(pipe, seconds) for pipe in self._pipes[:processes]]
         if errors := {reply for reply in replies if isinstance(reply, str)}:
-            raise RuntimeError(f"{contender.__name__} failed: {'; '.join(sorted(errors))}")
+            raise RuntimeError("; ".join(sorted(errors)))
         return sum(rate for rate, _ in replies), replies[0][1]
+
+    def _reply(self, pipe: Connection, seconds: float) -> Any:
+        with suppress(EOFError):
+            if pipe.poll(seconds + _START_SECONDS):
+                return pipe.recv()
+        self.close()
+        raise RuntimeError("a process crashed or hung")
+
+    @property
+    def is_alive(self) -> bool:
+        return all(process.is_alive() for process in self._processes)
 
     def close(self) -> None:
         for process in self._processes:
@@ -62,9 +75,9 @@ def require_same_frames(name: str, clip: np.ndarray, expected: np.ndarray) -> No
 
 def _serve(pipe: Connection) -> None:
     while True:
-        contender, path, workload, threads, seconds, barrier = pipe.recv()
+        contender, lists, seconds, barrier = pipe.recv()
         try:
-            pipe.send(_run([contender(path, workload) for _ in range(threads)], seconds, barrier))
+            pipe.send(_run(list(map(contender, lists)), seconds, barrier))
         except Exception as error:
             barrier.abort()
             pipe.send(repr(error))
@@ -93,12 +106,13 @@ def _run(readers: list[Iterator[Any]], seconds: float, barrier: Any) -> tuple[fl
             ready.wait()
             began = ended = time.monotonic()
             frames = 0
-            # Only clips that end while all threads still run are counted.
+            # Only clips that end while all threads still run are counted, unless the first takes longer.
             for clip in reader:
-                if (now := time.monotonic()) > deadline[0]:
+                if (now := time.monotonic()) <= deadline[0] or not frames:
+                    frames, ended = frames + len(clip), now
+                if now > deadline[0]:
                     break
-                frames, ended = frames + len(clip), now
-            return frames and frames / (ended - began), first
+            return frames / (ended - began), first
 
     with ThreadPoolExecutor(len(readers)) as pool:
         futures = [pool.submit(read, reader) for reader in readers]

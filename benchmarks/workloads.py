@@ -1,122 +1,79 @@
-"""The workloads, and their generated inputs."""
+"""The workloads: inputs shaped like public datasets, and what is wanted of them."""
 
-import os
-from collections.abc import Iterator
-from dataclasses import dataclass
-from fractions import Fraction
-from itertools import count, islice
-from pathlib import Path
-from typing import Any
-
-import av
-import numpy as np
-from PIL import Image
+from dataclasses import dataclass, replace
 
 from vidray.plan.sampling import spread
 
-RATE, GOP, LOOP_FRAMES = 30, 60, 300
+LOOP_FRAMES, RANGE_FRAMES = 300, 120
+Clips = list[list[int]]
+Item = tuple[str, Clips]  # a file, and the frames of each clip that is wanted of it
+
+
+@dataclass(frozen=True)
+class Encode:
+    """One generated file. A long one repeats its first LOOP_FRAMES."""
+
+    size: tuple[int, int]
+    frames: int = LOOP_FRAMES
+    codec: str = "h264"
+    take: int = 0  # chooses the footage
 
 
 @dataclass(frozen=True)
 class Workload:
     name: str
-    picture: tuple[int, int]
-    bit_rate: int
+    encodes: tuple[Encode, ...]  # the files cycle through these
     files: int
-    frames: int = LOOP_FRAMES
     stride: int = 1
     length: int = 16
     side: int = 224
-    one_spread_clip: bool = False
+    is_spread: bool = False  # one clip for each entry
+    ranges: int = 0  # in each file
 
     @property
-    def options(self) -> dict[str, int]:
-        if self.one_spread_clip:
-            return {"size": self.side, "frames_per_video": self.length}
-        return {"size": self.side, "sequence_length": self.length, "stride": self.stride}
+    def flags(self) -> list[str]:
+        sampling = f"--sequence-length {self.length} --stride {self.stride}"
+        return f"--size {self.side} {f'--frames-per-video {self.length}' if self.is_spread else sampling}".split()
 
-    @property
-    def wanted(self) -> list[int]:
-        numbers = (
-            spread(self.frames, self.length).tolist() if self.one_spread_clip else range(0, self.frames, self.stride)
-        )
-        return list(numbers)
+    def spans(self, encode: Encode) -> list[range]:
+        if not self.ranges:
+            return [range(encode.frames)]
+        starts = (number * (encode.frames // self.ranges) + number * 37 % 150 for number in range(self.ranges))
+        return [range(start, start + RANGE_FRAMES) for start in starts]
 
-    @property
-    def clips(self) -> list[list[int]]:
-        wanted = self.wanted
-        return [wanted[start : start + self.length] for start in range(0, len(wanted), self.length)]
+    def clips(self, encode: Encode) -> Clips:
+        if self.is_spread:
+            return [(span.start + spread(len(span), self.length)).tolist() for span in self.spans(encode)]
+        wanted = range(0, encode.frames, self.stride)
+        return [list(wanted[start : start + self.length]) for start in range(0, len(wanted), self.length)]
+
+    def scaled(self, scale: float) -> "Workload":
+        if self.files > 1:
+            return replace(self, files=max(round(self.files * scale), 2))
+        loops = max(round(self.encodes[0].frames * scale / LOOP_FRAMES), 1)
+        return replace(self, encodes=(replace(self.encodes[0], frames=loops * LOOP_FRAMES),))
 
 
-GPU_WORKLOADS = [
-    Workload("dense", (1920, 1080), 6_000_000, files=256),
-    Workload("strided", (1280, 720), 2_500_000, files=576, stride=4),
-    Workload("small", (340, 256), 400_000, files=1600, stride=4),
-    Workload("sparse", (1920, 1080), 6_000_000, files=400, length=10, side=256, one_spread_clip=True),
-    Workload("long", (1280, 720), 2_500_000, files=1, frames=51_000, length=25),
+_720P, _1080P = (1280, 720), (1920, 1080)
+_WEB_SIZES = [_720P, (640, 360), _1080P, _720P, (480, 360), _720P, (720, 1280), (320, 240)]
+_WEB_SIZES += [_720P, (406, 720), _1080P, _720P, (640, 480), (640, 360), _720P, (854, 480)]
+_WEB = tuple(Encode(size, take=take) for take, size in enumerate(_WEB_SIZES))
+_SHORT = tuple(Encode((w, 240), 36 + 6 * i, "vp9", i) for i, w in enumerate((427, 320, 427, 360, 427, 426)))
+_AVI = tuple(Encode(((320, 432, 560)[i % 3], 240), 48 + 24 * (i * 4 % 9), "mpeg4", i) for i in range(9))
+_TWENTY_MINUTES = (Encode(_720P, 36_000),)
+
+WORKLOADS = [
+    Workload("dense", (_WEB[2], _WEB[10]), files=256),
+    Workload("long", (Encode(_720P, 108_000),), files=1, length=25),
+    Workload("web", _WEB, files=900, stride=4),
+    Workload("short", _SHORT, files=8000, is_spread=True),
+    Workload("avi", _AVI, files=4800, stride=4),
+    Workload("phone", (Encode((3840, 2160), 60, "hevc"),), files=800, stride=4),
+    Workload("segments", _TWENTY_MINUTES, files=16, is_spread=True, ranges=100),
+    Workload("glance", _TWENTY_MINUTES, files=1400, is_spread=True),
 ]
-CPU_WORKLOAD = Workload("cpu", (1280, 720), 2_500_000, files=80, frames=660, stride=4)
-
-
-def make_inputs(workload: Workload, scratch: Path, source: Path | None) -> Path:
-    """A folder of the workload's files. They are links to one video, which no contender can profit from."""
-    encoded_frames = workload.frames if workload.frames % LOOP_FRAMES else LOOP_FRAMES
-    video = scratch / f"{workload.picture[1]}p-{encoded_frames}.mp4"
-    if not video.exists():
-        _encode(video, workload, islice(_footage(source), encoded_frames))
-    if workload.frames > encoded_frames:
-        video = _repeat(video, workload.frames // encoded_frames)
-    folder = scratch / f"{workload.name}-{workload.files}-{workload.frames}"
-    if not folder.exists():
-        folder.mkdir()
-        for index in range(workload.files):
-            os.symlink(video, folder / f"{index:05d}.mp4")
-    return folder
-
-
-def _footage(source: Path | None) -> Iterator[av.VideoFrame]:
-    while source:
-        with av.open(str(source)) as container:
-            yield from container.decode(video=0)
-    # A pan over texture of several scales, with a patch that moves against it.
-    random = np.random.default_rng(0)
-    layers = [random.integers(0, 256, (rows, 2 * rows, 3), np.uint8) for rows in (8, 40, 300)]
-    smooth = [np.asarray(Image.fromarray(layer).resize((2560, 1280), Image.Resampling.BICUBIC)) for layer in layers]
-    scene = np.average(smooth, 0, (5, 3, 1)).astype(np.uint8)
-    for number in count():
-        left, top = 3 * number % 1280, number % 560
-        pixels = scene[top : top + 720, left : left + 1280].copy()
-        pixels[200:500, (across := 7 * number % 980) : across + 300] = scene[:300, :300]
-        yield av.VideoFrame.from_ndarray(pixels, "rgb24")
-
-
-def _encode(path: Path, workload: Workload, frames: Iterator[av.VideoFrame]) -> None:
-    with av.open(str(path), "w") as container:
-        stream: Any = container.add_stream("libx264", RATE, {"preset": "veryfast", "g": str(GOP)})
-        context = stream.codec_context
-        (context.width, context.height), context.bit_rate = workload.picture, workload.bit_rate
-        context.thread_type = "FRAME"  # as the ffmpeg program does; slices would make the stream easier to split
-        for number, frame in enumerate(frames):
-            planes = frame.reformat(*workload.picture, "yuv420p").to_ndarray()
-            fresh = av.VideoFrame.from_ndarray(planes, "yuv420p")  # without the source's picture types
-            fresh.pts, fresh.time_base = number, Fraction(1, RATE)
-            container.mux(stream.encode(fresh))
-        container.mux(stream.encode())
-
-
-def _repeat(video: Path, times: int) -> Path:
-    path = video.with_stem(f"{video.stem}x{times}")
-    if path.exists():
-        return path
-    with av.open(str(path), "w") as container:
-        stream = None
-        for turn in range(times):
-            with av.open(str(video)) as part:
-                original: Any = part.streams.video[0]
-                stream = stream or container.add_stream_from_template(original)
-                for packet in part.demux(original):
-                    if packet.pts is not None and packet.dts is not None:
-                        shift = turn * LOOP_FRAMES * original.time_base.denominator // RATE
-                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
-                        container.mux(packet)
-    return path
+FURTHER_WORKLOADS = [
+    Workload("strided", (Encode(_720P),), files=576, stride=4),
+    Workload("small", (Encode((340, 256)),), files=1600, stride=4),
+    Workload("sparse", (_WEB[2],), files=400, length=10, side=256, is_spread=True),
+]

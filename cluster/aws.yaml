@@ -1,6 +1,7 @@
 # An autoscaling cluster of VMs: `ray up cluster/aws.yaml`.
-# Set the image to where you pushed cluster/Dockerfile's. Ray's default machine image brings Docker and a driver;
-# build with --build-arg CUDA=cuda12 if that driver is older than 580.
+# Set `image` to where you pushed cluster/Dockerfile's, and both ImageIds to a machine image with Docker, the NVIDIA
+# container toolkit and driver 580 or later, such as AWS's "Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu)".
+# Ray's default image is too old.
 cluster_name: vidray
 max_workers: 16
 idle_timeout_minutes: 3
@@ -14,9 +15,10 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  image: vidray:1.0.0
+  image: vidray:1.1.0
   container_name: vidray
-  worker_run_options: ["--env NVIDIA_DRIVER_CAPABILITIES=compute,utility,video"]
+  # Ray asks for the NVIDIA runtime, which shows a plain image no card.
+  worker_run_options: ["--gpus all", "--env NVIDIA_DRIVER_CAPABILITIES=compute,utility,video"]
 
 head_node_type: head
 available_node_types:
@@ -24,12 +26,19 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.xlarge
+      ImageId: ami-YOURS
+      BlockDeviceMappings:
+        - DeviceName: /dev/sda1
+          Ebs: {VolumeSize: 150, VolumeType: gp3}
   gpu:
     min_workers: 0
     max_workers: 16
     resources: {CPU: 16, GPU: 1}
     node_config:
       InstanceType: g6.4xlarge
+      ImageId: ami-YOURS
+      # Ray makes this profile, which may use S3, and gives it to the head alone. Yours must let the head pass it on.
+      IamInstanceProfile: {Name: ray-autoscaler-v1}
       InstanceMarketOptions: {MarketType: spot} # a lost node's work units are redone
       BlockDeviceMappings:
         - DeviceName: /dev/sda1

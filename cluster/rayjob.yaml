@@ -18,7 +18,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: vidray:1.0.0
+              image: vidray:1.1.0
               envFrom:
                 - secretRef: {name: vidray-aws, optional: true}
               resources:
@@ -26,8 +26,8 @@ spec:
                 limits: {cpu: "2", memory: 8Gi}
     workerGroupSpecs:
       - groupName: gpu
-        replicas: 1
-        minReplicas: 1
+        replicas: 0
+        minReplicas: 0
         maxReplicas: 16
         rayStartParams: {}
         template:
@@ -36,7 +36,7 @@ spec:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:
               - name: worker
-                image: vidray:1.0.0
+                image: vidray:1.1.0
                 resources:
                   requests: {cpu: "14", memory: 24Gi, ephemeral-storage: 40Gi, nvidia.com/gpu: 1}
                   limits: {cpu: "14", memory: 24Gi, nvidia.com/gpu: 1}

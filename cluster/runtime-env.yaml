@@ -1,15 +1,17 @@
 # For `ray job submit --runtime-env`, on nodes that have only Ray. vidray's own code comes with --working-dir.
-# With drivers older than 580, replace the last four lines with the cuda12 extra of pyproject.toml.
+# With a driver older than 580 or a card older than Turing, replace the last four lines with the cuda12 extra of pyproject.toml.
 pip:
   - av>=18,<20
-  - charset-normalizer>=3.3
+  - chardet>=7.4
   - fsspec>=2026.1
   - numpy>=2
   - pillow>=10.1
   - psutil>=6
   - pyarrow>=20
-  - ray[data]>=2.61,<2.62
+  - pyyaml>=6
+  - ray[data]>=2.49
   - s3fs>=2026.1
+  - simplejpeg>=1.8
   - tqdm>=4.66
   - xxhash>=3.4
   - PyNvVideoCodec>=3.0,<4

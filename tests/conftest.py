@@ -9,7 +9,10 @@ HOME = Path(tempfile.mkdtemp(prefix="vidray-home-"))
 (HOME / "ray_bootstrap_config.yaml").write_text("{}")
 for name in [name for name in os.environ if name.startswith("AWS_") or name == "RAY_ADDRESS"]:
     del os.environ[name]
+os.environ.setdefault("HF_HOME", str(Path.home() / ".cache/huggingface"))  # a model is downloaded only once
 os.environ.update(
+    HF_HUB_DISABLE_TELEMETRY="1",
+    HF_UPDATE_DOWNLOAD_COUNTS="0",
     HOME=str(HOME),
     RAY_USAGE_STATS_ENABLED="0",
     RAY_USAGE_STATS_REPORT_URL="off",
@@ -20,10 +23,15 @@ os.environ.update(
 )
 
 import pytest  # noqa: E402
+from support.jobs import no_ray  # noqa: E402
 from support.kinds import KINDS  # noqa: E402
 from support.videos import encode  # noqa: E402
 
-from vidray.video.gpu import find_lacks  # noqa: E402
+from vidray.extract import blame  # noqa: E402
+from vidray.inputs.table import read_inputs  # noqa: E402
+from vidray.settings import parse_settings  # noqa: E402
+from vidray.storage.location import Storage  # noqa: E402
+from vidray.video.cuda.device import find_lacks  # noqa: E402
 
 
 def pytest_runtest_setup(item):
@@ -63,12 +71,44 @@ def folder(tmp_path_factory):
     return root
 
 
+@pytest.fixture
+def read(tmp_path):
+    """read(name, content, **options) saves a list, and gives its entries."""
+
+    def rows(name, content=None, **options):
+        if content is not None:
+            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        rows.inputs = read_inputs(tmp_path / name, parse_settings(options), Storage())
+        listed = rows.inputs.table.to_pylist()
+        return [{**row, "source": row["source"].removeprefix(f"{tmp_path}/")} for row in listed]
+
+    return rows
+
+
+@pytest.fixture(autouse=True)
+def no_internal_errors(monkeypatch):
+    """A bug in vidray only fails one video's row, which a test could take for the failure that it expects."""
+    made, real = [], blame.InternalError
+    monkeypatch.setattr(real, "__init__", lambda self, *text: (made.append(text), Exception.__init__(self, *text))[1])
+    yield made
+    assert not made
+
+
+@pytest.fixture
+def without_ray():
+    with no_ray():
+        yield
+
+
 @pytest.fixture(scope="module")
 def ray_running():
     import ray
 
-    ray.init("local", num_cpus=4, include_dashboard=False, object_store_memory=300 << 20)
+    from vidray.pipeline.private import end_executors
+
+    ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=300 << 20)
     yield ray
+    end_executors()
     ray.shutdown()
 
 

@@ -1,26 +1,26 @@
-import os
 import threading
 
 import pytest
 
-from benchmarks.runs import _stored_bytes, steady_rate
-from benchmarks.team import _run
+import vidray
+from benchmarks.inputs import encode_all, link_inputs
+from benchmarks.peers import reference_clip
+from benchmarks.team import _run, require_same_frames
+from benchmarks.workloads import Encode, Workload
+from vidray.cli import main
 
 
-def test_the_steady_rate_leaves_out_the_warm_up_and_counts_the_end():
-    written = [(second, 100 * min(max(second - 5, 0), 8)) for second in range(20)]
-    assert steady_rate(written, 13, frames=80) == pytest.approx(10)
-    assert steady_rate(written, 19, frames=80) == pytest.approx(5)
-
-
-def test_holes_and_moved_files_are_not_counted_as_written(tmp_path):
-    (tmp_path / "published").mkdir()
-    (tmp_path / "staged").mkdir()
-    with open(tmp_path / "staged/shard", "wb") as file:
-        os.pwrite(file.fileno(), os.urandom(1 << 20), 50 << 20)
-    os.link(tmp_path / "staged/shard", tmp_path / "published/shard")
-    stored = _stored_bytes(*(str(tmp_path / name) for name in ("staged", "published", "missing")))
-    assert stored == pytest.approx(1 << 20, rel=0.1)
+@pytest.mark.usefixtures("without_ray")
+@pytest.mark.parametrize("sampling", [{"stride": 200}, {"is_spread": True, "ranges": 2}])
+def test_the_peers_are_asked_for_the_frames_that_vidray_writes(sampling, tmp_path_factory):
+    folder = tmp_path_factory.getbasetemp()
+    workload = Workload("test", (Encode((256, 144), 600),), files=2, length=3, side=32, **sampling)
+    encode_all([workload], folder, None)
+    inputs, output = link_inputs(workload, folder), str(tmp_path_factory.mktemp("out"))
+    assert main(["run", str(inputs.name), "--output", output, *workload.flags]) == 0
+    dataset = vidray.open(output)
+    assert dataset.clips["frame_numbers"].to_pylist() == [clip for _, clips in inputs.items for clip in clips]
+    require_same_frames("vidray", dataset[0].frames, reference_clip(inputs.items[0], 32))
 
 
 @pytest.mark.parametrize("failing", [0, 2])

@@ -10,6 +10,7 @@ from support.stores import free_ports
 
 import vidray
 from vidray.cli import main
+from vidray.video.cuda.device import EXTRAS, extra_lacks
 
 
 @pytest.mark.parametrize(
@@ -49,7 +50,20 @@ with vidray.pipeline.connect(None, {stay}):
     print(*(" ".join(child.cmdline()[:3]) for child in psutil.Process().children()))"""
     children = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "raylet" in children
-    assert [f"/{name}.py" in children for name in ("monitor", "log_monitor", "dashboard")] == [stay] * 3
+    assert [f"/{name}.py" in children for name in ("monitor", "log_monitor", "dashboard")] == [stay, stay, False]
+
+
+def test_a_ray_without_the_tuned_parts_runs_the_job_from_a_home_that_asks_no_cloud(folder, tmp_path):
+    code = f"""import os, pathlib, psutil, ray, vidray, vidray.pipeline
+vidray.pipeline.private._find = lambda path: None
+with vidray.pipeline.connect(None):
+    (head,) = [child for child in psutil.Process().children() if "/dashboard.py" in " ".join(child.cmdline())]
+    home = head.environ()["HOME"]
+    assert home != os.environ["HOME"] and pathlib.Path(home, "ray_bootstrap_config.yaml").exists()
+    assert ray.get(ray.remote(lambda: os.environ["HOME"]).remote()) == os.environ["HOME"]
+    vidray.materialize({str(folder / "cat")!r}, {str(tmp_path)!r}, size=8, device="cpu", actors=1)"""
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=200)
+    assert result.returncode == 0 and "3 ok" in result.stdout, result.stderr
 
 
 def test_a_misspelt_keyword_gets_a_suggestion(folder, tmp_path):
@@ -116,3 +130,17 @@ def test_doctor_decodes_or_names_the_fix(device, monkeypatch):
     result = run_cli("doctor")
     expected = ["Fix: ", "will run on the CPU"] if device == "cpu" else ["NVDEC engines", "NVDEC: a one-second"]
     assert result.returncode == 0 and all(text in result.stdout for text in expected) and "FAILED" not in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("cuda_version", "capability", "finding"),
+    [
+        (13000, (9, 0), ""),
+        (13000, (7, 0), "Turing card or later (install vidray with the extra [cuda12] in its place)"),
+        (12040, (8, 6), "needs driver 580"),
+        (12000, (8, 6), "too old ([cuda12] needs driver 530"),
+    ],
+)
+def test_an_extra_that_is_too_new_for_the_machine_is_named(cuda_version, capability, finding):
+    lacks = extra_lacks([], [EXTRAS[0]], cuda_version, capability)
+    assert [finding in str(lack) and lack.is_fault for lack in lacks] == [True] * bool(finding)

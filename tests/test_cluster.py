@@ -6,6 +6,7 @@ import re
 import runpy
 import shlex
 import sys
+import threading
 import tomllib
 from contextlib import ExitStack, contextmanager, suppress
 
@@ -16,18 +17,18 @@ from packaging.requirements import Requirement
 from support.jobs import (
     ROOT,
     VIDRAY,
-    actors_among,
     content,
     run_cli,
     started,
     wait_until,
     write_without_ray,
 )
-from support.stores import free_ports
+from support.stores import answering, free_ports
 
 import vidray
-from vidray.cli import _parse, main
-from vidray.video.gpu import find_lacks
+from vidray.cli import main
+from vidray.cli.parser import parse
+from vidray.video.cuda.device import find_lacks
 
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 
@@ -84,9 +85,10 @@ def submit(cluster, inputs, output, *flags):
 
 
 def test_ray_job_submit(cluster, folder, tmp_path):
-    log, status = submit(cluster, folder, tmp_path, "--size", "32")
+    log, status = submit(cluster, folder, tmp_path, "--size", "32", "--model", "tests.support.models:Describer")
     assert status == 0 and "Device: cpu (the cluster has no GPU)" in log and "6 ok, 0 partial, 1 failed" in log, log
     assert main(["verify", str(tmp_path)]) == 0 and len(vidray.open(tmp_path)) == 16
+    assert vidray.open(tmp_path)[1].fields["caption"] == "None from 0"
     log, status = submit(cluster, folder, "relative")
     assert status != 0 and "temporary working directory" in log
 
@@ -99,26 +101,28 @@ def test_an_output_that_the_nodes_do_not_share_is_refused(cluster, folder, tmp_p
 
 
 def test_the_pool_grows_onto_a_new_node_and_a_lost_node_loses_nothing(cluster, folder, tmp_path):
-    (tmp_path / "list.txt").write_text(f"{folder}/dog/5.mp4\n" * 150)
-    output, nodes = tmp_path / "out", set()
+    output, nodes, released = tmp_path / "out", set(), threading.Event()
 
     def note_nodes():
         nodes.update(json.loads(path.read_text())["node"] for path in output.glob("_job/attempts/*"))
         return nodes
 
-    command = [*VIDRAY, "run", tmp_path / "list.txt", "--output", output, "--size", 16, "--address", cluster.address]
-    with started(command, env=cluster.env) as driver:
-        wait_until(note_nodes, driver)
-        (first,) = actors_among(cluster.first.children(recursive=True))
-        first.suspend()  # so that work is left when the node joins
-        with cluster.added(num_cpus=2):
-            wait_until(lambda: len(note_nodes()) == 2, driver)
-        first.resume()
-        messages = driver.communicate(timeout=300)[1]
-    assert driver.returncode == 0, messages
-    assert content(vidray.open(output)) == content(
-        write_without_ray(tmp_path / "list.txt", tmp_path / "plain", size=16)
-    )
+    def when_released(_):
+        """So that work is left when the node joins."""
+        return (200, (folder / "cat/0.mp4").read_bytes()) if released.wait(200) else (404, b"")
+
+    with answering(when_released) as web:
+        (tmp_path / "list.txt").write_text(f"{web}/a.mp4\n" * 50)
+        command = ["run", tmp_path / "list.txt", "--output", output, "--size", 16, "--address", cluster.address]
+        with started([*VIDRAY, *command], env=cluster.env) as driver:
+            wait_until(lambda: len(list(output.glob("_job/attempts/*"))) > 2, driver)  # both actors are at work
+            with cluster.added(num_cpus=2):
+                wait_until(lambda: len(note_nodes()) == 2, driver)
+            released.set()
+            messages = driver.communicate(timeout=300)[1]
+        assert driver.returncode == 0, messages
+        plain = write_without_ray(tmp_path / "list.txt", tmp_path / "plain", size=16)
+    assert content(vidray.open(output)) == content(plain)
 
 
 @pytest.mark.gpu
@@ -132,7 +136,7 @@ def test_a_submitted_job_uses_a_workers_gpu(cluster, folder, tmp_path):
 def test_a_node_whose_gpu_does_not_work_stops_the_job(cluster, folder, tmp_path):
     with cluster.added(num_cpus=1, num_gpus=1):
         result = run_cli("run", folder, "--output", tmp_path, "--address", cluster.address, env=cluster.env)
-    assert result.returncode == 1 and "cannot be used: no NVIDIA driver" in result.stderr
+    assert result.returncode == 1 and "cannot be used: no NVIDIA driver" in result.stderr, result.stderr
 
 
 def test_cluster_files_are_valid_and_agree_with_pyproject():
@@ -156,5 +160,7 @@ def test_cluster_files_are_valid_and_agree_with_pyproject():
     assert images == {f"vidray:{vidray.__version__}"}
     assert re.search("NVIDIA_DRIVER_CAPABILITIES=.*video", dockerfile)
     assert all((ROOT / name).exists() for line in re.findall("COPY (.*) ", dockerfile) for name in line.split())
-    assert _parse(["run", *job["spec"]["entrypoint"].split()[2:]])[1]["device"] == "gpu"
+    assert parse(["run", *job["spec"]["entrypoint"].split()[2:]])[1]["device"] == "gpu"
+    assert "openssh-client" in dockerfile and "--gpus all" in vms["docker"]["worker_run_options"]
+    assert {"ImageId", "IamInstanceProfile"} <= vms["available_node_types"]["gpu"]["node_config"].keys()
     validate_config({"cluster_synced_files": [], **vms})

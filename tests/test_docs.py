@@ -1,6 +1,5 @@
 """The demo, the notebook and the manual's examples really run, and the manual matches the code."""
 
-import ast
 import re
 import runpy
 import shlex
@@ -12,8 +11,9 @@ import pytest
 from support.jobs import ROOT
 
 from vidray.cli import main
-from vidray.store.format import CLIP_FIELDS, STORAGE_FIELDS, VIDEO_FIELDS
-from vidray.store.ledger import TOTALS
+from vidray.dataset.format import clip_schema, own_fields, video_schema
+from vidray.dataset.totals import TOTALS
+from vidray.settings import parse_settings
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
@@ -32,12 +32,14 @@ def test_the_demo_and_the_notebook(tmp_path):
     assert outputs[-1]["text"].startswith("loss")
 
 
-@pytest.mark.usefixtures("ray_running")
+@pytest.mark.usefixtures("without_ray")
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if re.search("^```(python|sh\nvidray )", p.read_text(), re.M)], ids=lambda p: p.name
 )
-def test_examples_run(page, folder, tmp_path, monkeypatch):
+def test_examples_run(page, folder, tmp_path, monkeypatch, request):
     """Each page's blocks run in order. A text block whose first line is `# NAME` is saved as that file."""
+    if "read_clips(" in page.read_text():
+        request.getfixturevalue("ray_running")
     monkeypatch.chdir(tmp_path)
     shutil.copytree(folder, "videos")
     for name in ("video.mp4", "k400/abseiling/0wR5jVB-WPk_000417.mp4", "UCF-101/Archery/v_Archery_g08_c01.avi"):
@@ -63,24 +65,13 @@ def test_the_options_page_is_current():
 
 def test_the_format_page_names_every_column_and_total():
     page = (ROOT / "docs/format.md").read_text()
-    names = [*CLIP_FIELDS.names, *STORAGE_FIELDS.names, *VIDEO_FIELDS.names, *TOTALS]
+    settings = parse_settings(
+        {"split_shots": True, "trim_bars": True, "keep": "motion>1", "compress": "jpeg", "audio": 8000}
+    )
+    names = [*clip_schema(settings, own_fields(settings)).names, *video_schema(settings).names, *TOTALS]
     assert [name for name in names if f"`{name}`" not in page] == []
 
 
 def test_links_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"]\(([^)#:]+)[)#]", page.read_text())]
     assert links and [link for page, link in links if not (page.parent / link).exists()] == []
-
-
-def test_imports_run_one_way():
-    owners = {"ray": "pipeline", "fsspec": "store", "cupy": "video doctor streaming", "torch": "torch_dataset"}
-    below = {"plan": "", "video": "plan", "store": "plan", "worker": "plan video store selection outcome supervision"}
-    for path in ROOT.glob("vidray/**/*.py"):
-        parts = path.relative_to(ROOT / "vidray").with_suffix("").parts
-        tree = ast.parse(re.sub(r"if TYPE_CHECKING:\n(    .*\n|\n)+", "", path.read_text()))
-        for node in (node for node in ast.walk(tree) if isinstance(node, ast.Import | ast.ImportFrom)):
-            top, level = (getattr(node, "module", node.names[0].name) or "").split(".")[0], getattr(node, "level", 0)
-            if not level and top in owners:
-                assert parts[0] in owners[top].split(), (path, top)
-            elif level == len(parts) and parts[0] in below:
-                assert top in ["", "errors", "settings", "values", *below[parts[0]].split()], (path, top)

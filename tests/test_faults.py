@@ -10,8 +10,8 @@ import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from itertools import compress
-from pathlib import Path
 
 import pytest
 from support.jobs import (
@@ -20,6 +20,7 @@ from support.jobs import (
     actors_among,
     assert_session_ends,
     content,
+    poisoned_environment,
     run_cli,
     running_in_session,
     session_of,
@@ -30,24 +31,28 @@ from support.jobs import (
 from support.videos import encode
 
 import vidray
-from vidray.store import lease as leases
-from vidray.store.ledger import Ledger
-from vidray.store.location import Storage
-from vidray.store.verify import find_faults
-from vidray.supervision import Attempt
+from vidray.cli import main
+from vidray.dataset.verify import find_faults
+from vidray.ledger import lease as leases
+from vidray.ledger.ledger import Ledger
+from vidray.storage.location import Storage
+from vidray.worker.supervision import Attempt
 
 OPTIONS = {"size": 48, "sequence_length": 8, "batch_size": 2, "shard_size": "500kB"}
 FLAGS = [f"--{name.replace('_', '-')}={value}" for name, value in OPTIONS.items()]
+EVERY_STEP = ["--max-frames=5", "--overflow=split", "--fps=6", "--max-pixels=2500", "--audio=8000", "--split-shots"]
+EVERY_STEP += ["--trim-bars", "--keep=brightness>70", "--shard-size=10kB"]
 MOMENTS = range(int(os.environ.get("VIDRAY_KILL_MOMENTS", "1")))
 UNITS = 17
 
 
 @pytest.fixture(scope="module")
 def many(tmp_path_factory):
-    """A list of 100 entries, which makes 17 work units."""
+    """A list of 100 ranges of about a second, which makes 17 work units."""
     place = tmp_path_factory.mktemp("many")
-    encode(place / "video.mp4", frames=120)
-    (place / "list.txt").write_text("".join(f"video.mp4 {index} {index / 50}\n" for index in range(100)))
+    encode(place / "video.mp4", frames=120, size=(96, 80))
+    ranges = [(index / 32, index / 32 + 0.6 + index % 5 / 5) for index in range(100)]
+    (place / "list.txt").write_text("".join(f"video.mp4 {n} {start} {end}\n" for n, (start, end) in enumerate(ranges)))
     return place / "list.txt"
 
 
@@ -63,33 +68,51 @@ def uninterrupted(many, tmp_path_factory):
     return on
 
 
-def kill_and_resume(many, output, moment, device, options=None, env=None):
-    """Kills the driver alone, as the system would, after a seeded number of units and a little longer."""
-    draw, location = random.Random(f"{moment} {bool(options)}"), Storage(options).locate(output)
-    units = draw.randrange(0, UNITS - 2)
-    command = ["run", many, "--output", output, "--device", device, "--actors", 1, *FLAGS]
-    with started([*VIDRAY, *command], env=env) as driver:
+@contextmanager
+def killed_job(many, output, moment, device="cpu", flags=FLAGS):
+    """Kills the driver alone, as the system would, after a seeded number of units and a little longer.
+
+    Gives the job's command. What the driver left running lives until the block ends.
+    """
+    location = Storage().locate(output)
+    draw = random.Random(f"{moment} {not location.is_local}")
+    units = draw.randrange(0, UNITS - 3)
+    command = list(map(str, ["run", many, "--output", output, "--device", device, "--actors", 1, *flags]))
+    with started([*VIDRAY, *command]) as driver:
         wait_until(lambda: len((location / "_job/attempts").children()) > units, driver)
         time.sleep(draw.uniform(0, 0.1))
         driver.kill()
         driver.wait()
         with pytest.raises(vidray.DatasetError, match="unfinished"):
-            vidray.open(output, storage_option=options)
-        result = run_cli(*command, env=env)
-    assert result.returncode == 0 and "Waiting" not in result.stderr, result.stderr
+            vidray.open(output)
+        yield command
     assert not find_faults(location)
-    return content(vidray.open(output, storage_option=options))
 
 
+@pytest.mark.every_ray
 @pytest.mark.parametrize("moment", MOMENTS)
-def test_a_killed_job_resumes_on_disk(moment, device, many, uninterrupted, tmp_path):
-    assert kill_and_resume(many, tmp_path, moment, device) == uninterrupted(device)
+def test_a_killed_job_resumes_on_ray(moment, device, many, uninterrupted, tmp_path):
+    with killed_job(many, tmp_path, moment, device) as command:
+        result = run_cli(*command)
+    assert result.returncode == 0 and "Waiting" not in result.stderr, result.stderr
+    assert content(vidray.open(tmp_path)) == uninterrupted(device)
 
 
+@pytest.mark.usefixtures("without_ray")
 @pytest.mark.parametrize("moment", MOMENTS)
-def test_a_killed_job_resumes_on_s3(moment, s3, many, uninterrupted):
-    result = kill_and_resume(many, f"s3://bucket/killed-{moment}", moment, "cpu", s3.options(), s3.variables())
-    assert result == uninterrupted("cpu")
+@pytest.mark.parametrize(("compress", "store"), [(None, "s3"), ("jpeg", "disk"), ("h264", "s3")])
+def test_a_killed_job_of_any_kind_resumes(moment, compress, store, s3, many, tmp_path, monkeypatch, capsys):
+    for name, value in s3.variables().items():
+        monkeypatch.setenv(name, value)
+    output = f"s3://bucket/killed-{compress}-{moment}" if store == "s3" else tmp_path / "out"
+    flags = [*EVERY_STEP, "--compress", compress] if compress else FLAGS
+    assert main(["run", str(many), "--output", str(tmp_path / "whole"), "--device", "cpu", *flags]) == 0
+    with killed_job(many, output, moment, flags=flags) as command:
+        assert main(command) == 0 and "Waiting" not in capsys.readouterr().err
+    dataset = vidray.open(output)
+    assert content(dataset) == content(vidray.open(tmp_path / "whole"))
+    if compress:
+        assert len({clip.frames.shape for clip in dataset}) > 1 and any(dataset.videos["num_dropped_clips"].to_pylist())
 
 
 def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
@@ -111,13 +134,10 @@ def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
         output, messages = driver.communicate(timeout=300)
     assert driver.returncode == 0 and "100 ok" in output, messages
     assert all(
-        line.startswith(("Device: cpu", "Resuming")) or " of 100 videos" in line for line in messages.splitlines()
+        line.startswith(("Device: cpu", "Resuming", str(many))) or " of 100 videos" in line
+        for line in messages.splitlines()
     )
     assert content(vidray.open(tmp_path)) == uninterrupted("cpu")
-
-
-def poisoned_environment():
-    return {**os.environ, "PYTHONPATH": f"{Path(__file__).parent}/support/poison{os.pathsep}{os.environ['PYTHONPATH']}"}
 
 
 @pytest.mark.parametrize(
@@ -149,7 +169,7 @@ def test_deaths_of_nodes_and_of_earlier_runs_blame_no_video(tmp_path):
         attempt = Attempt(ledger, 0, run, node, lambda _: alive)
         attempt.begin()
         attempt.suspect(3)
-        return attempt.is_careful, bool(attempt.verdict(3))
+        return attempt.is_careful, 3 in attempt.verdicts()
 
     assert [die_on_video_3(1, node, False) for node in "abcd"] == [(False, False)] * 4
     assert [die_on_video_3(run, "a", True) for run in (2, 3, 4)] == [(False, False)] * 3

@@ -13,6 +13,7 @@ from support.videos import encode, numbers_in, rewrite
 
 import vidray
 from vidray.cli import main
+from vidray.dataset.format import checksum
 
 OPTIONS = {"size": "32x24", "sequence_length": 4, "batch_size": 4, "shard_size": "80kB", "label_from_folder": True}
 
@@ -78,7 +79,7 @@ def test_a_shard_holds_one_shape(folder, tmp_path):
     for padded, rows in ((True, [4, 4, 4]), (False, [2, 1, 1])):
         options = {"root": folder, "batch_size": 4, "pad_last_batch": padded, "one_unit": True}
         dataset = write_without_ray(tmp_path / "list.csv", tmp_path / str(padded), **options)
-        assert [shard["shape"][0] for shard in dataset._reader.index["shards"]] == rows
+        assert [shard["shape"][0] for shard in dataset._reader.manifest["shards"]] == rows
         assert [frames.shape[1:3] for frames in next(dataset.batches(4)).frames] == [
             (16, 16),
             (8, 24),
@@ -148,17 +149,21 @@ def test_verify_compares_tables_with_shards(copy, capsys):
 
 
 def test_unknown_keys_and_columns_are_ignored(copy):
-    edit_index(copy, lambda index: index.update(later=1))
-    for path in (copy / "clips").iterdir():
-        table = pq.read_table(path)
-        pq.write_table(table.append_column("later", pa.nulls(len(table))), path)
+    def add_some(index):
+        index["later"] = 1
+        for file in index["tables"]:
+            table = pq.read_table(path := copy / file["path"])
+            pq.write_table(table.append_column("later", pa.nulls(len(table))), path)
+            file.update(size=path.stat().st_size, checksum=checksum([path.read_bytes()]))
+
+    edit_index(copy, add_some)
     assert numbers_in(vidray.open(copy)[1].frames) == [4, 5, 6, 7]
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        (lambda index: index.update(format_version=2), "format version 2"),
+        (lambda index: index.update(format_version=3), "format version 3"),
         (lambda index: index["shards"][0].update(path="tensors/../../secret"), "outside the dataset"),
         (lambda index: index["tables"][0].update(path="/etc/passwd"), "outside the dataset"),
         (lambda index: index["settings"].update(dtype="object"), "damaged"),

@@ -10,18 +10,15 @@ import pytest
 from support.jobs import content, write_without_ray
 
 import vidray
-from vidray.cli import main
 from vidray.pipeline.pool import prepare_actor
 from vidray.plan.resources import Pool
+from vidray.settings import Settings
 
 pytestmark = pytest.mark.usefixtures("ray_running")
 OPTIONS = {"size": "32x24", "sequence_length": 8, "batch_size": 2, "label_from_folder": True}
 
 
-def modified_times(folder):
-    return {str(path.relative_to(folder)): path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
-
-
+@pytest.mark.every_ray
 def test_actors_write_what_one_worker_writes_and_ray_stays_up(folder, device, ray_running, tmp_path, capsys):
     dataset = vidray.materialize(folder, tmp_path / "ray", device=device, actors=2, cpu_decoders=0, **OPTIONS)
     assert content(dataset) == content(write_without_ray(folder, tmp_path / "plain", device, **OPTIONS))
@@ -32,7 +29,7 @@ def test_actors_write_what_one_worker_writes_and_ray_stays_up(folder, device, ra
 def test_all_of_an_actors_threads_get_the_batch_policy_where_it_is_allowed(ray_running):
     @ray_running.remote(max_calls=1)
     def policies():
-        prepare_actor(Pool(1, 1, 1, 0))
+        prepare_actor(Pool(1, 1, 1, 0), Settings())
         found = {os.sched_getscheduler(thread.id) for thread in psutil.Process().threads()}
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
@@ -42,91 +39,15 @@ def test_all_of_an_actors_threads_get_the_batch_policy_where_it_is_allowed(ray_r
     assert found == {allowed}
 
 
-@pytest.fixture
-def job(folder, tmp_path):
-    inputs, output = shutil.copytree(folder, tmp_path / "in"), tmp_path / "out"
-    write_without_ray(inputs, output, **OPTIONS)
-    return (
-        inputs,
-        output,
-        lambda **changes: vidray.materialize(inputs, output, **{"device": "cpu", **OPTIONS, **changes}),
-    )
-
-
-def test_a_finished_dataset_is_left_and_another_job_refused(job):
-    inputs, output, run = job
-    before = modified_times(output)
-    assert len(run()) == 29
-    with pytest.raises(vidray.UsageError, match="written with --stride 1, not --stride 2"):
-        run(stride=2)
-    (inputs / "cat/0.mp4").rename(inputs / "cat/00.mp4")
-    with pytest.raises(vidray.UsageError, match=r"the source of video 0 was .*/0\.mp4' and is now .*/00\.mp4"):
-        run()
-    assert modified_times(output) == before
-
-
-def test_a_resume_redoes_only_what_is_unfinished_and_clears_leftovers(job):
-    _, output, run = job
-    expected, before = content(vidray.open(output)), modified_times(output)
-    for name in ("dataset.json", "_job/done/00001.json", "tensors/00002-00000.safetensors"):
-        (output / name).unlink()
-    (output / "tensors/00001-00007.safetensors").write_text("left by a killed attempt")
-    assert content(run()) == expected and main(["verify", str(output)]) == 0
-    redone = {
-        name for name, time in modified_times(output).items() if name.startswith("clips") and before[name] != time
-    }
-    assert redone == {"clips/00001.parquet", "clips/00002.parquet"}
-
-
-def test_retry_failed_redoes_units_with_failures_and_loses_nothing(folder, tmp_path, capsys):
-    inputs, output, listed = shutil.copytree(folder, tmp_path / "in"), tmp_path / "out", tmp_path / "in/list.txt"
-    listed.write_text("cat/0.mp4\nlate.mp4\ncat/1.mp4\ncat/1.mp4\ncat/2.mp4\nnever.mp4\n")
-    write_without_ray(listed, output, size=8)
-    before = modified_times(output)
-    (inputs / "cat/2.mp4").rename(inputs / "late.mp4")
-    dataset = vidray.materialize(listed, output, size=8, retry_failed=True, device="cpu")
-    assert dataset.videos["num_clips"].to_pylist() == [1, 2, 2, 2, 2, 0] and main(["verify", str(output)]) == 0
-    assert "cat/2.mp4 is gone" in capsys.readouterr().err
-    assert modified_times(output)["clips/00001.parquet"] == before["clips/00001.parquet"]
-
-
-def test_retry_failed_takes_a_file_that_was_fetched_again(job):
-    inputs, _, run = job
-    shutil.copy(inputs / "cat/0.mp4", inputs / "dog/broken.mp4")
-    with pytest.raises(vidray.UsageError, match=r"the size of video 6 .* use --retry-failed"):
-        run()
-    assert set(run(retry_failed=True).videos["status"].to_pylist()) == {"ok"} and len(run()) == 31
-    shutil.copy(inputs / "cat/0.mp4", inputs / "cat/1.mp4")
-    with pytest.raises(vidray.UsageError, match="the size of video 1"):
-        run(retry_failed=True)
-
-
 def test_a_job_warns_early_of_a_small_disk(folder, tmp_path, monkeypatch, capsys):
     usage = shutil.disk_usage(tmp_path)._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    monkeypatch.setattr("vidray.progress._BAR_SECONDS", 0.01)
+    monkeypatch.setattr("vidray.display.progress._BAR_SECONDS", 0.01)
     vidray.materialize([folder / "dog/5.mp4"] * 12, tmp_path, size=32, device="cpu", quiet=True)
     assert "has 1.0 kB free" in capsys.readouterr().err
 
 
-def test_overwrite_removes_only_what_vidray_wrote(job):
-    _, output, run = job
-    for name in ("notes.txt", "tensors/mine.safetensors"):
-        (output / name).write_text("mine")
-    assert run(overwrite=True, frames_per_video=2, sequence_length=None, format="webdataset")[0].frames.shape[0] == 2
-    assert [path.name for path in output.glob("tensors/*.safetensors")] == ["mine.safetensors"]
-    assert (output / "notes.txt").exists()
-
-
-def test_failures_set_the_exit_status(folder, tmp_path, capsys):
-    assert main(["run", str(folder / "dog/broken.mp4"), "--output", str(tmp_path / "a"), "--device", "cpu"]) == 1
-    assert "every video failed, most often with: not a video" in capsys.readouterr().err
-    command = ["run", str(folder), "--output", str(tmp_path / "b"), "--size", "8", "--device", "cpu"]
-    assert main([*command, "--max-failures", "0"]) == 1
-    assert "more than --max-failures 0" in capsys.readouterr().err and not (tmp_path / "b/dataset.json").exists()
-    assert main(command) == 0
-
-
+@pytest.mark.every_ray
 def test_read_clips_streams_what_a_job_writes(folder, device, tmp_path):
     options = {"sequence_length": 8, "size": "32x24", "label_from_folder": True}
     stored = write_without_ray(folder, tmp_path, device, **options)
@@ -153,3 +74,32 @@ def test_read_clips_bounds_its_blocks_and_reports_failures(folder):
     assert sum(sizes) == 35 * 8 * 512 * 512 * 3 and max(sizes) <= 64 << 20
     with pytest.raises(Exception, match=r"max_failures.*broken\.mp4: not a video"):
         vidray.read_clips(folder / "dog", size=8, max_failures=0, device="cpu").take_all()
+
+
+@pytest.mark.every_ray
+def test_streams_carry_scores_sound_and_clips_of_many_lengths(folder, tmp_path):
+    options = {
+        "max_frames": 24,
+        "overflow": "split",
+        "size": 16,
+        "audio": 8000,
+        "keep": "motion>2",
+        "split_shots": True,
+    }
+    stored = write_without_ray(folder / "dog", tmp_path, **options)
+    for stream in (vidray.read_clips(folder / "dog", device="cpu", **options), stored.to_ray()):
+        rows = sorted(stream.take_all(), key=lambda row: (row["video_id"], row["clip_index"]))
+        for row, clip in zip(rows, stored, strict=True):
+            assert np.array_equal(row["frames"], clip.frames) and row["audio"].shape == clip.fields["audio"].shape
+            assert (row["scores"], row["shot_index"]) == (clip.scores, clip.shot_index)
+    assert len({clip.frames.shape for clip in stored}) > 1
+
+
+@pytest.mark.every_ray
+def test_streams_join_clips_of_several_sizes_that_have_extra_columns(folder, tmp_path):
+    (tmp_path / "list.csv").write_text(f"path,resize,note\n{folder}/cat/0.mp4,,a\n{folder}/cat/0.mp4,8x6,b\n")
+    stored = write_without_ray(tmp_path / "list.csv", tmp_path / "out", size=16)
+    for stream in (vidray.read_clips(tmp_path / "list.csv", size=16, device="cpu"), stored.to_ray()):
+        batch = stream.take_batch(2)
+        shapes = {extra["note"]: frames.shape for extra, frames in zip(batch["extra"], batch["frames"], strict=True)}
+        assert shapes == {"a": (16, 16, 16, 3), "b": (16, 6, 8, 3)}

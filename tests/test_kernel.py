@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from vidray.video.kernel import OUTPUT_TYPES, SAMPLE_TYPES, kernel_source
+from vidray.video.cuda.kernel import OUTPUT_TYPES, SAMPLE_TYPES, kernel_source
 
 
 def compile_errors(source):
@@ -28,8 +28,8 @@ def compile_errors(source):
 @pytest.mark.skipif(sys.platform != "linux", reason="NVRTC is built for Linux")
 @pytest.mark.parametrize(("sample_bytes", "dtype"), list(product(SAMPLE_TYPES, OUTPUT_TYPES)))
 def test_the_kernel_compiles_and_its_plan_has_the_hosts_size(sample_bytes, dtype):
-    from vidray.video.kernel import _PLAN_WORDS
+    from vidray.video.cuda.kernel import _RECIPE_WORDS
 
-    check = 'static_assert(sizeof(Plan) == 4 * {}, "size");'
-    assert compile_errors(kernel_source(sample_bytes, dtype) + check.format(_PLAN_WORDS)) == (0, "")
-    assert compile_errors(kernel_source(sample_bytes, dtype) + check.format(_PLAN_WORDS + 1))[0]
+    check = 'static_assert(sizeof(Recipe) == 4 * {}, "size");'
+    assert compile_errors(kernel_source(sample_bytes, dtype) + check.format(_RECIPE_WORDS)) == (0, "")
+    assert compile_errors(kernel_source(sample_bytes, dtype) + check.format(_RECIPE_WORDS + 1))[0]

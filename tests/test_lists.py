@@ -9,21 +9,6 @@ import pytest
 from support.jobs import write_without_ray
 
 from vidray import UsageError
-from vidray.settings import parse_settings
-from vidray.store.inputs import read_inputs
-from vidray.store.location import Storage
-
-
-@pytest.fixture
-def read(tmp_path):
-    def rows(name, content=None, **options):
-        if content is not None:
-            (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        rows.inputs = read_inputs(tmp_path / name, parse_settings(options), Storage())
-        listed = rows.inputs.table.to_pylist()
-        return [{**row, "source": row["source"].removeprefix(f"{tmp_path}/")} for row in listed]
-
-    return rows
 
 
 def brief(rows, *names):
@@ -80,6 +65,26 @@ def test_other_code_pages_and_exports(read):
         read("a.csv", 'caption,path\n"two\n\n# lines",a.mp4\n#tag,b.mp4\n')[0]["extra"]["caption"] == "two\n\n# lines"
     )
     assert len(read("a.csv")) == 2
+
+
+@pytest.mark.parametrize(
+    ("encoding", "caption"),
+    [
+        ("cp1252", "Müller’s Hund läuft – schnell"),
+        ("cp1250", "Pies biegnie przez łąkę i łapie piłkę"),
+        ("cp1253", "Ένας σκύλος τρέχει στο πάρκο"),
+        ("cp1254", "Bir köpek parkta koşuyor ve topu yakalıyor"),
+        ("cp1255", "כלב רץ בפארק ותופס כדור"),
+        ("cp1256", "كلب يركض في الحديقة"),
+        ("cp932", "犬が公園を走っている"),
+        ("gbk", "一只狗在公园里跑步"),
+        ("cp949", "개가 공원에서 달리고 있다"),
+        ("cp950", "一隻狗在公園裡跑步"),
+    ],
+)  # fmt: skip
+def test_a_code_page_is_read_and_the_guess_is_named(encoding, caption, read):
+    assert read("a.csv", f"path,caption\na.mp4,{caption}\n".encode(encoding))[0]["extra"] == {"caption": caption}
+    assert "is not UTF-8, and was read as" in read.inputs.notes[0]
 
 
 def test_dali_lines(read):
@@ -146,7 +151,7 @@ def test_labels_and_classes(read, tmp_path):
         ("a.csv", "id\nx\n", {"path_template": "{id:03d}.mp4"}, "line 2: the template cannot write 'x'"),
         ("a.csv", "id\n1\n", {"path_template": "{id.__class__}"}, "no header has the template's columns"),
         ("a.csv", "path\n", {}, "lists no videos"),
-        ("a.csv", "path\né.mp4\n".encode() + b"\xe9.mp4\n", {}, "line 3: the text's encoding"),
+        ("a.csv", "path\né.mp4\nb.mp4".encode("utf-16")[:-1], {}, "line 3: the text's encoding"),
         ("a.txt", "a.mp4 playing guitar\n", {}, "line 1: start must be seconds"),
         ("a.txt", "a.mp4 b.mp4\n", {}, "line 1: the line names more than one video"),
         ("a.txt", "a.mp4,3\n", {}, "line 1: cells are divided by something other"),

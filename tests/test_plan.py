@@ -8,10 +8,10 @@ from math import ceil, floor
 import numpy as np
 import pytest
 
-from vidray.plan.batches import rank_order
+from vidray.plan.batches import plain_epoch
 from vidray.plan.filters import plan_taps
 from vidray.plan.geometry import Orientation, Shape, plan_axes, plan_canvas
-from vidray.plan.resources import LaneCounts, Node, plan_lanes, plan_pool, plan_stream
+from vidray.plan.resources import LaneCounts, Node, Pool, plan_lanes, plan_pool, plan_readers
 from vidray.plan.sampling import sample_clips
 from vidray.plan.timeline import build_timeline
 from vidray.plan.units import MAX_UNITS, Entry, heaviest_first, unit_bounds
@@ -166,9 +166,9 @@ def test_geometry_keeps_the_aspect_and_taps_stay_inside(seed):
 
 
 def test_ranks_are_sharded_as_dali_does():
-    ranks = [written(rank_order(10, 3, rank, 3, True, None)[0].reshape(-1, 3)) for rank in range(3)]
+    ranks = [written(plain_epoch(10, 3, rank, 3, True, None).clips.reshape(-1, 3)) for rank in range(3)]
     assert ranks == ["0 1 2, 2 2 2", "3 4 5, 5 5 5", "6 7 8, 9 9 9"]
-    assert rank_order(2, 2, 0, 3, True, None)[0].tolist() == [1, 1]
+    assert plain_epoch(2, 2, 0, 3, True, None).clips.tolist() == [1, 1]
 
 
 @pytest.mark.parametrize("count", [1, 7, 1000, 3_000_000])
@@ -181,7 +181,7 @@ def test_units_cover_the_inputs_and_spread(count):
 def test_the_last_units_are_small_and_go_last():
     sizes = np.full(10_000, 10**6)
     bounds = unit_bounds(sizes, 8)
-    videos = np.diff(bounds)[heaviest_first(list(range(len(bounds) - 1)), bounds, sizes)].tolist()
+    videos = np.diff(bounds)[heaviest_first(dict(enumerate(np.add.reduceat(sizes, bounds[:-1]))))].tolist()
     assert videos == [56] * 171 + [8] * 53
 
 
@@ -189,7 +189,7 @@ def test_long_files_get_their_own_units_and_go_first():
     sizes = np.full(400, 10**6)
     sizes[333] = 5 * 10**9
     bounds = unit_bounds(sizes, 8)
-    first = heaviest_first(list(range(len(bounds) - 1)), bounds, sizes)[0]
+    first = heaviest_first(dict(enumerate(np.add.reduceat(sizes, bounds[:-1]))))[0]
     assert bounds[first : first + 2] == [333, 334]
 
 
@@ -199,21 +199,36 @@ def test_pools_fill_the_cluster():
     assert (pool.size, pool.gpus) == (80, 0.0625)
     assert plan_pool(nodes, True, 5, None, False).gpus == 1  # few units still reach every card
     assert plan_lanes(nodes[1], pool, 7, 0).helpers == 0
-    assert plan_lanes(nodes[1], pool, 7, None) == LaneCounts(2, 1, 1, 6, 150_000, small_frame_reserve=2)
-    assert plan_lanes(nodes[1], pool, 2, None) == LaneCounts(1, 1, helpers=1, reserve=2, least_helped_pixels=0)
+    assert plan_lanes(nodes[1], pool, 7, None) == LaneCounts(2, 1, 1, 150_000)
+    assert plan_lanes(nodes[1], pool, 2, None) == LaneCounts(1, 1, helpers=1, least_helped_pixels=0)
     assert plan_lanes(nodes[1], pool, 7, 16).least_helped_pixels == 0
-    assert plan_lanes(nodes[1], pool, 7, 0).small_frame_reserve == 2
     alone = plan_pool(nodes[1:2], True, 1, None, False)
-    assert plan_lanes(nodes[1], alone, 7, None) == LaneCounts(14, 16, 6, reserve=0, least_helped_pixels=150_000)
+    assert plan_lanes(nodes[1], alone, 7, None) == LaneCounts(14, 16, 6, least_helped_pixels=150_000)
     for cores in (1, 2, 6, 7, 16):
         pool = plan_pool([Node(cores, 0)], False, 1000, None, False)
         assert cores - 1 <= pool.size * pool.cores <= cores
     assert plan_pool([Node(16, 0)], False, 1, None, False).cores == 16
 
 
-def test_a_stream_claims_half_and_bounds_a_cards_decoders():
-    for cores, decoders in [(2, 8), (8, 32), (16, 32), (96, 32)]:
-        pool, videos_at_once = plan_stream([Node(cores, 1)], True, 1000, None)
-        assert (pool.size * videos_at_once, pool.size * pool.gpus) == (decoders, 0.5)
-    pool, videos_at_once = plan_stream([Node(16, 0)], False, 1000, None)
-    assert (pool.size * pool.cores, videos_at_once) == (8, 4)
+def test_readers_claim_half_and_bound_a_cards_decoders():
+    for cores in (2, 8, 16, 96):
+        pool = plan_readers([Node(cores, 1)], True, 1000, None)
+        assert pool.size * pool.gpus * pool.share == 0.5
+        assert 14 <= pool.size * plan_lanes(Node(cores, 1), pool, 7, None).nvdec <= 32
+    pool = plan_readers([Node(16, 0)], False, 1000, None)
+    assert pool.size * pool.cores * pool.share == 8
+
+
+@pytest.mark.parametrize("units", range(4, 70))
+def test_every_gpu_gets_the_same_number_of_actors(units):
+    pool = plan_pool([Node(32, 2), Node(32, 2)], True, units, None, False)
+    assert pool.size == 4 * int(1 / pool.gpus) and (pool.units_at_once == 1 or units > pool.size)
+
+
+def test_actors_fit_the_nodes_that_will_come():
+    head, small = Node(0, 0), [Node(2, 0)] * 3
+    for units in (1, 3, 100):
+        assert 0 < plan_pool([head], False, units, None, True, small).cores <= 2
+        assert 0 < plan_pool([Node(16, 0)], False, units, None, True, small).cores <= 2
+        assert plan_pool([head], False, units, None, True).cores == 1
+    assert plan_pool([head], True, 4, None, True, [Node(8, 1)] * 4) == Pool(4, 4, 0, 1)

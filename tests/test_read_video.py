@@ -8,7 +8,9 @@ from support.jobs import write_without_ray
 from support.videos import encode, numbers_in
 
 import vidray
-from vidray.video import cpu_decoder, packet_log, tasks
+from vidray.video import tasks
+from vidray.video.cpu import decoder as cpu_decoder
+from vidray.video.demux import packet_log
 
 
 @pytest.mark.parametrize(
@@ -72,14 +74,16 @@ def test_unreadable_and_damaged_videos_are_named(kind, device, tmp_path):
     assert np.concatenate([clip.frame_numbers for clip in clips]).tolist() == list(range(40))
 
 
-def test_a_long_video_is_decoded_lazily_once_in_flat_memory(tmp_path, monkeypatch):
+@pytest.mark.parametrize("scan", ["auto", "full"])
+def test_a_long_video_is_decoded_lazily_once_in_flat_memory(scan, tmp_path, monkeypatch):
     path, decoded, make_packet = encode(tmp_path / "long.mp4", frames=1500, size=(64, 48)), [], cpu_decoder._packet
     monkeypatch.setattr(cpu_decoder, "_packet", lambda data, tag: decoded.append(tag) or make_packet(data, tag))
-    clips = vidray.read_video(path, size=128, step=8, device="cpu")
+    clips = vidray.read_video(path, size=128, step=8, device="cpu", scan=scan)
     tracemalloc.start()
     next(clips)
     assert len(decoded) < 100
-    assert sum(1 for _ in clips) == 187 and decoded == list(range(1500))
+    assert sum(1 for _ in clips) == 187 and len(decoded) == 1500
+    assert scan == "auto" or decoded == list(range(1500))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 20e6  # all clips would take 148 MB
@@ -106,9 +110,9 @@ def test_files_too_large_to_keep_give_the_same_frames(name, kind, device, monkey
         return [clip.frames for clip in vidray.read_video(kind(name), size=32, stride=2, device=device)]
 
     expected = read()
-    for limit in ("packet_log.KEPT_PACKET_BYTES", "scan.KEPT_FRAME_BYTES", "tasks._RUN_BYTES_IN_MEMORY"):
+    for limit in ("demux.packet_log.KEPT_PACKET_BYTES", "probe.KEPT_FRAME_BYTES", "tasks._PASSAGE_BYTES_IN_MEMORY"):
         monkeypatch.setattr(f"vidray.video.{limit}", 3000)
-    monkeypatch.setattr(tasks, "_RUN_PACKETS_MOST", 1)
+    monkeypatch.setattr(tasks, "_PASSAGE_PACKETS_MOST", 1)
     assert np.array_equal(read(), expected)
 
 
@@ -118,7 +122,7 @@ def test_a_large_file_is_demuxed_once_where_its_packets_lie_whole(name, kind, mo
     monkeypatch.setattr(packet_log, "KEPT_PACKET_BYTES", 0)
     monkeypatch.setattr(packet_log, "_READ_BYTES", 3000)
     monkeypatch.setattr(packet_log, "open_video", None)
-    monkeypatch.setattr(tasks, "_RUN_PACKETS_MOST", 1)
+    monkeypatch.setattr(tasks, "_PASSAGE_PACKETS_MOST", 1)
     (clip,) = vidray.read_video(kind(name), sequence_length=14, stride=3, size=32)
     assert numbers_in(clip.frames) == list(range(0, 40, 3))
 

@@ -7,11 +7,11 @@ import numpy as np
 import pyarrow.parquet as pq
 import pytest
 from support.jobs import content, run_cli, write_without_ray
-from support.stores import SECRET, free_ports, serving, unreliable
+from support.stores import KEY, SECRET, free_ports, serving, unreliable
 
 import vidray
 from vidray.cli import main
-from vidray.store import location
+from vidray.storage import location
 
 OPTIONS = {"size": 200, "sequence_length": 8, "batch_size": 4, "shard_size": "40MB", "step": 2}
 
@@ -87,3 +87,16 @@ def test_signed_addresses_work_and_their_queries_are_not_kept(folder, tmp_path):
 
     tables = [pq.read_table(path).to_pylist() for path in tmp_path.glob("out/**/*.parquet")]
     assert "secret" not in str(tables) + "".join(path.read_text() for path in tmp_path.glob("out/**/*.json"))
+
+
+def test_a_job_outlives_the_drivers_temporary_keys_where_the_node_has_its_own(s3, uploaded, tmp_path, monkeypatch):
+    if not s3.checks_credentials:
+        pytest.skip("moto accepts any key")
+    expired = {"AWS_ACCESS_KEY_ID": "expired", "AWS_SECRET_ACCESS_KEY": "expired", "AWS_SESSION_TOKEN": "expired"}
+    for name, value in {**expired, "AWS_ENDPOINT_URL": s3.options()["endpoint_url"]}.items():
+        monkeypatch.setenv(name, value)
+    with pytest.raises(vidray.JobError, match="refused the credentials"):
+        write_without_ray("s3://bucket/videos/cat", "s3://bucket/outlived", size=8)
+    (tmp_path / "keys").write_text(f"[default]\naws_access_key_id = {KEY}\naws_secret_access_key = {SECRET}\n")
+    monkeypatch.setenv("AWS_SHARED_CREDENTIALS_FILE", str(tmp_path / "keys"))
+    assert len(write_without_ray("s3://bucket/videos/cat", "s3://bucket/outlived", size=8)) == 5

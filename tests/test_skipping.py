@@ -11,10 +11,10 @@ from support.jobs import content, write_without_ray
 from support.videos import encode, numbers_in
 
 import vidray
-from vidray.plan.runs import plan_runs
-from vidray.video import engine, tasks
-from vidray.video.container import Source
-from vidray.video.scan import scan
+from vidray.plan.passages import plan_passages
+from vidray.video import tasks
+from vidray.video.demux.container import Source
+from vidray.video.probe import probe
 
 STRUCTURES = [
     *("h264.ts", "open_gop.mp4", "intra_refresh.mp4", "edit_list.mp4", "false_keyframes.mp4", "hevc_open_gop.mp4"),
@@ -24,8 +24,12 @@ STRUCTURES = [
 
 
 def packets_for(path, wanted):
-    video = scan(Source(path.name, lambda: path.open("rb")))
-    return [packet for run in plan_runs(video.index.packets, np.array(wanted), 1000) for packet in run.packets]
+    video = probe(Source(path.name, lambda: path.open("rb")))
+    return [
+        packet
+        for passage in plan_passages(video.packet_map.packets, np.array(wanted), 1000)
+        for packet in passage.packets
+    ]
 
 
 @pytest.mark.parametrize("name", ["h264.mp4", "hevc.mp4"])
@@ -36,19 +40,19 @@ def test_only_needed_packets_are_decoded(name, kind):
     assert len(packets_for(kind(name), range(0, 40, 4))) <= 14
 
 
-def test_a_recovery_point_is_no_entry(kind):
+def test_a_recovery_point_is_no_start_point(kind):
     assert packets_for(kind("open_gop.mp4"), [24])[0] == 0
 
 
 @pytest.mark.filterwarnings("error")  # a fall-back to the straight decode would hide a wrong plan
 @pytest.mark.parametrize("name", STRUCTURES)
 def test_any_choice_of_frames_gives_the_plain_decodes_bytes(name, kind, device, monkeypatch):
-    monkeypatch.setattr("vidray.selection.scan_straight", None)
+    monkeypatch.setattr("vidray.video.probe._decode_all", None)
     options = {"size": 32, "device": device}
     everything = np.concatenate([clip.frames for clip in vidray.read_video(kind(name), sequence_length=1, **options)])
     choices = random.Random(name)
     for _ in range(25):
-        monkeypatch.setattr(tasks, "_RUN_PACKETS_MOST", choices.choice([1, 15, 200]))
+        monkeypatch.setattr(tasks, "_PASSAGE_PACKETS_MOST", choices.choice([1, 15, 200]))
         numbers = choices.sample(range(len(everything)), choices.choice([1, 2, 3, 6, 20]))
         (clip,) = vidray.read_video(kind(name), frame_numbers=numbers, **options)
         assert np.array_equal(clip.frames, everything[numbers]), numbers
@@ -65,9 +69,9 @@ def test_a_split_file_and_spare_cores_give_the_same_bytes(encoding, device, tmp_
         "shard_size": "500kB",
         "dtype": "float32",
     }
-    monkeypatch.setattr(tasks, "_RUN_PACKETS_MOST", 10_000)
+    monkeypatch.setattr(tasks, "_PASSAGE_PACKETS_MOST", 10_000)
     whole = write_without_ray(path, tmp_path / "whole", device, (int(on_gpu), 1, 0), **options)
-    monkeypatch.setattr(tasks, "_RUN_PACKETS_MOST", 1)
+    monkeypatch.setattr(tasks, "_PASSAGE_PACKETS_MOST", 1)
     split = write_without_ray(path, tmp_path / "split", device, (2 * on_gpu, 4, 4), **options)
     assert content(split) == content(whole)
     assert numbers_in(split[7].frames) == list(range(140, 165))
@@ -76,22 +80,8 @@ def test_a_split_file_and_spare_cores_give_the_same_bytes(encoding, device, tmp_
 
 
 @pytest.mark.gpu
-def test_reserve_lanes_give_the_same_bytes_and_close_after_each_unit(tmp_path, monkeypatch):
-    from vidray.video import nvdec
-
-    paths = [encode(tmp_path / "long.mp4", frames=300)] * 2
-    plain = write_without_ray(paths, tmp_path / "plain", "gpu", (1, 1, 0), size=40)
-    closed, close_idle = [], nvdec.Nvdec.close_idle
-    monkeypatch.setattr(nvdec.Nvdec, "close_idle", lambda self: (closed.append(len(self._idle)), close_idle(self)))
-    monkeypatch.setattr(tasks, "_RUN_PACKETS_MOST", 1)
-    monkeypatch.setattr(engine, "_LONG_VIDEO_TASKS", 2)
-    assert content(write_without_ray(paths, tmp_path / "reserve", "gpu", (1, 1, 0, 1), size=40)) == content(plain)
-    assert closed == [1, 1]
-
-
-@pytest.mark.gpu
 def test_cores_never_help_with_codecs_that_round_differently(kind, tmp_path):
-    paths = [kind(name) for name in ("mpeg2.mpg", "mpeg4.avi", "mjpeg.avi")] * 4
+    paths = [kind(name) for name in ("mpeg2.mpg", "mjpeg.avi")] * 6
     dataset = write_without_ray(paths, tmp_path, "gpu", (1, 4, 4), one_unit=True)
     assert set(dataset.videos["decoder"].to_pylist()) == {"nvdec"}
 

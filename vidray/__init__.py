@@ -1,11 +1,10 @@
 """Turn video files into training data with Ray Data, NVDEC and CUDA."""
 
-__version__ = "1.0.0"
-
-from .api import materialize, open, read_clips, read_video
-from .clip import Batch, Clip
+from .api import find_shots, materialize, open, read_clips, read_video, remove
+from .clip import Batch, Clip, Shot
 from .dataset import Dataset
 from .errors import DatasetError, JobError, UsageError, VideoError, VidrayError
+from .version import __version__ as __version__
 
 __all__ = [
     "Batch",
@@ -13,11 +12,14 @@ __all__ = [
     "Dataset",
     "DatasetError",
     "JobError",
+    "Shot",
     "UsageError",
     "VideoError",
     "VidrayError",
+    "find_shots",
     "materialize",
     "open",
     "read_clips",
     "read_video",
+    "remove",
 ]

@@ -16,6 +16,10 @@ class VideoError(VidrayError):
 class JobError(VidrayError):
     """The job cannot go on, through no fault of a video. Running it again resumes it."""
 
+    def __init__(self, message: str, *, resumable: bool = True) -> None:
+        super().__init__(message)
+        self.resumable = resumable  # False where the same command would only end the same way
+
 
 class DatasetError(VidrayError):
     """A dataset is missing, unfinished, damaged or too new."""

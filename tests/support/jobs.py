@@ -5,47 +5,80 @@ import os
 import subprocess
 import sys
 import time
-from contextlib import closing, contextmanager, suppress
-from itertools import pairwise
+from contextlib import closing, contextmanager, nullcontext, suppress
+from itertools import chain
 from pathlib import Path
 
 import psutil
+import pytest
 
 import vidray
-from vidray.plan.resources import LaneCounts
-from vidray.plan.units import unit_bounds
-from vidray.settings import parse_settings
-from vidray.store.inputs import read_inputs
-from vidray.store.lease import Claim
-from vidray.store.ledger import Ledger, Plan
-from vidray.store.location import Storage
-from vidray.supervision import Attempt
-from vidray.worker import Job, Worker
+from vidray.extract.blame import INTERNAL
+from vidray.job import connection, driver
+from vidray.plan.resources import LaneCounts, Node
+from vidray.video.cuda.device import find_lacks
+from vidray.video.scheduler import Scheduler
+from vidray.worker.model import LoadedModel
+from vidray.worker.supervision import Attempt
+from vidray.worker.unit import Worker
 
 ROOT = Path(__file__).parents[2]
 VIDRAY = [sys.executable, "-m", "vidray"]
 
 
+class OneWorker:
+    """Stands where the driver has its cluster, and runs the real worker on each unit in turn."""
+
+    is_ours, addable = True, ()
+
+    def __init__(self, lanes):
+        self._lanes = lanes
+
+    def nodes(self):
+        return [Node(2, int(not find_lacks()))]
+
+    def node_without(self, path, on_gpu):
+        return None
+
+    def live_progress(self):
+        return {}
+
+    def run_units(self, job, bundles, pool, model):
+        lanes = LaneCounts(*self._lanes or (2 if pool.gpus else 0, 2, 0))
+        loaded = model and LoadedModel(model, job.settings, bool(pool.gpus), lambda fields: job.model_fields or fields)
+        with closing(Worker(job, Scheduler(0 if pool.gpus else None, lanes), loaded)) as worker:
+            for unit, inputs in chain.from_iterable(bundles):
+                yield worker.run_unit(unit, inputs, Attempt(worker.ledger, unit, job.claim.generation, "here", bool))
+
+
+@contextmanager
+def no_ray(lanes=None):
+    """Jobs in this block use the real driver and worker, and spare Ray's start-up. By default no core helps NVDEC."""
+    with pytest.MonkeyPatch.context() as patch:
+        connect = connection.connect
+        patch.setattr(
+            connection,
+            "connect",
+            lambda settings, stay=False: connect(settings, stay) if stay else nullcontext(OneWorker(lanes)),
+        )
+        yield patch
+
+
 def write_without_ray(inputs, output, device="cpu", lanes=None, one_unit=False, **options):
-    """The real worker on each unit in turn, which spares Ray's start-up. By default no core helps NVDEC."""
-    settings = parse_settings(options)
-    storage = Storage(settings.storage_option)
-    ledger, listed = Ledger(storage.locate(output)), read_inputs(inputs, settings, storage)
-    bounds = [0, len(listed.table)] if one_unit else unit_bounds(listed.sizes, settings.batch_size)
-    plan = Plan(settings.recorded(), device, listed.checksum(), listed.classes, bounds)
-    ledger.begin(plan, listed.public)
-    lanes = LaneCounts(*lanes or (2 if device == "gpu" else 0, 2, 0))
-    with closing(Worker(Job(settings, Claim(ledger.output, 1)), 0 if device == "gpu" else None, lanes)) as worker:
-        markers = [
-            worker.run_unit(unit, listed.table[first:stop], Attempt(ledger, unit, 1, "here", bool))
-            for unit, (first, stop) in enumerate(pairwise(bounds))
-        ]
-    assert not ledger.conclude(plan, markers)
-    return vidray.open(output, storage_option=settings.storage_option)
+    with no_ray(lanes) as patch:
+        if one_unit:
+            patch.setattr(driver, "unit_bounds", lambda sizes, _=None: [0, len(sizes)])
+        return vidray.materialize(inputs, output, device=device, **{"quiet": True, **options})
 
 
 def run_cli(*arguments, **options):
-    return subprocess.run([*VIDRAY, *map(str, arguments)], capture_output=True, text=True, timeout=400, **options)
+    result = subprocess.run([*VIDRAY, *map(str, arguments)], capture_output=True, text=True, timeout=400, **options)
+    assert INTERNAL not in result.stdout + result.stderr, result.stderr
+    return result
+
+
+def poisoned_environment():
+    return {**os.environ, "PYTHONPATH": f"{Path(__file__).parent}/poison{os.pathsep}{os.environ['PYTHONPATH']}"}
 
 
 @contextmanager
@@ -115,6 +148,10 @@ def wait_until(condition, process=None, seconds=180, complaint=lambda: "it did n
 
 def content(dataset):
     """All that must be the same when a job is repeated: the shards' bytes, the clip rows, each input's status."""
-    location, index = dataset._reader.location, dataset._reader.index
+    location, index = dataset._reader.location, dataset._reader.manifest
     shards = {shard["path"]: hashlib.sha1((location / shard["path"]).read()).hexdigest() for shard in index["shards"]}
     return shards, dataset._reader.table("clips").to_pylist(), dataset.videos.select(["video_id", "status"]).to_pylist()
+
+
+def modified_times(folder):
+    return {str(path.relative_to(folder)): path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}

@@ -84,6 +84,28 @@ def serving(handler):
 
 
 @contextmanager
+def answering(answer):
+    """`answer` takes a request's path, and gives the status, the body and any headers."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            status, body, *headers = answer(self.path)
+            self.send_response(status)
+            for header in (("Content-Length", len(body)), *headers):
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(body * (self.command != "HEAD"))
+
+        do_HEAD = do_GET
+
+        def log_message(self, *_):
+            pass
+
+    with serving(Handler) as port:
+        yield f"http://127.0.0.1:{port}"
+
+
+@contextmanager
 def unreliable(port):
     """Answers 503 to a tenth of the requests, and cuts a twentieth after the store has acted on them."""
     draw, harm = random.Random(0), []

@@ -15,10 +15,11 @@ X265 = "keyint=12:scenecut=0:bframes=3:b-adapt=0:log-level=none:pools=none:frame
 
 def picture(number, size=SIZE):
     """Colour ramps under the grid show a wrong matrix, range, turn or mirror."""
-    y, x = np.mgrid[: size[1], : size[0]]
+    y, x = np.ogrid[: size[1], : size[0]]
     bit = number >> (y * 4 // size[1] * 4 + x * 4 // size[0]) & 1
-    ramps = np.stack([x * 90 // size[0], y * 90 // size[1], 45 + 40 * np.sin((x + 3 * number) / 9)], axis=-1)
-    return (10 + 140 * bit[..., None] + ramps).astype(np.uint8)
+    grid = (10 + 140 * bit).astype(np.uint8)
+    ramps = x * 90 // size[0], y * 90 // size[1], 45 + 40 * np.sin((x + 3 * number) / 9)
+    return np.dstack([grid + ramp.astype(np.uint8) for ramp in ramps])
 
 
 def number_in(frame):
@@ -42,9 +43,10 @@ def scheduling_restored():
 
 @scheduling_restored()
 def encode(path, codec="libx264", frames=40, size=SIZE, pix_fmt="yuv420p", params="", first=0, **more):
-    """`more`: pts (a function of the number, in 1/25 s), options, muxer, muxer_options, and the codec's attributes."""
+    """`more`: rate, draw and pts (functions of the number), options, muxer, muxer_options, the codec's attributes."""
     assert codec != "libx265" or frames > 2, "x265 takes the dts of so short a stream from uninitialised memory"
     Path(path).parent.mkdir(parents=True, exist_ok=True)
+    rate, draw = more.pop("rate", 25), more.pop("draw", lambda number: picture(number, size))
     pts, options = more.pop("pts", lambda number: number), {"g": "12", "threads": "1", **more.pop("options", {})}
     if codec in ("libx264", "libx264rgb", "libx265"):
         options |= {
@@ -55,7 +57,7 @@ def encode(path, codec="libx264", frames=40, size=SIZE, pix_fmt="yuv420p", param
     with av.open(
         f"file:{path}", "w", more.pop("muxer", None), container_options=more.pop("muxer_options", {})
     ) as output:
-        stream = output.add_stream(codec, 25, options)
+        stream = output.add_stream(codec, rate, options)
         context = stream.codec_context
         (context.width, context.height), context.pix_fmt = size, pix_fmt
         if "crf" not in options:
@@ -63,8 +65,8 @@ def encode(path, codec="libx264", frames=40, size=SIZE, pix_fmt="yuv420p", param
         for name, value in more.items():
             setattr(context, name, value)
         for number in range(first, first + frames):
-            frame = av.VideoFrame.from_ndarray(picture(number, size), "rgb24")
-            frame.pts, frame.time_base = pts(number), Fraction(1, 25)
+            frame = av.VideoFrame.from_ndarray(draw(number), "rgb24")
+            frame.pts, frame.time_base = pts(number), Fraction(1, rate)
             output.mux(stream.encode(frame))
         output.mux(stream.encode())
     return Path(path)

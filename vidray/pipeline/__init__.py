@@ -1,7 +1,11 @@
 """Ray Data. The only importer of Ray."""
 
-from .cluster import Cluster, connect
-from .streams import decoded_clips, stored_clips
-from .units import live_progress, run_units
+import os
 
-__all__ = ["Cluster", "connect", "decoded_clips", "live_progress", "run_units", "stored_clips"]
+# Read on import. Under `uv run`, Ray would upload the working directory and move the workers into the copy.
+os.environ.setdefault("RAY_ENABLE_UV_RUN_RUNTIME_ENV", "0")
+
+from .cluster import Cluster, connect
+from .datasets import decoded_clips, stored_clips
+
+__all__ = ["Cluster", "connect", "decoded_clips", "stored_clips"]

@@ -1,7 +1,10 @@
 """A pool of actors over work units, as the job and `read_clips` both use it."""
 
 import ctypes
+import inspect
 import os
+import threading
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
@@ -11,72 +14,91 @@ import pyarrow as pa
 import ray.data
 
 from ..errors import JobError
-from ..plan.resources import Pool
-from ..video.gpu import find_lacks, shrink_context, sleep_while_waiting
+from ..plan.resources import Pool, plan_lanes
+from ..settings import Settings
+from ..video.cuda.device import find_lacks, shrink_context, sleep_while_waiting
+from ..video.scheduler import Scheduler
+from . import private
+from .nodes import this_node
 
+Bundle = list[tuple[int, pa.Table]]  # work units for one actor, each with its inputs
+_WARM_DECODERS = 2
 _TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for them
 
 
 def map_units(
-    units: Iterable[tuple[int, pa.Table]],
+    bundles: Iterable[Bundle],
     actor: type,
     arguments: tuple[Any, ...],
     pool: Pool,
-    at_once: int,
 ) -> ray.data.Dataset:
-    items = [{"unit": unit, "inputs": _serialize(inputs)} for unit, inputs in units]
+    items = [{"units": [u for u, _ in units], "inputs": [_serialize(i) for _, i in units]} for units in bundles]
     dataset = ray.data.from_items(items, override_num_blocks=len(items))
-    context = dataset.context  # this dataset's own copy
-    context.execution_no_progress_timeout_s = -1  # one long video is no fault, and actors watch for hangs themselves
-    context.autoscaling_config.actor_pool_util_upscaling_threshold = 0.99  # no queue forms in an actor
-    context.max_consecutive_actor_init_deaths = 10  # a node may go while its actors start
-    strategy = ray.data.ActorPoolStrategy(
-        min_size=pool.size if pool.most == pool.size else 1,
-        initial_size=pool.size,
-        max_size=pool.most,
-        max_tasks_in_flight_per_actor=at_once,
-        max_concurrent_calls_per_actor=at_once,
-        enable_true_multi_threading=True,
-    )
+    private.tune(dataset.context)  # this dataset's own copy
+    limits = {"min_size": pool.size, "max_size": pool.most, "max_tasks_in_flight_per_actor": 1}
+    known = inspect.signature(ray.data.ActorPoolStrategy).parameters  # older releases lack the rest
+    if "initial_size" in known and pool.most > pool.size:
+        limits |= {"min_size": 1, "initial_size": pool.size}
+    concurrent = {"max_concurrent_calls_per_actor": pool.units_at_once, "enable_true_multi_threading": True}
+    if concurrent.keys() <= known.keys():
+        limits |= {**concurrent, "max_tasks_in_flight_per_actor": pool.units_at_once}
     return dataset.map_batches(
         actor,
         fn_constructor_args=arguments,
         batch_size=1,
         batch_format="pyarrow",
-        compute=strategy,
-        num_cpus=pool.cores,
-        num_gpus=pool.gpus,
+        compute=ray.data.ActorPoolStrategy(**limits),
+        num_cpus=cores if (cores := pool.cores * pool.share) < 1 else int(cores),  # Ray takes no other fractions
+        num_gpus=pool.gpus * pool.share,
     )
 
 
-def unit_of(batch: pa.Table) -> tuple[int, pa.Table]:
+def bundle_of(batch: pa.Table) -> Bundle:
     (item,) = batch.to_pylist()
-    return item["unit"], pa.ipc.open_stream(item["inputs"]).read_all()
+    return [
+        (unit, pa.ipc.open_stream(data).read_all()) for unit, data in zip(item["units"], item["inputs"], strict=True)
+    ]
 
 
-def prepare_actor(pool: Pool) -> int | None:
-    """Tune this process, and give its GPU, proved to work. Ray shows an actor only the card that it gave it."""
+def prepare_actor(pool: Pool, settings: Settings) -> Scheduler:
+    """Tune this process, and start its lanes, proved to work. Ray shows an actor only the card that it gave it."""
+    end_with_parent()
     _keep_freed_memory()
     _let_threads_finish_their_turns()
+    node = this_node()[1]
     if not pool.gpus:
-        return None
+        return Scheduler(None, plan_lanes(node, pool, 0, None))
     if lacks := find_lacks():
         raise JobError(f"the GPU on node {ray.util.get_node_ip_address()} cannot be used: {lacks[0]}")
-    from ..video.selftest import decode_test_video
-
     sleep_while_waiting()
     try:
+        from ..video.cuda.rules import count_engines
+        from ..video.selftest import decode_test_video
+
         shrink_context()
-        decode_test_video(gpu=0, frames=4)
+        scheduler = Scheduler(0, plan_lanes(node, pool, count_engines(0), settings.cpu_decoders))
+        decoders = min(scheduler.counts.nvdec, _WARM_DECODERS) if pool.likely_codec == "h264" else 1
+        decode_test_video(scheduler.nvdec, 4, pool.likely_codec or "h264", decoders)
     except JobError:
         raise
     except Exception as error:
         raise JobError(f"the GPU set-up is broken: {error!r}; run `vidray doctor`") from None
-    return 0
+    return scheduler
+
+
+def end_with_parent() -> None:
+    """An actor whose Ray was killed would go on writing until its units end."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.25)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
 
 
 def _keep_freed_memory() -> None:
-    """Each run's decoder frees its frames. Given back to the kernel, they cost the next run a fault for every page."""
+    """Each passage's decoder frees its frames. Given back to the kernel, they cost the next a fault for each page."""
     if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
         mallopt(_MMAP_THRESHOLD, 16 << 20)
         mallopt(_TRIM_THRESHOLD, 48 << 20)

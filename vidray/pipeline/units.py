@@ -2,105 +2,138 @@
 
 import gc
 import json
+import logging
 import os
 import threading
 import time
 import traceback
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import closing
+from contextlib import contextmanager
 from dataclasses import asdict
 from typing import Any
 
 import pyarrow as pa
 import ray
-from ray.experimental import internal_kv
 
 from ..errors import JobError, VidrayError
-from ..plan.resources import UNITS_AT_ONCE, Pool, plan_lanes
-from ..selection import SpoiltGpu
-from ..store.ledger import Marker
-from ..supervision import Attempt, Supervisor
-from ..worker import Job, Progress, Worker
-from .cluster import node_is_alive, quiet_ray, this_node
-from .pool import map_units, prepare_actor, unit_of
+from ..extract.blame import SpoiltGpu
+from ..extract.path import Progress
+from ..ledger.ledger import Marker
+from ..plan.resources import Pool
+from ..worker.model import ModelCode
+from ..worker.supervision import Attempt, Supervisor
+from ..worker.unit import Job, Worker
+from .model import ModelCaller, model_keeper
+from .nodes import node_is_alive, this_node
+from .pool import Bundle, bundle_of, map_units, prepare_actor
+from .private import Board
 
 _PROGRESS_SECONDS = 0.5
+_PROGRESS, _OVER = "progress/", "over"
 
 
-def run_units(job: Job, units: Iterable[tuple[int, pa.Table]], pool: Pool, channel: str) -> Iterator[Marker]:
-    with quiet_ray():
-        dataset = map_units(units, UnitActor, (job, pool, channel), pool, UNITS_AT_ONCE)
+def run_units(
+    job: Job, bundles: Iterable[Bundle], pool: Pool, board: Board, model: ModelCode | None
+) -> Iterator[Marker]:
+    with _quiet_ray(), model_keeper(model, job.settings, job.model_fields) as keeper:
+        dataset = map_units(bundles, UnitActor, (job, pool, board, keeper), pool)
         dataset.context.enable_progress_bars = dataset.context.print_on_execution_start = False
         replies = iter(dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))
         try:
-            with closing(replies):
-                for reply in (row for batch in replies for row in batch.to_pylist()):
-                    if reply["error"]:
-                        raise JobError(reply["error"])
-                    yield Marker(**json.loads(reply["marker"]))
+            for reply in (json.loads(row) for batch in replies for row in batch["reply"].to_pylist()):
+                if "error" in reply:
+                    raise JobError(reply["error"], resumable=reply["resumable"])
+                yield Marker(**reply)
         except ray.exceptions.RayError as error:
             last_line = str(error.__cause__ or error).strip().splitlines()[-1]
             raise JobError(job.claim.output.storage.scrub(f"Ray could not run the actors: {last_line}")) from None
         finally:
-            internal_kv._internal_kv_del(channel, del_by_prefix=True)
+            board.put(_OVER, "yes")  # Ray itself lets running units finish
+            replies.close()
+            for key in board.keys(_PROGRESS):
+                board.remove(key)
 
 
-def live_progress(channel: str) -> dict[int, Progress]:
-    """How far the running units are. Ray's key-value store carries this, since replies come only when a unit ends."""
-    reports = filter(None, map(internal_kv._internal_kv_get, internal_kv._internal_kv_list(channel)))
+def live_progress(board: Board) -> dict[int, Progress]:
+    """How far the running units are. Replies come only when a unit ends."""
+    reports = filter(None, map(board.get, board.keys(_PROGRESS)))
     return {int(unit): Progress(**counts) for report in reports for unit, counts in json.loads(report).items()}
+
+
+@contextmanager
+def _quiet_ray() -> Iterator[None]:
+    loggers = [logging.getLogger(name) for name in ("ray", "ray.data")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
 
 
 class UnitActor:
     """Errors go back as data: raised, they would make Ray log the unit's inputs, signed addresses included."""
 
-    def __init__(self, job: Job, pool: Pool, channel: str) -> None:
-        self._job, self._error = job, ""
+    def __init__(self, job: Job, pool: Pool, board: Board, keeper: Any) -> None:
+        self._job, self._board, self._error = job, board, dict[str, Any]()
         try:
+            self._require_running()
             job.claim.output.storage.export_variables()
-            self._node_id, node = this_node()
+            self._node_id = this_node()[0]
             if not job.claim.file.info():
                 raise JobError(f"node {ray.util.get_node_ip_address()} does not see the output {job.claim.output}")
-            gpu, engines = prepare_actor(pool), 0
-            if gpu is not None:
-                from ..video.nvdec import count_engines
-
-                engines = count_engines(gpu)
-            self._worker = Worker(job, gpu, plan_lanes(node, pool, engines, job.settings.cpu_decoders))
+            self._model = ModelCaller(keeper, bool(pool.gpus)) if keeper else None
+            self._worker = Worker(job, prepare_actor(pool, job.settings), self._model)
         except Exception as error:
             self._error = self._describe(error)
             return
         gc.freeze()  # a full collection would stop every lane while it walks the imported modules
         self._supervisor = Supervisor(job.settings.video_timeout)
-        threading.Thread(target=self._report, args=(f"{channel}/{uuid.uuid4().hex}",), daemon=True).start()
+        threading.Thread(target=self._keep_in_touch, daemon=True).start()
 
     def __call__(self, batch: pa.Table) -> dict[str, list[str]]:
-        if self._error:
-            return {"marker": [""], "error": [self._error]}
-        unit, inputs = unit_of(batch)
+        replies = []
+        for unit, inputs in bundle_of(batch):
+            replies.append(self._error or self._run(unit, inputs))
+            if "error" in replies[-1]:
+                break
+        return {"reply": list(map(json.dumps, replies))}
+
+    def _run(self, unit: int, inputs: pa.Table) -> dict[str, Any]:
         try:
+            self._require_running()
+            if self._model:
+                self._model.wait_until_loaded()
             attempt = Attempt(self._worker.ledger, unit, self._job.claim.generation, self._node_id, node_is_alive)
             with self._supervisor.admit(attempt):
-                marker = self._worker.run_unit(unit, inputs, attempt)
-            return {"marker": [json.dumps(asdict(marker))], "error": [""]}
+                return asdict(self._worker.run_unit(unit, inputs, attempt))
         except SpoiltGpu:
             traceback.print_exc()
             os._exit(1)  # Ray starts a new actor and retries the unit
         except Exception as error:
-            return {"marker": [""], "error": [self._describe(error)]}
-        finally:
-            self._worker.progress.pop(unit, None)
+            return self._describe(error)
 
-    def _describe(self, error: Exception) -> str:
-        if isinstance(error, VidrayError):
-            return str(error)
-        place = traceback.extract_tb(error.__traceback__)[-1]
-        return self._job.claim.output.storage.scrub(f"an actor failed at {place.filename}:{place.lineno}: {error!r}")
+    def _require_running(self) -> None:
+        if self._board.get(_OVER):
+            raise JobError("the job was stopped")
 
-    def _report(self, key: str) -> None:
-        last: dict[int, Any] = {}
+    def _describe(self, error: Exception) -> dict[str, Any]:
+        message, place = str(error), traceback.extract_tb(error.__traceback__)[-1]
+        if not isinstance(error, VidrayError):
+            message = self._job.claim.output.storage.scrub(
+                f"an actor failed at {place.filename}:{place.lineno}: {error!r}"
+            )
+        return {"error": message, "resumable": getattr(error, "resumable", True)}
+
+    def _keep_in_touch(self) -> None:
+        key, last = _PROGRESS + uuid.uuid4().hex, dict[int, Any]()
         while True:
             time.sleep(_PROGRESS_SECONDS)
-            if (report := {unit: asdict(counts) for unit, counts in self._worker.progress.copy().items()}) != last:
-                internal_kv._internal_kv_put(key, json.dumps(last := report))
+            report = {unit: asdict(counts) for unit, counts in self._worker.progress().items()}
+            if report and self._board.get(_OVER):
+                os._exit(1)
+            if report != last:
+                self._board.put(key, json.dumps(last := report))

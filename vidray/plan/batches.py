@@ -1,32 +1,47 @@
 """Which clips each rank reads, and how many a shard holds."""
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from ..errors import UsageError
+
+@dataclass(frozen=True)
+class Epoch:
+    """One rank's clips, in order."""
+
+    clips: np.ndarray
+    is_padding: np.ndarray
+    whole_steps: np.ndarray  # for each step, whether no rank needs padding in it
 
 
 def clips_per_shard(clip_bytes: int, batch_size: int, shard_size: int) -> int:
     return max(shard_size // (clip_bytes * batch_size), 1) * batch_size
 
 
-def rank_order(
-    count: int, batch_size: int, shard_id: int, num_shards: int, pad: bool, shuffle_seed: tuple[int, int] | None
-) -> tuple[np.ndarray, int]:
-    """The clips that one rank reads, in order, and how many of them come before the padding."""
-    if batch_size < 1:
-        raise UsageError(f"batch_size must be 1 or more, not {batch_size}")
-    if not 0 <= shard_id < num_shards:
-        raise UsageError(f"shard_id must be from 0 to num_shards - 1, but they are {shard_id} and {num_shards}")
-    if shuffle_seed and min(shuffle_seed) < 0:
-        raise UsageError(f"seed and epoch must be 0 or more, but they are {shuffle_seed[0]} and {shuffle_seed[1]}")
+def permutation(count: int, seed: tuple[int, ...] | None) -> np.ndarray:
+    # NumPy keeps a bit generator's raw stream stable, so ranks with different NumPy versions agree.
+    return np.argsort(np.random.PCG64(seed).random_raw(count), kind="stable") if seed else np.arange(count)
 
-    order = np.arange(count)
-    if shuffle_seed:
-        # NumPy keeps a bit generator's raw stream stable, so ranks with different NumPy versions agree.
-        order = np.argsort(np.random.PCG64(shuffle_seed).random_raw(count), kind="stable")
-    own = order[shard_id * count // num_shards : (shard_id + 1) * count // num_shards]
-    if not pad or not count:
-        return own, len(own)
-    largest = -(-count // num_shards)
-    filler = own[-1] if len(own) else count - 1
-    return np.append(own, np.full(largest + -largest % batch_size - len(own), filler)), len(own)
+
+def plain_epoch(count: int, size: int, rank: int, ranks: int, pad: bool, seed: tuple[int, ...] | None) -> Epoch:
+    own = permutation(count, seed)[rank * count // ranks : (rank + 1) * count // ranks]
+    steps = -(-count // (ranks * size))
+    clips = np.append(own, np.full((steps * size - len(own)) * pad, own[-1] if len(own) else count - 1))
+    return Epoch(clips, np.arange(len(clips)) >= len(own), np.arange(-(-len(clips) // size)) < count // ranks // size)
+
+
+def same_shape_epoch(shapes: np.ndarray, size: int, rank: int, ranks: int, seed: tuple[int, ...] | None) -> Epoch:
+    """`shapes` numbers each clip's shape, from 0."""
+    order = permutation(len(shapes), seed)
+    order, counts = order[np.argsort(shapes[order], kind="stable")], np.bincount(shapes)
+    steps = -(-counts // (size * ranks))
+    # For each step: where it starts in `order`, and where its shape ends.
+    ends = np.repeat(np.cumsum(counts), steps)
+    within = np.arange(steps.sum()) - np.repeat(np.cumsum(steps) - steps, steps)
+    starts = ends - np.repeat(counts, steps) + within * size * ranks
+    turns = permutation(len(starts), seed and (*seed, 1))
+    starts, ends = starts[turns, None], ends[turns, None]
+    places = starts + rank * size + np.arange(size)
+    return Epoch(
+        order[np.minimum(places, ends - 1)].ravel(), (places >= ends).ravel(), (starts + size * ranks <= ends).ravel()
+    )

@@ -1,15 +1,20 @@
 """Which part of a frame lands where in the output."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from math import floor
+from math import floor, isqrt
 
 from ..errors import VideoError
-from ..settings import Settings, oversized_clip
-from ..values import MAX_SIDE, Size, exact
+from ..settings import Settings
+from ..settings.values import MAX_SIDE, Size, exact
 from .units import Entry
 
 _NOTABLE_STRETCH = Fraction(6, 5)
+Margins = tuple[int, int, int, int]  # left, top, right, bottom
+NO_CROP = (0, 0, 0, 0)
+Box = tuple[Fraction, ...]  # x, y, width and height, as fractions of the upright picture
+WHOLE = tuple(map(Fraction, (0, 0, 1, 1)))
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,20 @@ class Shape:
     height: int
     pixel_aspect: Fraction = Fraction(1)
     orientation: Orientation = Orientation()
+    crop: Margins = NO_CROP  # the container's
+
+    @property
+    def margins(self) -> Margins:
+        """The crop, if it leaves something of this frame."""
+        left, top, right, bottom = self.crop
+        return (
+            self.crop if min(self.crop) >= 0 and left + right < self.width and top + bottom < self.height else NO_CROP
+        )
+
+    @property
+    def cropped(self) -> Size:
+        left, top, right, bottom = self.margins
+        return self.width - left - right, self.height - top - bottom
 
     @property
     def pixels(self) -> int:
@@ -54,6 +73,8 @@ class Canvas:
     size: Size
     fit: str
     stretched: bool  # the aspect changes enough to tell the user
+    enlarged: bool = False
+    content: Box = WHOLE  # what lies inside the black bars
 
 
 @dataclass(frozen=True)
@@ -70,10 +91,10 @@ class Axis:
     mirror: bool
 
 
-def plan_canvas(shape: Shape, entry: Entry, settings: Settings) -> Canvas:
-    (left, right), (top, bottom) = _region(shape, settings)
-    aspect = _aspect(shape, settings)
-    asked = entry.resize or settings.size
+def plan_canvas(shape: Shape, entry: Entry, settings: Settings, content: Box = WHOLE) -> Canvas:
+    (left, right), (top, bottom) = region = _region(shape, settings, content)
+    shown = displayed(shape, region)
+    aspect, asked = shown[0] / shown[1], entry.resize or settings.size or _by_rule(shown, settings)
     if asked == "source":
         resized, fit = (right - left, bottom - top), "stretch"
     elif asked:
@@ -86,24 +107,34 @@ def plan_canvas(shape: Shape, entry: Entry, settings: Settings) -> Canvas:
         raise VideoError(f"--crop {size[0]}x{size[1]} is larger than the resized frame, {resized[0]}x{resized[1]}")
     if max(resized) > MAX_SIDE:
         raise VideoError(f"the resized frame would be {resized[0]}x{resized[1]}; the limit is {MAX_SIDE} a side")
-    if problem := oversized_clip(settings, *size):
-        raise VideoError(problem)
     change = Fraction(*resized) / aspect
     stretched = isinstance(asked, tuple) and fit == "stretch" and max(change, 1 / change) > _NOTABLE_STRETCH
-    return Canvas(resized, size, fit, stretched)
+    scale = (min if fit == "pad" else max)(side / (old + 1) for side, old in zip(resized, shown, strict=True))
+    return Canvas(resized, size, fit, stretched, asked != "source" and scale >= 1, content)
+
+
+def displayed(shape: Shape, region: Sequence[tuple[int, int]]) -> tuple[Fraction, Fraction]:
+    """The width and height of an upright region, in square pixels."""
+    width, height = (Fraction(stop - start) for start, stop in region)
+    return (width, height * shape.pixel_aspect) if shape.orientation.transpose else (width * shape.pixel_aspect, height)
+
+
+def displayed_box(shape: Shape, box: Box) -> dict[str, int]:
+    sides = displayed(shape, _shown(shape))
+    return {name: _round(box[i] * sides[i % 2]) for i, name in enumerate(("x", "y", "width", "height"))}
 
 
 def plan_axes(shape: Shape, canvas: Canvas, settings: Settings) -> tuple[Axis, Axis]:
     """The output's x and y axes for one frame, which need not have the first frame's shape."""
-    picture = canvas.resized
+    picture, region = canvas.resized, _region(shape, settings, canvas.content)
     if canvas.fit != "stretch":
-        aspect = _aspect(shape, settings)
+        aspect = Fraction(*displayed(shape, region))
         height = (max if canvas.fit == "crop" else min)(picture[0] / aspect, Fraction(picture[1]))
         picture = _pixels(height * aspect), _pixels(height)
 
     def axis(index: int, mirror: bool) -> Axis:
         offset = _centre(picture[index], canvas.resized[index]) + _centre(canvas.resized[index], canvas.size[index])
-        start, stop = _region(shape, settings)[index]
+        start, stop = region[index]
         return Axis(_upright(shape)[index], start, stop, picture[index], offset, canvas.size[index], mirror)
 
     return axis(0, shape.orientation.mirror_x), axis(1, shape.orientation.mirror_y)
@@ -113,19 +144,39 @@ def _upright(shape: Shape) -> Size:
     return (shape.height, shape.width) if shape.orientation.transpose else (shape.width, shape.height)
 
 
-def _region(shape: Shape, settings: Settings) -> list[tuple[int, int]]:
-    box = [exact(value) for value in settings.roi or (0, 0, 1, 1)]
-    spans = []
-    for length, origin, extent in zip(_upright(shape), box[:2], box[2:], strict=True):
-        start = min(_round(origin * length), length - 1)
-        spans.append((start, min(max(_round((origin + extent) * length), start + 1), length)))
+def _region(shape: Shape, settings: Settings, content: Box) -> list[tuple[int, int]]:
+    spans = _shown(shape)
+    for box in (content, tuple(map(exact, settings.roi)) if settings.roi else WHOLE):
+        if box is not WHOLE:
+            spans = [_part(span, origin, extent) for span, origin, extent in zip(spans, box[:2], box[2:], strict=True)]
     return spans
 
 
-def _aspect(shape: Shape, settings: Settings) -> Fraction:
-    (left, right), (top, bottom) = _region(shape, settings)
-    pixel_aspect = 1 / shape.pixel_aspect if shape.orientation.transpose else shape.pixel_aspect
-    return Fraction(right - left, bottom - top) * pixel_aspect
+def _shown(shape: Shape) -> list[tuple[int, int]]:
+    """The upright pixels that the container's crop leaves, across and down."""
+    margins, turn = shape.margins, shape.orientation
+    ends = [margins[::2], margins[1::2]][:: -1 if turn.transpose else 1]
+    return [
+        (pair[mirror], length - pair[not mirror])
+        for pair, length, mirror in zip(ends, _upright(shape), (turn.mirror_x, turn.mirror_y), strict=True)
+    ]
+
+
+def _part(span: tuple[int, int], origin: Fraction, extent: Fraction) -> tuple[int, int]:
+    first, length = span[0], span[1] - span[0]
+    start = min(_round(origin * length), length - 1)
+    return first + start, first + min(max(_round((origin + extent) * length), start + 1), length)
+
+
+def _by_rule(shown: tuple[Fraction, Fraction], settings: Settings) -> Size | None:
+    if settings.buckets:
+        changes = [Fraction(*bucket) * shown[1] / shown[0] for bucket in settings.buckets]
+        return min(zip(changes, settings.buckets, strict=True), key=lambda pair: max(pair[0], 1 / pair[0]))[1]
+    if not settings.max_pixels:
+        return None
+    squared_scale, unit = min(settings.max_pixels / (shown[0] * shown[1]), Fraction(1)), settings.size_multiple
+    width, height = (max(isqrt(floor((side / unit) ** 2 * squared_scale)), 1) * unit for side in shown)
+    return width, height
 
 
 def _keep_aspect(aspect: Fraction, settings: Settings) -> Size:

@@ -1,15 +1,17 @@
 """Group the inputs into work units. Nothing here depends on the cluster, so the output does not either."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import ceil, sqrt
 from typing import Literal
 
 import numpy as np
 
-from ..values import Size
+from ..settings.values import Size
 
 MAX_UNITS = 10_000  # Ray Data slows down badly with more blocks
-_USUAL_MOST_VIDEOS = 64
+_USUAL_MOST_VIDEOS, _USUAL_BATCH = 64, 8
+_BUNDLED_UNITS_MOST = 32
 _LAST_UNITS, _LAST_UNITS_VIDEOS = 48, 8  # small ones, so that a pool runs out of work all at once
 _LEAST_BYTES, _USUAL_MOST_BYTES = 32_000_000, 1_000_000_000
 
@@ -22,9 +24,11 @@ class Entry:
     start: float | None = None
     end: float | None = None
     resize: Size | Literal["source"] | None = None
+    frame_numbers: tuple[int, ...] | None = None  # either of these picks the frames of one clip
+    timestamps: tuple[float, ...] | None = None
 
 
-def unit_bounds(sizes: np.ndarray, batch_size: int) -> list[int]:
+def unit_bounds(sizes: np.ndarray, batch_size: int = _USUAL_BATCH) -> list[int]:
     """Video ids at which units start, then the count of videos. A size of 0 is unknown."""
     count, total_bytes = len(sizes), int(sizes.sum())
     usual = max(min(ceil(sqrt(count) / 2), _USUAL_MOST_VIDEOS), ceil(count / (MAX_UNITS - 2 * _LAST_UNITS)))
@@ -41,7 +45,16 @@ def unit_bounds(sizes: np.ndarray, batch_size: int) -> list[int]:
     return bounds
 
 
-def heaviest_first(units: list[int], bounds: list[int], sizes: np.ndarray) -> list[int]:
+def heaviest_first(unit_bytes: Mapping[int, int]) -> list[int]:
     """An order of work that leaves no long file for the end."""
-    unit_bytes = np.add.reduceat(sizes, bounds[:-1])
-    return sorted(units, key=lambda unit: -unit_bytes[unit])
+    return sorted(unit_bytes, key=lambda unit: -unit_bytes[unit])
+
+
+def bundle(units: list[int], shared_file: Callable[[int], str | None]) -> list[list[int]]:
+    """Units for one actor to take in a row: those that all start in one file, which each actor would have to scan."""
+    bundles: dict[object, list[int]] = {}
+    for unit in units:
+        bundles.setdefault(shared_file(unit) or unit, []).append(unit)
+    return [
+        some[i : i + _BUNDLED_UNITS_MOST] for some in bundles.values() for i in range(0, len(some), _BUNDLED_UNITS_MOST)
+    ]

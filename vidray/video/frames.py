@@ -9,7 +9,7 @@ import av
 import numpy as np
 
 from ..plan.color import Encoding
-from ..plan.geometry import Orientation, Shape
+from ..plan.geometry import Margins, Orientation, Shape
 
 # FFmpeg's ids. Any other matrix counts as untagged.
 _MATRICES = {1: "bt709", 4: "fcc", 7: "smpte240m", 8: "ycgco", 9: "bt2020", 10: "bt2020"}
@@ -42,14 +42,14 @@ class SurfaceLayout:
     chroma_size: tuple[int, int]
 
 
-def look_of(frame: av.VideoFrame, pixel_aspect: Fraction, orientation: Orientation) -> Look:
+def look_of(frame: av.VideoFrame, pixel_aspect: Fraction, orientation: Orientation, crop: Margins) -> Look:
     _, family, bits = _planar_format(frame.format.name)
     if family == "yuv":
         full_range = frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
         encoding = Encoding(_MATRICES.get(int(frame.colorspace), "bt601"), full_range, bits)
     else:
         encoding = Encoding(family, True, bits)
-    return Look(Shape(frame.width, frame.height, pixel_aspect, orientation), encoding)
+    return Look(Shape(frame.width, frame.height, pixel_aspect, orientation, crop), encoding)
 
 
 def orientation_of(frame: av.VideoFrame) -> Orientation:

@@ -1,114 +1,110 @@
-"""A lane turns tasks into finished frames, on one thread: a decoder, then a resizer."""
+"""A lane turns tasks into finished frames, on one thread: a decoder, then a resizer for each output."""
 
-from collections.abc import Iterator
-from contextlib import closing, contextmanager
-from typing import Any, Protocol
+from collections.abc import Callable, Generator, Iterator
+from contextlib import ExitStack, closing
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any, Protocol
 
 import av
 import numpy as np
 
 from ..plan.geometry import Canvas
 from ..settings import Settings
-from .container import open_video
-from .cpu_decoder import Mismatch, StraightDecode, decode_run
-from .cpu_resizer import CpuResizer
+from .cpu.decoder import Mismatch, StraightDecode, decode_passage
+from .cpu.resizer import CpuResizer
+from .demux.container import open_video
 from .frames import Look, Surface
-from .scan import Video
+from .probe import Video
 from .tasks import Task
 
-Chunk = tuple[np.ndarray, Any]  # rising frame numbers, and their pixels, valid until the next chunk is asked for
+if TYPE_CHECKING:
+    from .cuda.nvdec import Nvdec
+
+# Rising frame numbers, and their pixels for each output, which are valid until the next chunk is asked for.
+Chunk = tuple[np.ndarray, list[Any]]
+Receiver = Callable[[np.ndarray, list[Any]], None]
+_KEPT_RESIZERS = 6
 
 
 class Resizer(Protocol):
-    def start(self, canvas: Canvas) -> int:
+    def start(self, canvas: Canvas, cuda_stream: Any) -> int:
         """Forget any frames held, and say how many may be added before each `take`."""
 
     def add(self, frame: av.VideoFrame | Surface, look: Look) -> None: ...
 
     def launch(self) -> None:
-        """Start on the frames added, ahead of anything else that is queued on the lane's stream."""
+        """Start on the frames added, ahead of anything else that is queued on the CUDA stream."""
 
     def take(self) -> Any: ...
 
 
 class Lane:
-    def __init__(self, settings: Settings, gpu: int | None, keep_on_gpu: bool = False) -> None:
-        self._gpu, self._keep_on_gpu = gpu, keep_on_gpu
-        self._settings: Settings | None = None
-        if gpu is not None:
-            import cupy
+    def __init__(self, nvdec: "Nvdec | None", keep_on_gpu: bool = False) -> None:
+        self._nvdec, self._keep_on_gpu = nvdec, keep_on_gpu
+        self._cuda_stream = nvdec.new_cuda_stream() if nvdec else None
+        self._resizer = lru_cache(_KEPT_RESIZERS)(self._new_resizer)
 
-            from .nvdec import Nvdec
-
-            cupy.cuda.runtime.setDevice(gpu)
-            # One stream for decoder and kernel keeps a surface from being overwritten while it is read.
-            # It must wait for the default stream, or on a shared card JPEG surfaces are read before they are filled.
-            self._stream = cupy.cuda.Stream(non_blocking=False)
-            self._nvdec = Nvdec(self._stream)
-        self.configure(settings)
-
-    def configure(self, settings: Settings) -> None:
-        if settings == self._settings:
-            return
-        self._settings = settings
-        if self._gpu is None:
-            self._resizer: Resizer = CpuResizer(settings)
-        else:
-            from .gpu_resizer import GpuResizer
-
-            self._resizer = GpuResizer(settings, self._stream, self._keep_on_gpu)
-
-    def close_decoders(self) -> None:
-        self._nvdec.close_idle()
-
-    @contextmanager
-    def arrays(self) -> Iterator[Any]:
-        """NumPy or CuPy, whichever the chunks are in. Work on a chunk is over when the block ends."""
-        if not self._keep_on_gpu:
-            yield np
-            return
-        import cupy
-
-        yield cupy
-        cupy.cuda.get_current_stream().synchronize()
-
-    def chunks(self, task: Task, use_nvdec: bool) -> Iterator[Chunk]:
+    def chunks(self, task: Task, use_nvdec: bool) -> Generator[Chunk, None, None]:
         """The task's wanted frames. The last chunk comes only after the decoder's output has been checked."""
-        if self._gpu is not None:
-            import cupy
-
-            cupy.cuda.runtime.setDevice(self._gpu)  # binds the context to whichever thread this is
-        capacity, numbers = self._resizer.start(task.canvas), list[int]()
-        with closing(self._frames(task, use_nvdec)) as frames:  # type: ignore[type-var]
-            for number, frame, look in frames:
+        if self._nvdec:
+            self._nvdec.bind_thread()
+        resizers, numbers = [self._resizer(output.settings) for output in task.outputs], list[int]()
+        with ExitStack() as stack:
+            # One CUDA stream for decoder and kernel keeps a surface from being overwritten while it is read.
+            decoder = stack.enter_context(self._nvdec.lend(task.video)) if self._nvdec and use_nvdec else None
+            cuda_stream = decoder.cuda_stream if decoder else self._cuda_stream
+            capacity = min(r.start(out.canvas, cuda_stream) for r, out in zip(resizers, task.outputs, strict=True))
+            for number, frame, look in stack.enter_context(closing(_frames(task, decoder, resizers))):  # type: ignore[type-var]
                 if len(numbers) == capacity:
-                    yield np.array(numbers), self._resizer.take()
+                    yield np.array(numbers), [resizer.take() for resizer in resizers]
                     numbers = []
-                self._resizer.add(frame, look)
+                for resizer in resizers:
+                    resizer.add(frame, look)
                 numbers.append(number)
-        yield np.array(numbers), self._resizer.take()
+            last = [resizer.take() for resizer in resizers]
+        yield np.array(numbers), last
 
-    def _frames(self, task: Task, use_nvdec: bool) -> Iterator[tuple[int, av.VideoFrame | Surface, Look]]:
-        video, look = task.video, task.video.stream.look
-        if not (task.run and task.payloads and video.index):
-            yield from _straight_frames(video, task.wanted)
-            return
-        frames: Iterator[tuple[int, av.VideoFrame | Surface]]
-        if use_nvdec:
-            frames = self._nvdec.decode_run(video, task.run, task.payloads, self._resizer.launch)
-        else:
-            picture = look.shape.width, look.shape.height, video.stream.pixel_format
-            frames = decode_run(video.index.setup, task.run, task.payloads, picture)
-        for number, frame in frames:
-            yield number, frame, look
+    def _new_resizer(self, settings: Settings) -> Resizer:
+        if not self._nvdec:
+            return CpuResizer(settings)
+        from .cuda.resizer import GpuResizer
+
+        return GpuResizer(settings, self._keep_on_gpu)
+
+
+def open_nvdec(gpu: int | None, lanes: int) -> "Nvdec | None":
+    if gpu is None:
+        return None
+    from .cuda.nvdec import Nvdec
+
+    return Nvdec(gpu, lanes)
 
 
 def why_not_nvdec(video: Video, gpu: int | None) -> str | None:
     if gpu is None:
         return "the device is the CPU" + (f"; {video.why_straight}" if video.why_straight else "")
-    from .nvdec import obstacle
+    from .cuda.rules import obstacle
 
     return obstacle(gpu, video)
+
+
+def _frames(task: Task, decoder: Any, resizers: list[Resizer]) -> Iterator[tuple[int, av.VideoFrame | Surface, Look]]:
+    video, look = task.video, task.video.stream.look
+    if not (task.passage and task.payloads and video.packet_map):
+        yield from _straight_frames(video, task.wanted)
+        return
+
+    def launch() -> None:
+        for resizer in resizers:
+            resizer.launch()
+
+    if decoder:
+        frames = decoder.decode_passage(video, task.passage, task.payloads, launch)
+    else:
+        picture = look.shape.width, look.shape.height, video.stream.pixel_format
+        frames = decode_passage(video.packet_map.setup, task.passage, task.payloads, picture)
+    for number, frame in frames:
+        yield number, frame, look
 
 
 def _straight_frames(video: Video, wanted: np.ndarray) -> Iterator[tuple[int, av.VideoFrame, Look]]:

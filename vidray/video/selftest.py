@@ -1,7 +1,8 @@
 """Prove that NVDEC and the kernel work, so that a broken set-up cannot pass for a slow one."""
 
 import io
-from typing import Any
+from contextlib import ExitStack
+from typing import TYPE_CHECKING, Any
 
 import av
 import numpy as np
@@ -9,42 +10,53 @@ import numpy as np
 from ..errors import JobError
 from ..plan.geometry import plan_canvas
 from ..plan.units import Entry
-from ..settings import Settings
-from .container import Source
-from .cpu_decoder import Mismatch
+from ..settings import DEFAULTS
+from .cpu.decoder import Mismatch
+from .demux.container import Source
 from .lane import Lane, why_not_nvdec
-from .scan import scan
-from .tasks import plan_tasks
+from .probe import probe
+from .tasks import Output, plan_tasks
 
-_SIDE, _RATE = 256, 30
+if TYPE_CHECKING:
+    from .cuda.nvdec import Nvdec
+
+_SIZE, _RATE = (272, 208), 30  # a size that few videos have, since a decoder cannot change to a like one
+_ENCODERS = {"h264": ("libx264", {"preset": "ultrafast"}), "vp9": ("libvpx-vp9", {"deadline": "realtime", "crf": "20"})}
 
 
-def decode_test_video(gpu: int | None, frames: int = _RATE) -> None:
-    """Decode and resize a video whose frames grow brighter. Raises JobError unless they come out so."""
+def decode_test_video(nvdec: "Nvdec | None", frames: int = _RATE, codec: str = "h264", decoders: int = 1) -> None:
+    """Decode and resize a video whose frames grow brighter. Raises JobError unless they come out so.
+
+    The decoders that this makes stay, ready for the first videos.
+    """
     levels = 40 + 6 * np.arange(frames)
-    data, settings = _encode(levels), Settings(size=(64, 64))
-    video = scan(Source("test.mp4", lambda: io.BytesIO(data)))
-    if gpu is not None and (obstacle := why_not_nvdec(video, gpu)):
+    data = _encode(levels, codec)
+    video = probe(Source("test.mp4", lambda: io.BytesIO(data)))
+    if nvdec and (obstacle := why_not_nvdec(video, nvdec.device)):
+        if codec != "h264":
+            return decode_test_video(nvdec, frames)
         raise JobError(f"the GPU has no usable NVDEC: {obstacle}; run `vidray doctor`")
-    lane, canvas = Lane(settings, gpu), plan_canvas(video.stream.look.shape, Entry(""), settings)
-    means: list[float] = []
-    try:
-        for task in plan_tasks(video, canvas, np.arange(frames)):
-            for _, pixels in lane.chunks(task, use_nvdec=gpu is not None):
-                means.extend(pixels.mean(axis=(1, 2, 3)))
-    except Mismatch as mismatch:
-        raise JobError(f"a test video does not decode: {mismatch}; run `vidray doctor`") from None
-    if np.abs(means - levels).max() > 3:
-        raise JobError("a test video decodes to the wrong pixels; run `vidray doctor`")
+    lane, output = Lane(nvdec), Output(DEFAULTS, plan_canvas(video.stream.look.shape, Entry(""), DEFAULTS))
+    with ExitStack() as set_aside:
+        for made in range(1, decoders + 1):
+            try:
+                chunks = (c for task in plan_tasks(video, [output], np.arange(frames)) for c in lane.chunks(task, True))
+                means = np.concatenate([pixels.mean(axis=(1, 2, 3)) for _, (pixels,) in chunks])
+            except Mismatch as mismatch:
+                raise JobError(f"a test video does not decode: {mismatch}; run `vidray doctor`") from None
+            if np.abs(means - levels).max() > 3:
+                raise JobError("a test video decodes to the wrong pixels; run `vidray doctor`")
+            if nvdec and made < decoders:
+                set_aside.enter_context(nvdec.lend(video))  # so that the next turn needs another
 
 
-def _encode(levels: np.ndarray) -> bytes:
-    file = io.BytesIO()
+def _encode(levels: np.ndarray, codec: str) -> bytes:
+    file, (encoder, options) = io.BytesIO(), _ENCODERS[codec]
     with av.open(file, "w", format="mp4") as container:
-        stream: Any = container.add_stream("libx264", _RATE, {"preset": "ultrafast", "threads": "1"})
-        stream.codec_context.width = stream.codec_context.height = _SIDE
+        stream: Any = container.add_stream(encoder, _RATE, {**options, "threads": "1"})
+        stream.codec_context.width, stream.codec_context.height = _SIZE
         for level in levels:
-            pixels = np.full((_SIDE, _SIDE, 3), level, np.uint8)
+            pixels = np.full((*_SIZE[::-1], 3), level, np.uint8)
             container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels, "rgb24")))
         container.mux(stream.encode())
     return file.getvalue()

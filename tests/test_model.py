@@ -1,0 +1,183 @@
+"""A model in the job."""
+
+import json
+import re
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from safetensors import safe_open
+from support.jobs import ROOT, poisoned_environment, run_cli, write_without_ray
+from support.models import Describer
+from support.videos import SIZE, encode
+
+import vidray
+from vidray.cli import main
+
+OPTIONS = {"size": 32, "sequence_length": 8, "label_from_folder": True}
+
+
+def returning(function):
+    return type("Model", (), {"__call__": lambda _, batch: function(batch)})
+
+
+@pytest.mark.parametrize("form", ["safetensors", "webdataset"])
+@pytest.mark.parametrize("storing", [{}, {"frames": False}, {"compress": "jpeg"}])
+def test_outputs_are_the_models_own(form, storing, folder, device, tmp_path):
+    plain = write_without_ray(folder, tmp_path / "plain", device, pad="edge", **OPTIONS)
+    dataset = write_without_ray(folder, tmp_path / "out", device, model=Describer, format=form, **storing, **OPTIONS)
+    expected = Describer()(next(plain.batches(len(plain))))
+    for index, clip in enumerate(dataset):
+        assert (clip.frames is None) == ("frames" in storing) and clip.fields.keys() == expected.keys()
+        assert all(np.array_equal(value, expected[name][index]) for name, value in clip.fields.items())
+    batch = next(vidray.open(tmp_path / "out", fields=["colour", "latent"]).batches(2))
+    assert batch.frames is None and batch.fields["colour"].dtype == np.float16 and len(batch.fields["latent"][1]) == 2
+    assert (
+        main(["verify", str(tmp_path / "out")])
+        == main(["preview", str(tmp_path / "out"), "--sort-by", "level", "--output", f"{tmp_path}/p.png"])
+        == 0
+    )
+
+
+@pytest.mark.parametrize("form", ["safetensors", "webdataset"])
+def test_outputs_read_without_vidray(form, folder, tmp_path):
+    import duckdb
+    import webdataset
+
+    last = write_without_ray(folder, tmp_path / "out", model=Describer, format=form, **OPTIONS)[-1].fields
+    query = "select fields.caption, fields.colour, shard, row from read_parquet(?) order by video_id, clip_index"
+    caption, colour, shard, row = duckdb.execute(query, [f"{tmp_path}/out/clips/*.parquet"]).fetchall()[-1]
+    assert (caption, colour) == ("dog from 56", last["colour"].tolist())
+    if form == "safetensors":
+        with safe_open(tmp_path / "out" / shard, "pt") as file:
+            assert np.array_equal(file.get_tensor(f"{row}.latent"), last["latent"])
+    else:
+        *_, sample = webdataset.WebDataset(str(tmp_path / "out" / shard), shardshuffle=False).decode()
+        assert np.array_equal(sample["latent.npy"], last["latent"]) and sample["json"]["fields"]["caption"] == caption
+
+
+def test_calls_have_one_shape_and_follow_from_the_plan(folder, tmp_path):
+    def calls(name, lanes):
+        seen = []
+        model = returning(lambda batch: seen.append((batch.frames.shape, *batch.video_ids)) or {"n": [0] * len(batch)})
+        options = {"max_frames": 8, "overflow": "split", "size": 8, "batch_size": 3, "frames": False}
+        assert (
+            write_without_ray(folder, tmp_path / name, lanes=lanes, one_unit=True, model=model, **options)
+            .clips["shard"]
+            .null_count
+            == 29
+        )
+        return seen
+
+    assert (first := calls("a", (0, 1, 0))) == calls("b", (0, 4, 0)) and max(shape[0] for shape, *_ in first) == 3
+
+
+def test_keep_takes_a_models_numbers_and_nan_fails(folder, tmp_path):
+    model = returning(
+        lambda batch: {
+            "start": torch.tensor(np.where(batch.video_ids == 5, np.nan, batch.frame_numbers[:, 0])).bfloat16()
+        }
+    )
+    dataset = write_without_ray(folder, tmp_path, model=model, keep="start>=24", **OPTIONS)
+    assert (
+        dataset.clips["clip_index"].to_pylist() == [3, 3, 4, 3, 4, 5, 6]
+        and dataset[0].fields["start"].dtype == np.float32
+    )
+    assert dataset.videos["num_dropped_clips"].to_pylist() == [2, 3, 3, 3, 3, 8, 0]
+
+
+@pytest.mark.parametrize(
+    ("result", "options", "message"),
+    [
+        (lambda batch: [1], {}, "returned a list, not a dict"),
+        (lambda batch: {"x": [1] * 99}, {}, r"gave 99 items for x, where \d were expected"),
+        (lambda batch: {"x": 1.0}, {}, "a single value for x"),
+        (lambda batch: {"motion": batch.video_ids}, {}, "a field named 'motion'"),
+        (lambda batch: {"x": [None] * len(batch)}, {}, "gave x as NoneType"),
+        (
+            lambda batch: {"x": batch.video_ids.astype("f4" if batch.video_ids[0] else "i8")},
+            {},
+            "x as float32, where int64",
+        ),
+        (lambda batch: {"xy"[bool(batch.video_ids[0])]: batch.video_ids}, {}, "left out x"),
+        (lambda batch: {"x": batch.video_ids}, {"keep": "y>1"}, "no number named y"),
+        (lambda batch: (_ for _ in ()).throw(torch.OutOfMemoryError()), {}, "lower --batch-size from 8"),
+    ],
+)
+def test_a_bad_result_stops_the_job(result, options, message, folder, tmp_path):
+    with pytest.raises(vidray.JobError, match=message):
+        write_without_ray(folder, tmp_path, one_unit=True, model=returning(result), **options, **OPTIONS)
+
+
+@pytest.mark.parametrize(
+    "name", ["no_such_module:Model", "support.models:Nothing", "gone.py:Model", "support.models:on_host"]
+)
+def test_a_model_that_cannot_be_imported_is_refused_first(name, folder, tmp_path):
+    with pytest.raises(vidray.UsageError, match="--model"):
+        vidray.materialize(folder, tmp_path / "out", model=name)
+    assert not (tmp_path / "out").exists()
+
+
+def test_a_model_is_its_name_options_and_version(folder, tmp_path, monkeypatch):
+    options = {"model": Describer, "model_option": {"api_token": "hush-hush", "pause": 0}, **OPTIONS}
+    assert write_without_ray(folder, tmp_path, **options).settings["model_option"] == {"pause": 0}
+    assert not any(b"hush-hush" in path.read_bytes() for path in tmp_path.rglob("*.json"))
+    write_without_ray(
+        folder,
+        tmp_path,
+        **options | {"model": f"{ROOT}/tests/support/models.py:Describer", "model_option": ["pause=0"]},
+    )
+    monkeypatch.setattr(Describer, "version", "2")
+    with pytest.raises(vidray.UsageError, match="model version 1, not model version 2"):
+        write_without_ray(folder, tmp_path, **options)
+
+
+def test_one_copy_outlives_crashes_and_its_errors_blame_no_video(device, tmp_path):
+    data, output, log = encode(tmp_path / "good.mp4", frames=8).read_bytes(), tmp_path / "out", tmp_path / "log"
+    (tmp_path / "in").mkdir()
+    for index in range(6):
+        (tmp_path / f"in/{index}.mp4").write_bytes(
+            data + (b"CRASH" if index == 4 else b"     ")
+        )  # equal sizes keep the order
+    # An actor runs two of the three units at once, in any order. So the model fails as soon as one is finished.
+    (tmp_path / "fail").symlink_to(output / "_job/done")
+    command = ["run", tmp_path / "in", "--output", output, "--size", 16, "--device", device, "--video-timeout", 3]
+    command += ["--model", f"{ROOT}/tests/support/models.py:Describer", "--model-option", "pause=4"]
+    command += ["--model-option", f"log={log}", "--model-option", f"fail_on={tmp_path}/fail/*"]
+    stopped = run_cli(*command, "--actors", 1)
+    assert stopped.returncode == 1, stopped.stderr
+    named = re.search(r"in/(\d)\.mp4.*models\.py.*ZeroDivisionError.*? on \[(.*?)\]", stopped.stderr, re.S)
+    markers = [json.loads(path.read_text()) for path in output.glob("_job/done/*")]
+    finished = {str(2 * marker["unit"] + position) for marker in markers for position in (0, 1)}
+    assert named and named[1] in named[2] and named[1] not in finished, stopped.stderr
+    assert markers and not any(marker["failures"] for marker in markers)
+
+    (tmp_path / "fail").unlink()
+    log.unlink()
+    expected = ["ok"] * 4 + ["failed", "ok"]
+    resumed = run_cli(*command, "--actors", 2, env=poisoned_environment())
+    assert resumed.returncode == 0 and vidray.open(output).videos["status"].to_pylist() == expected, resumed.stderr
+    lines = [line.split() for line in log.read_text().splitlines()]
+    assert len({line[0] for line in lines}) == 1 and finished.isdisjoint(word for line in lines for word in line[1:])
+
+
+def test_the_embedding_example_finds_a_copy(tmp_path):
+    def scene(seed):
+        blocks = np.random.default_rng(seed).integers(0, 256, (3 + 5 * seed, 4 + 5 * seed, 3), np.uint8)
+        return lambda _: np.array(Image.fromarray(blocks).resize(SIZE, Image.Resampling(seed % 2 * 3)))
+
+    for name, seed, codec in (
+        ("a.mp4", 1, "libx264"),
+        ("b.mp4", 0, "libx264"),
+        ("c.avi", 1, "mpeg4"),
+        ("d.mp4", 2, "libx264"),
+    ):
+        encode(tmp_path / "in" / name, codec, frames=4, draw=scene(seed))
+    command = [sys.executable, ROOT / "jobs/embed.py", tmp_path / "in", "--output", tmp_path / "out", "--frames", "2"]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=400)
+    assert result.returncode == 0, result.stderr
+    assert [line[-5:] for line in result.stdout.splitlines()[-4:-2]] == ["a.mp4", "c.avi"]
+    assert vidray.open(tmp_path / "out")[0].fields["embedding"].shape == (384,)

@@ -1,0 +1,156 @@
+"""Which lane takes which task, and which decoder. The lanes here decode nothing."""
+
+import threading
+from types import SimpleNamespace
+
+import pytest
+
+from vidray.plan.geometry import Shape
+from vidray.plan.resources import LaneCounts
+from vidray.video import scheduler
+from vidray.video.cuda import reuse
+
+
+def video(bit_exact=True, obstacle=None, bytes_per_pixel=0.01, side=500, priority=0, may_end=None):
+    return SimpleNamespace(
+        source=object(),
+        packet_map=SimpleNamespace(syntax=SimpleNamespace(bit_exact=bit_exact)),
+        stream=SimpleNamespace(look=SimpleNamespace(shape=Shape(side, side))),
+        obstacle=obstacle,
+        bytes_per_pixel=bytes_per_pixel,
+        priority=priority,
+        may_end=may_end,
+    )
+
+
+class Card:
+    """Schedulers whose tasks do not end before `finish`, or before their video's own event."""
+
+    def __init__(self):
+        self.schedulers, self.futures, self.done = [], [], []
+        self.may_end, self.own_events = threading.Event(), set()
+
+    def lane(self, *_):
+        def chunks(task, use_nvdec):
+            (task.video.may_end or self.may_end).wait()
+            self.done.append(task.video)
+            yield from ()
+
+        return SimpleNamespace(chunks=chunks)
+
+    def start(self, counts):
+        self.schedulers.append(scheduler.Scheduler(0, counts))
+        return self.schedulers[-1]
+
+    def submit(self, lanes, videos):
+        """How many more lanes are taken."""
+        waiting = len(lanes._waiting)
+        self.own_events |= {video.may_end for video in videos if video.may_end}
+        for video in videos:
+            task = SimpleNamespace(video=video, bytes_per_pixel=video.bytes_per_pixel)
+            self.futures.append(lanes.submit(task, None, video.priority))
+        return waiting + len(videos) - len(lanes._waiting)
+
+    def finish(self):
+        """Each task's decoder."""
+        for event in (self.may_end, *self.own_events):
+            event.set()
+        decoders = [future.result(60) for future in self.futures]
+        while self.schedulers:
+            self.schedulers.pop().close()
+        return decoders
+
+
+@pytest.fixture
+def card(monkeypatch):
+    card = Card()
+    monkeypatch.setattr(scheduler, "open_nvdec", lambda gpu, lanes: None)
+    monkeypatch.setattr(scheduler, "Lane", card.lane)
+    monkeypatch.setattr(scheduler, "why_not_nvdec", lambda video, gpu: video.obstacle)
+    yield card
+    card.finish()
+
+
+@pytest.mark.parametrize(("tasks", "helped"), [(4, 0), (12, 0), (13, 1), (30, 2)])
+def test_cores_help_only_while_nvdec_has_a_backlog(tasks, helped, card):
+    assert card.submit(card.start(LaneCounts(4, 3, 2)), [video() for _ in range(tasks)]) == 4 + helped
+    decoders = card.finish()
+    assert decoders[: 4 + helped] == ["nvdec"] * 4 + ["cpu"] * helped
+    assert set(decoders[-8:]) == {"nvdec"}
+
+
+def test_a_core_takes_the_waiting_task_with_the_fewest_bits(card):
+    card.submit(card.start(LaneCounts(1, 1, 1)), [video(bytes_per_pixel=n) for n in (0.001, 0.03, 0.01, 0.02)])
+    assert card.finish() == ["nvdec", "nvdec", "cpu", "nvdec"]
+
+
+def test_scarce_cores_leave_small_frames_to_nvdec(card):
+    lanes = card.start(LaneCounts(1, 2, 2, least_helped_pixels=100 * 100))
+    card.submit(lanes, [video(side=99) for _ in range(6)] + [video(side=100)])
+    assert card.finish() == ["nvdec"] * 6 + ["cpu"]
+
+
+def test_load_never_moves_a_codec_that_rounds_differently(card):
+    videos = [video(bit_exact=False) for _ in range(9)] + [video(obstacle="interlaced")]
+    assert card.submit(card.start(LaneCounts(2, 2, 2)), videos) == 3
+    assert card.finish() == ["nvdec"] * 9 + ["cpu"]
+
+
+def test_the_older_unit_goes_first_and_keeps_its_order(card):
+    videos = [video(obstacle="no GPU", priority=priority) for priority in (2, 2, 1, 2, 1)]
+    card.submit(card.start(LaneCounts(0, 1, 0)), videos)
+    card.finish()
+    assert [done.source for done in card.done] == [videos[index].source for index in (0, 2, 4, 1, 3)]
+
+
+@pytest.mark.parametrize(
+    ("older", "obstacle", "own", "in_the_way"),
+    [(0, None, 4, 0), (0, None, 5, 5), (4, None, 1, 0), (5, None, 1, 5), (9, None, 0, 0), (9, "interlaced", 4, 0)],
+)
+def test_a_unit_plans_only_as_far_as_older_ones_leave_nvdec_room(older, obstacle, own, in_the_way, card):
+    lanes = card.start(LaneCounts(1, 1, 0))
+    card.submit(
+        lanes, [video(obstacle=obstacle, priority=1)] * older + [video(priority=2)] * own + [video(priority=3)] * 9
+    )
+    assert lanes.has_room(own, 2) == (not in_the_way)
+
+
+@pytest.fixture
+def pool(monkeypatch):
+    """`pool.made` lists the size for which each decoder was made."""
+    made = []
+    pool = reuse.DecoderPool(2, lambda picture, room: (made.append(picture.size) or len(made), room))
+    pool.made = made
+    return pool
+
+
+@pytest.mark.parametrize(
+    ("codec", "sizes", "made_for"),
+    [
+        ("h264", [(1280, 720), (406, 720), (1920, 1080), (720, 1280)] * 3, [(1280, 720)]),
+        ("h264", [(320, 226), (320, 238), (320, 226), (640, 360)], [(320, 226), (320, 238)]),
+        ("h264", [(640, 360), (3840, 2160), (640, 360), (2560, 1440)], [(640, 360), (3840, 2160)]),
+        ("vp9", [(427, 240), (320, 240), (427, 240), (426, 240)] * 3, [(427, 240), (320, 240)]),
+        ("mpeg2video", [(720, 576), (720, 480)] * 3, [(720, 576), (720, 480)]),
+    ],
+)
+def test_a_decoder_is_reused_wherever_it_stays_exact(codec, sizes, made_for, pool):
+    for size in sizes:
+        coded_size = (-(-size[0] // 16), -(-size[1] // 16)) if codec == "h264" else None
+        with pool.lend(reuse.Picture((codec, "420", 8), size, coded_size)):
+            pass
+    assert pool.made == made_for
+
+
+def test_a_lane_waits_a_little_for_a_busy_decoder_and_a_failed_one_is_dropped(pool, monkeypatch):
+    picture = reuse.Picture(("h264", "420", 8), (64, 64))
+    monkeypatch.setattr(reuse, "PATIENCE_SECONDS", 60)
+    loan = pool.lend(picture)
+    loan.__enter__()
+    threading.Timer(0.05, loan.__exit__, [None] * 3).start()
+    with pool.lend(picture) as first:
+        monkeypatch.setattr(reuse, "PATIENCE_SECONDS", 0)
+        with pytest.raises(KeyError), pool.lend(picture) as second:
+            raise KeyError
+        with pool.lend(picture) as third:
+            assert (first, second, third) == (1, 2, 3)

@@ -1,0 +1,124 @@
+"""What each command does, and the exit status."""
+
+import json
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+from .. import api
+from ..dataset.format import read_manifest
+from ..dataset.verify import find_faults
+from ..display.report import counted, dataset_facts, info_lines, summary_lines
+from ..errors import JobError, UsageError, VidrayError
+from ..settings import parse_settings
+from ..storage.location import Location, Storage
+from .parser import parse
+
+_RESUME = "Finished work is kept: run the same command again{} to go on."
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    for stream in (sys.stdout, sys.stderr):  # a file's name may not fit the terminal's encoding
+        getattr(stream, "reconfigure", lambda **_: None)(errors="backslashreplace")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    options: dict[str, Any] = {}
+    try:
+        command, options = parse(list(sys.argv[1:] if arguments is None else arguments))
+        return _COMMANDS[command](**options)
+    except (VidrayError, KeyboardInterrupt) as error:
+        print(f"vidray: {str(error) or 'stopped'}", file=sys.stderr)
+        resumable = isinstance(error, KeyboardInterrupt) or (isinstance(error, JobError) and error.resumable)
+        if "inputs" in options and resumable:
+            print(_RESUME.format(", without --overwrite," * bool(options.get("overwrite"))), file=sys.stderr)
+        return 2 if isinstance(error, UsageError) else 1
+
+
+def _run(inputs: list[str], output: str | None, **options: Any) -> int:
+    from ..job.driver import run_job
+
+    settings = parse_settings(options)
+    if not output and not settings.dry_run:
+        raise UsageError("--output is required")
+    run_job(inputs, output or os.curdir, settings)
+    return 0
+
+
+def _info(uri: str, storage_option: list[str] | None, as_json: bool) -> int:
+    location = _locate(uri, storage_option)
+    facts = dataset_facts(location)
+    print(json.dumps(facts, indent=1) if as_json else "\n".join(info_lines(str(location), facts)))
+    return 0
+
+
+def _verify(uri: str, storage_option: list[str] | None) -> int:
+    location = _locate(uri, storage_option)
+    faults = find_faults(location)
+    print(*faults, f"{location}: {counted(len(faults), 'fault') if faults else 'no faults'}", sep="\n")
+    return int(bool(faults))
+
+
+def _preview(uri: str, storage_option: list[str] | None, output: str, sort_by: str | None) -> int:
+    from ..display.preview import write_preview
+
+    write_preview(api.open(uri, storage_option=storage_option), _locate(output, storage_option), sort_by)
+    return 0
+
+
+def _shots(video: str, output: str | None, **options: Any) -> int:
+    from ..display.preview import is_page, strips_html, write_page
+
+    page = _locate(output, options["storage_option"]) if output else None
+    if page and not is_page(page):
+        raise UsageError(f"--output must end in .html, not {page}")
+    shots = api.find_shots(video, **options)
+    titles = [
+        f"shot {index}: frames {first} to {stop - 1}, {start:.3f} to {end:.3f} s"
+        for index, (first, stop, start, end) in enumerate(shots)
+    ]
+    print(*titles, sep="\n")
+    if page:
+        picks = [n for first, end, _, _ in shots for n in (first, (first + end) // 2, end - 1)]
+        (all_picks,) = api.read_video(video, frame_numbers=picks, long_side=112, **options)
+        per_slot = {name: getattr(all_picks, name) for name in ("frames", "frame_numbers", "timestamps")}
+        clips = (
+            replace(all_picks, **{n: cells[i : i + 3] for n, cells in per_slot.items()})
+            for i in range(0, len(picks), 3)
+        )
+        write_page(strips_html(zip(clips, titles, strict=True)), page)
+    return 0
+
+
+def _remove(
+    uri: str, storage_option: list[str] | None, inputs: list[str], video_ids: list[int] | None, dry_run: bool
+) -> int:
+    from ..job.removal import remove_videos
+
+    location = _locate(uri, storage_option)
+    changes = remove_videos(location, inputs, video_ids, dry_run)
+    head = [f"Dry run: {location} would change as follows; nothing was written"]
+    print(*(head if dry_run else summary_lines(str(location), read_manifest(location))), changes, sep="\n")
+    return 0
+
+
+def _doctor() -> int:
+    from .doctor import doctor
+
+    return int(not doctor())
+
+
+_COMMANDS: dict[str, Any] = {
+    "run": _run,
+    "info": _info,
+    "verify": _verify,
+    "preview": _preview,
+    "shots": _shots,
+    "remove": _remove,
+    "doctor": _doctor,
+}
+
+
+def _locate(uri: str, storage_option: list[str] | None) -> Location:
+    return Storage(parse_settings({"storage_option": storage_option}).storage_option).locate(uri)

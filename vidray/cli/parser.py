@@ -1,0 +1,112 @@
+"""From the command line to a command and its keywords."""
+
+import argparse
+import os
+from typing import Any, NoReturn
+
+from ..errors import UsageError
+from ..settings import DEFAULTS, OPTIONS, flag, suggestion
+from ..storage.secrets import scrub
+from ..version import __version__
+
+_COMMANDS = {
+    "run": "turn videos into a dataset, or finish a job that was stopped",
+    "info": "show a dataset's totals, settings and failures",
+    "verify": "check a dataset's sizes, checksums and tables",
+    "preview": "draw sample clips as one HTML page or PNG",
+    "shots": "print a video's shots, or draw them as one HTML page",
+    "remove": "take videos out of a finished dataset",
+    "doctor": "check the GPU, the driver and the libraries",
+}
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(scrub(message, {}))
+
+
+def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
+    if not arguments or arguments[0] not in _COMMANDS:
+        parser = _Parser(prog="vidray", description="Turn video files into training data.")
+        parser.add_argument("--version", action="version", version=f"vidray {__version__}")
+        commands = parser.add_subparsers(metavar="COMMAND", required=True)
+        for name, description in _COMMANDS.items():
+            commands.add_parser(name, help=description)
+        if arguments and not arguments[0].startswith("-"):
+            hint = suggestion(arguments[0], _COMMANDS) or f"; the commands are {', '.join(_COMMANDS)}"
+            parser.error(f"unknown command {arguments[0]}{hint}")
+        parser.parse_args(arguments or ["--help"])
+
+    command, parser = arguments[0], _command_parser(arguments[0])
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    flags = list(parser._option_string_actions)
+    # argparse takes whatever starts with a dash for a flag, be it a file's name or a negative --mean.
+    words = arguments[1:split]
+    for index, word in enumerate(words):
+        if word.startswith("-") and word.partition("=")[0] not in flags:
+            if os.path.exists(word):
+                words[index] = os.path.join(os.curdir, word)
+            elif word[1:2].isdecimal() or word[1:2] == ".":
+                words[index] = " " + word
+            else:
+                parser.error(f"unknown option {word.partition('=')[0]}{suggestion(word.partition('=')[0], flags)}")
+    words += [os.path.join(os.curdir, word) if word.startswith("-") else word for word in arguments[split + 1 :]]
+    return command, vars(parser.parse_intermixed_args(words))
+
+
+def _command_parser(command: str) -> _Parser:
+    parser = _Parser(prog=f"vidray {command}", description=_COMMANDS[command], allow_abbrev=False)
+    if command == "run":
+        parser.usage = "vidray run INPUT... --output URI [options]"
+        parser.add_argument("inputs", nargs="+", metavar="INPUT", help="a video, a folder, a glob or a list")
+        parser.add_argument("--output", metavar="URI", help="the dataset's folder")
+        groups = {name: parser.add_argument_group(name) for name in dict.fromkeys(o.group for o in OPTIONS.values())}
+        for name, option in OPTIONS.items():
+            _add_option(groups[option.group], name)
+    elif command == "shots":
+        parser.add_argument("video", metavar="VIDEO", help="a path or URI")
+        parser.add_argument("--output", metavar="FILE.html", help="draw each shot's first, middle and last frame")
+        _add_option(parser, "device")
+        _add_option(parser, "storage_option")
+    elif command != "doctor":
+        parser.add_argument("uri", metavar="URI", help="the dataset's folder")
+        _add_option(parser, "storage_option")
+    if command == "info":
+        parser.add_argument("--json", dest="as_json", action="store_true", help="print one JSON object")
+    if command == "preview":
+        parser.add_argument("--output", metavar="FILE", required=True, help="a name that ends in .html or .png")
+        parser.add_argument(
+            "--sort-by", metavar="NAME", help="go from the lowest to the highest of this score or number"
+        )
+    if command == "remove":
+        parser.add_argument(
+            "inputs", nargs="*", default=[], metavar="INPUT", help="a video, a folder, a glob or a list"
+        )
+        parser.add_argument(
+            "--video-ids", type=_ids, action="extend", metavar="3,17", help="the entries with these ids"
+        )
+        parser.add_argument("--dry-run", action="store_true", help="count what would be removed, and change nothing")
+    return parser
+
+
+def _ids(text: str) -> list[int]:
+    if not all(part.strip().isdecimal() and len(part) < 20 for part in text.split(",")):
+        raise UsageError(f"--video-ids takes whole numbers with commas between them, not {text!r}")
+    return list(map(int, text.split(",")))
+
+
+def _add_option(group: Any, name: str) -> None:
+    option, default = OPTIONS[name], getattr(DEFAULTS, name)
+    if not option.metavar:
+        group.add_argument(flag(name), dest=name, action="store_const", const=not default, help=option.help)
+        return
+    text = option.help + (f" (default: {shown_default(name)})" if default is not None else "")
+    action = "append" if option.repeats else "store"
+    group.add_argument(flag(name), dest=name, action=action, metavar=option.metavar, help=text)
+
+
+def shown_default(name: str) -> str:
+    default = getattr(DEFAULTS, name)
+    if name == "shard_size":
+        return f"{default // 1_000_000}MB"
+    return "x".join(map(str, default)) if isinstance(default, tuple) else str(default).removesuffix(".0")

@@ -1,0 +1,5 @@
+"""The dataset format: its writers, its reader and `verify`."""
+
+from .dataset import Dataset
+
+__all__ = ["Dataset"]

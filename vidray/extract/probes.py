@@ -1,0 +1,71 @@
+"""Probe and download a file once, however many entries name it."""
+
+import threading
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from ..errors import VideoError
+from ..storage.location import Location
+from ..storage.sources import opener, times_out
+from ..storage.uris import own_part
+from ..video.demux.container import Source
+from ..video.probe import Depth, Video, probe
+
+_LINGERING_FILES = 2
+
+
+@dataclass
+class _File:
+    source: Source
+    lock: threading.Lock = field(default_factory=threading.Lock)
+    # By the depth asked for, so that an entry's result does not depend on how far another had to look.
+    found: dict[Depth, Video | VideoError] = field(default_factory=dict)
+
+
+class Probes:
+    def __init__(self) -> None:
+        self._files: dict[str, _File] = {}
+        self._users = Counter[str]()
+        self._lingering: deque[str] = deque()
+        self._lock = threading.Lock()
+
+    @contextmanager
+    def expecting(self, locations: Iterable[Location]) -> Iterator[deque[str]]:
+        """Gives the files' names, for `release` to take in turn."""
+        uris = deque(location.uri for location in locations)
+        with self._lock:
+            self._users.update(uris)
+            if len(uris) > 1 and uris[-1] == uris[-2]:  # the next unit is likely to go on with this file
+                self._users[uris[-1]] += 1
+                self._lingering.append(uris[-1])
+        while len(self._lingering) > _LINGERING_FILES:
+            self.release(self._lingering)
+        try:
+            yield uris
+        finally:
+            while uris:
+                self.release(uris)
+
+    def release(self, uris: deque[str]) -> None:
+        with self._lock:
+            self._users[uri := uris.popleft()] -= 1
+            if not self._users[uri]:
+                del self._users[uri]
+                self._files.pop(uri, None)
+
+    def get(self, name: str, location: Location, depth: Depth, why_straight: str = "") -> Video:
+        with self._lock:
+            file = self._files.get(location.uri) or _File(Source(own_part(name), opener(location), times_out(location)))
+            if self._users[location.uri]:
+                self._files[location.uri] = file
+        with file.lock:
+            if depth not in file.found:
+                try:
+                    file.found[depth] = probe(file.source, depth, why_straight)
+                except VideoError as error:
+                    file.found[depth] = error
+        if isinstance(found := file.found[depth], VideoError):
+            raise VideoError(str(found))
+        return found

@@ -1,0 +1,1 @@
+"""Folders, globs and lists, expanded to entries."""

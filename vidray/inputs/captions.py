@@ -1,0 +1,55 @@
+"""Captions in text files beside the videos."""
+
+from contextlib import suppress
+
+import pyarrow as pa
+
+from ..errors import JobError, UsageError
+from ..storage.location import Location, Storage
+from ..storage.parallel import in_parallel
+from ..storage.secrets import is_web, public_uri, without_signed_urls
+from ..storage.uris import with_extension
+from .lists import Entries
+from .text import MAX_LINE_CHARACTERS, decode_text
+
+_TRIED_WITHOUT_LISTING = 3
+
+
+def add_captions(entries: Entries, storage: Storage, notes: list[str]) -> int:
+    """Gives the number of entries that have none."""
+    if entries.extra and "caption" in entries.extra.column_names:
+        raise UsageError("--captions cannot be used with a list that has a caption column")
+    guesses: list[str] = []
+
+    def read(file: Location) -> str | None:
+        if (entries.beside is not None and file.uri not in entries.beside) or (data := file.read_if_present()) is None:
+            return None
+        if len(data) > MAX_LINE_CHARACTERS:
+            raise UsageError(f"{file} is too long for a caption; the limit is {MAX_LINE_CHARACTERS:,} bytes")
+        text = decode_text(str(file), data, guesses).lstrip("\ufeff").replace("\r\n", "\n")
+        return str(without_signed_urls(text.strip()))
+
+    uris = list(dict.fromkeys(entries.uris))
+    texts = dict(zip(uris, in_parallel(read, (_file_of(uri, storage) for uri in uris)), strict=True))
+    column = pa.array([texts[uri] for uri in entries.uris], pa.string())
+    entries.extra = entries.extra.append_column("caption", column) if entries.extra else pa.table({"caption": column})
+    notes += [min(guesses) + f" (and {len(guesses) - 1:,} more captions)" * (len(guesses) > 1)] if guesses else []
+    return int(column.null_count)
+
+
+def unused_caption(parts: list[Entries], storage: Storage) -> Location | None:
+    """A folder's listing shows them all. Of other videos, only the first few are tried."""
+    for part in (part for part in parts if part.beside):
+        if found := next((u for uri in part.uris if (u := with_extension(uri, ".txt")) in (part.beside or ())), None):
+            return Location(storage, found)
+    unlisted = [
+        uri for part in parts if part.beside is None and not part.reading for uri in part.uris if not is_web(uri)
+    ]
+    with suppress(JobError):
+        files = (_file_of(uri, storage) for uri in unlisted[:_TRIED_WITHOUT_LISTING])
+        return next((file for file in files if file.info()), None)
+    return None
+
+
+def _file_of(uri: str, storage: Storage) -> Location:
+    return Location(storage, with_extension(public_uri(uri) if is_web(uri) else uri, ".txt"))

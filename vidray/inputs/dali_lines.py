@@ -1,0 +1,88 @@
+"""Text lists whose cells are divided by spaces: DALI's `path [label [start [end]]]`, or those that --header names."""
+
+import re
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from .columns import DALI_COLUMNS, HEADER_WITHIN_LINES, PATH_NAMES, VIDEO_END, Columns, column_key, is_remark
+from .text import ListError, content
+
+_WORD = re.compile(r"\"([^\"]*)\"|'([^']*)'(?!\S)|(\S+)")
+
+
+def read_dali(name: str, lines: list[str], notes: list[str]) -> Columns:
+    return _read(name, lines, DALI_COLUMNS, _split_dali_line, notes)
+
+
+def read_words(name: str, lines: list[str], header: Sequence[str], notes: list[str]) -> Columns:
+    if len(keys := list(map(column_key, header))) > len(set(keys)):
+        raise ListError(name, 1, "--header gives two columns one name")
+    return _read(name, lines, keys, partial(_split_words, keys), notes)
+
+
+def _read(
+    name: str, lines: list[str], keys: Sequence[str], split: Callable[[str], list[str]], notes: list[str]
+) -> Columns:
+    columns: list[list[str]] = [[] for _ in keys]
+    numbers, doubtful, remarks = list[int](), list[int](), 0
+    names_videos = any(map(VIDEO_END.search, lines[:HEADER_WITHIN_LINES]))
+    for number, line in content(lines):
+        has_hash = line.startswith("#")
+        if has_hash and (is_remark(line) or (names_videos and not VIDEO_END.search(line))):
+            remarks += 1
+            continue
+        if not (line := line.strip(",;\t| ")):
+            continue
+        if len(numbers) == len(doubtful) and names_videos and not re.search(r"\.\w*[A-Za-z]|^\S*/", line):
+            first, *others = line.lower().split()
+            if first in PATH_NAMES and {*others} & {*keys} and others != [*keys[1 : len(others) + 1]]:
+                raise ListError(name, number, f"a .txt list's columns are {', '.join(keys)}; name others with --header")
+            notes.append(f"{name}, line {number}: taken for a title or header, since it names no file")
+            continue
+        try:
+            cells = split(line)
+        except ValueError as error:
+            if not has_hash:
+                raise ListError(name, number, str(error)) from None
+            remarks += 1
+            continue
+        doubtful += [len(numbers)] * has_hash
+        for column, cell in zip(columns, [*cells, *[""] * len(keys)], strict=False):
+            column.append(cell)
+        numbers.append(number)
+    return Columns(dict(zip(keys, columns, strict=True)), numbers, remarks=remarks, doubtful=doubtful)
+
+
+def _split_words(keys: Sequence[str], line: str) -> list[str]:
+    cells = []
+    for key in keys[:-1]:
+        if key in PATH_NAMES and line[:1] not in "\"'" and (end := VIDEO_END.search(line)):
+            cell, taken = line[: end.end()], end.end()
+        elif word := _WORD.match(line):
+            cell, taken = "".join(word.groups("")), word.end()
+        else:
+            break
+        cells.append(cell)
+        line = line[taken:].lstrip()
+    return [*cells, line[1:-1] if re.fullmatch('"[^"]*"', line) else line]
+
+
+def _split_dali_line(line: str) -> list[str]:
+    ends = [] if line[0] in "\"'" else list(VIDEO_END.finditer(line.partition(" # ")[0]))
+    if len(ends) > 1:
+        raise ValueError("the line names more than one video; put quotes round the path")
+    cells, rest = ([line[: ends[0].end()]], line[ends[0].end() :]) if ends else ([], line)
+    if ends and rest[:1].strip():
+        raise ValueError("cells are divided by something other than spaces; save the list as a CSV with a header")
+    rest = re.sub(r"\s#(\s.*|[^\d\s].*)?$", "", rest)
+    if "\t" in rest.strip() or rest.startswith("\t"):
+        cells += [cell.strip().strip('"') for cell in rest.removeprefix("\t").split("\t")]
+    else:
+        cells += ["".join(groups) for groups in _WORD.findall(rest)]
+    if len(cells) > len(DALI_COLUMNS):
+        raise ValueError(
+            "more cells than path, label, start, end; put quotes round a cell with spaces, or use --header"
+        )
+    if not ends and line[0] not in "\"'" and len(cells) > 1 and "." not in cells[0] and not cells[1].isdecimal():
+        raise ValueError("cannot tell where the path ends; put quotes round it")
+    return cells

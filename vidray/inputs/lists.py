@@ -1,0 +1,178 @@
+"""From a list's columns to entries: each row's path, label, range and size, and the rest as `extra`."""
+
+import io
+import os
+from collections.abc import Callable, Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..errors import UsageError, VidrayError
+from ..settings import Settings
+from ..storage.location import Location, Storage
+from ..storage.parallel import in_parallel
+from ..storage.secrets import public_uri, without_signed_urls
+from ..storage.uris import absolute, folder_of, own_part
+from . import cells
+from .columns import Columns, column_key
+from .list_formats import LIST_EXTENSIONS, read_columns, table_columns
+from .roles import assign_roles, unused_ranges
+from .text import ListError
+
+
+@dataclass
+class Entries:
+    """Inputs in order. A column that none of them has is None."""
+
+    uris: list[str]
+    sizes: list[int] | None = None
+    label: list[str | None] | None = None
+    start: list[float | None] | None = None
+    end: list[float | None] | None = None
+    resize: list[str | None] | None = None
+    picks: list[list[float]] | None = None
+    extra: pa.Table | None = None
+    reading: str | None = None  # how a list was read
+    beside: set[str] | None = None  # the other files in their folders, where a listing showed them
+
+
+def list_extension(location: Location) -> str | None:
+    name = own_part(str(location)).lower()
+    return next((extension for extension in LIST_EXTENSIONS if name.endswith(extension)), None)
+
+
+def read_list(location: Location, settings: Settings, notes: list[str]) -> Entries:
+    named = (settings.column or {}).get("path")
+    path_keys = {column_key(named)} if named else cells.template_fields(settings.path_template)
+    extension = list_extension(location) or ""
+    columns = read_columns(str(location), extension, location.read(), path_keys, settings.header, notes)
+    return _List(str(location), folder_of(public_uri(location.uri)), settings).entries(columns, location.storage, notes)
+
+
+def read_table_object(table: Any, settings: Settings, storage: Storage, notes: list[str]) -> Entries:
+    """A pyarrow table, or a DataFrame."""
+    try:
+        columns = table_columns(pa.table(table))
+    except (pa.ArrowException, TypeError, ValueError) as error:
+        raise UsageError(f"the table cannot be a list: {error}") from None
+    return _List("the table", os.getcwd(), settings).entries(columns, storage, notes)
+
+
+class _List:
+    def __init__(self, name: str, folder: str, settings: Settings) -> None:
+        self._name, self._settings = name, settings
+        self._base = absolute(settings.root).rstrip("/") or "/" if settings.root else folder or "/"
+
+    def entries(self, columns: Columns, storage: Storage, notes: list[str]) -> Entries:
+        name = self._name
+        roles = assign_roles(name, columns, self._settings) if columns.lines else {}
+        if columns.doubtful:
+            columns = self._without_remarks(columns, roles, storage, notes)
+        if not columns.lines:
+            raise UsageError(f"{name} lists no videos")
+        entries = self._parse(columns, roles)
+        entries.extra = self._extra(columns, [written for written in columns.values if written not in roles.values()])
+        entries.reading = self._reading(entries, roles, columns.remarks)
+        odd = [index for index, uri in enumerate(entries.uris) if "." not in uri[uri.rfind("/") :]]
+        if 0 < len(odd) < len(entries.uris) / 2:  # such as a row of totals
+            path = public_uri(entries.uris[odd[0]])
+            notes.append(f"{name}, line {columns.lines[odd[0]]}: {path} is not named like a video")
+        notes += unused_ranges(name, columns, roles)
+        return entries
+
+    def _parse(self, columns: Columns, roles: dict[str, str]) -> Entries:
+        def convert(role: str, parse: Callable[[Any], Any], given: Iterable[Any]) -> list[Any]:
+            parsed: list[Any] = []
+            try:
+                for cell in given:
+                    parsed.append(parse(cell.strip() if isinstance(cell, str) else cell))
+            except ValueError as error:
+                raise ListError(self._name, columns.lines[len(parsed)], f"{role} {error}") from None
+            return parsed
+
+        def optional(role: str, parse: Callable[[Any], Any]) -> list[Any] | None:
+            if role not in roles:
+                return None
+            return convert(role, lambda cell: None if cells.is_blank(cell) else parse(cell), columns.cells(roles[role]))
+
+        if template := self._settings.path_template:
+            fields, names = sorted(cells.template_fields(template)), {column_key(name): name for name in columns.values}
+            if missing := [field for field in fields if field not in names]:
+                raise UsageError(f"{self._name} has no column {missing[0]}, which --path-template needs")
+            rows = zip(*(columns.cells(names[field]) for field in fields), strict=True)
+            fill = partial(cells.Template().format, template)
+            paths = convert("the template", lambda row: fill(dict(zip(fields, row, strict=True))), rows)
+        else:
+            paths = columns.cells(roles["path"])
+        in_frames = self._settings.range_unit == "frames"
+        position = partial(cells.position, in_frames=in_frames, comma_divides=columns.comma_divides)
+        entries = Entries(
+            convert("the path", lambda path: cells.path_uri(path, self._base), paths),
+            label=optional("label", cells.label),
+            start=optional("start", position),
+            end=optional("end", position),
+            resize=optional("resize", cells.resize),
+        )
+        if durations := optional("duration", position):
+            spans = zip(entries.start or [None] * len(durations), durations, strict=True)
+            entries.end = convert("duration", lambda span: cells.end_after(*span), spans)
+        if role := self._settings.picks:
+            parse = partial(cells.picks, are_numbers=role == "frame_numbers")
+            entries.picks = convert(role, parse, columns.cells(roles[role]))
+        return entries
+
+    def _without_remarks(self, columns: Columns, roles: dict[str, str], storage: Storage, notes: list[str]) -> Columns:
+        def is_entry(row: int) -> bool:
+            with suppress(VidrayError, OSError, ValueError):
+                info = Location(storage, self._parse(columns.only([row]), roles).uris[0]).info()
+                return bool(info and info["type"] != "directory")
+            return False
+
+        verdicts = dict(zip(columns.doubtful, in_parallel(is_entry, columns.doubtful), strict=True))
+        if taken := [columns.lines[row] for row, verdict in verdicts.items() if verdict]:
+            others = f" (and {len(taken) - 1:,} more)" * (len(taken) > 1)
+            cause = "starts with #, and is taken as an entry since its video exists; a remark has a space after the #"
+            notes.append(f"{self._name}, line {taken[0]}{others}: {cause}")
+        columns.remarks += len(verdicts) - len(taken)
+        return columns.only([row for row in range(len(columns.lines)) if verdicts.get(row, True)])
+
+    def _reading(self, entries: Entries, roles: dict[str, str], remarks: int) -> str:
+        count, spans = len(entries.uris), [column for column in (entries.start, entries.end) if column]
+        filled = {
+            role: name for role, name in roles.items() if any(c is not None for c in getattr(entries, role, [0]) or ())
+        }
+        parts = [
+            f"{self._name}: {count:,} {'entry' if count == 1 else 'entries'}",
+            ", ".join(["path from --path-template"] * ("path" not in roles) + [f"{r}={n}" for r, n in filled.items()]),
+            f"{sum(map(any, zip(*spans, strict=True))):,} of {count:,} cut to a range",
+        ]
+        return "; ".join(parts + [f"{remarks:,} remark{'s' * (remarks != 1)}"] * bool(remarks))
+
+    def _extra(self, columns: Columns, others: list[str]) -> pa.Table | None:
+        extra = {written: self._stored(written, columns) for written in others}
+        if "extra" in extra and pa.types.is_struct((nested := extra["extra"]).type):  # a dataset's own table
+            del extra["extra"]
+            extra = dict(zip(nested.type.names, nested.flatten(), strict=True)) | extra
+        return pa.table(extra) if extra else None
+
+    def _stored(self, written: str, columns: Columns) -> pa.ChunkedArray:
+        given = columns.values[written]
+        try:
+            column = pa.table({written: given})[written]
+            pq.write_table(pa.table({written: column[:0]}), io.BytesIO())
+        except (pa.ArrowException, OverflowError, UnicodeError) as error:
+            kinds = [(type(cell), line) for cell, line in zip(given, columns.lines, strict=True) if cell is not None]
+            line = next((line for kind, line in kinds if kind is not kinds[0][0]), columns.lines[0])
+            cause = f"the values of {written!r} do not share a type that can be stored ({error})"
+            raise ListError(self._name, line, cause) from None
+        if pa.types.is_dictionary(column.type):  # each file would otherwise hold every video's value
+            column = column.cast(column.type.value_type)
+        is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+        if "string" in str(column.type) and (not is_text or pc.any(pc.match_substring(column, "://")).as_py()):
+            return pa.table({written: pa.array(map(without_signed_urls, column.to_pylist()), column.type)})[written]
+        return column

@@ -1,0 +1,153 @@
+"""Text lists whose cells are divided by commas, tabs, semicolons or bars."""
+
+import csv
+import re
+from collections.abc import Iterator, Sequence
+from itertools import islice
+
+from .columns import DALI_COLUMNS, HEADER_WITHIN_LINES, PATH_NAMES, VIDEO_END, Columns, column_key, is_remark
+from .text import MAX_LINE_CHARACTERS, ListError, content
+
+
+def find_header(lines: list[str], path_keys: set[str], delimiters: str) -> tuple[int, str, list[str]] | None:
+    """The header's line number, its delimiter and its names. A title or comments may stand above it."""
+    best, best_score = None, (False, False)
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    for number, line in content(lines[:HEADER_WITHIN_LINES]):
+        if VIDEO_END.search(line) and not line.startswith("#") and best:
+            break
+        for delimiter in delimiters:
+            cells = _cells(lines[number - 1].lstrip("#"), delimiter)
+            keys = [column_key(cell) for cell in cells]
+            named = path_keys <= set(keys) if path_keys else not set(keys).isdisjoint(PATH_NAMES)
+            score = (not line.startswith("#"), sum(map(bool, keys)) > 1)
+            if not named or any(map(VIDEO_END.search, cells)) or (best and score <= best_score):
+                continue
+            if path_keys or not _is_a_row(keys, lines[number : number + HEADER_WITHIN_LINES], delimiter):
+                best, best_score = (number, delimiter, keys), score
+    return best
+
+
+def find_delimiter(lines: list[str], delimiters: str, is_table: bool) -> str | None:
+    """Of a list without a header: the first one after a video's name, or else the commonest. None for spaces."""
+    rows = [line for _, line in islice(content(lines), HEADER_WITHIN_LINES) if not line.startswith("#")]
+    after_names = [line[end.end() :].lstrip("\"'")[:1] for line in rows if (end := VIDEO_END.search(line))]
+    if found := next((mark for mark in after_names if mark and mark in delimiters), None):
+        return found
+    starts = rows if is_table else [line.partition(" ")[0] for line in rows]
+    commonest = max(delimiters, key=lambda delimiter: sum(delimiter in line for line in starts))
+    return commonest if 2 * sum(commonest in line for line in starts) >= max(len(starts), 1) else None
+
+
+def read_table(
+    name: str, lines: list[str], header_line: int, delimiter: str, keys: list[str], path_keys: set[str]
+) -> Columns:
+    above = [(number, line.startswith("#"), line) for number, line in content(lines[: header_line - 1])]
+    for number, has_hash, line in above:
+        if VIDEO_END.search(line) and not has_hash:
+            raise ListError(name, number, f"a video is named above the header, which is on line {header_line}")
+    header = lines[header_line - 1]
+    rows = _Rows(name, lines, delimiter, keys, delimiter + " " in header or " " + delimiter in header)
+    rows.remarks = sum(has_hash for _, has_hash, _ in above)
+    return rows.columns(header_line, path_keys, takes_rest=False)
+
+
+def read_headerless(name: str, lines: list[str], delimiter: str, header: Sequence[str], notes: list[str]) -> Columns:
+    first = 0
+    for number, line in content(lines):
+        if line.startswith("#") or len(header) == 1 or VIDEO_END.search(line):
+            break
+        if delimiter in line.strip(delimiter) and not line.startswith("sep="):
+            break
+        first = number
+        if line.strip(delimiter):
+            notes.append(f"{name}, line {number}: taken for a title, since it has one cell")
+    csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
+    return _Rows(name, lines, delimiter, list(map(column_key, header)), False).columns(first, set(), takes_rest=True)
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
+
+
+def _is_a_row(keys: list[str], later: list[str], delimiter: str) -> bool:
+    """A table without a header may have a label such as `video`. Then no path stands below that."""
+    column = next(index for index, key in enumerate(keys) if key in PATH_NAMES)
+    below = [column_key(cells[column]) for line in later if len(cells := _cells(line, delimiter)) > column]
+    if any(re.search(r"[./\\]", cell) for cell in below) or sum(map(bool, keys)) < 2:
+        return False
+    return keys[column] in below or any(re.search(r"[\d./]", key) for key in keys)
+
+
+class _Rows:
+    def __init__(self, name: str, lines: list[str], delimiter: str, keys: list[str], is_spaced: bool) -> None:
+        self._name, self._lines, self._delimiter, self._keys, self._is_spaced = name, lines, delimiter, keys, is_spaced
+        self.remarks = 0
+
+    def columns(self, position: int, path_keys: set[str], takes_rest: bool) -> Columns:
+        name, delimiter, keys = self._name, self._delimiter, self._keys
+        if repeated := {key for key in keys if key and keys.count(key) > 1}:
+            raise ListError(name, max(position, 1), f"two columns are named {min(repeated)}")
+        starts_with_text = keys[0] not in (*PATH_NAMES, *DALI_COLUMNS, *path_keys)
+        columns: list[list[str]] = [[] for _ in keys]
+        numbers, doubtful = list[int](), list[int]()
+        for number, cells, has_hash in self._split(position):
+            if column_key(cells[0]) == keys[0] and list(map(column_key, cells)) == keys:  # from joining two lists
+                continue
+            if any(cell.strip() for cell in cells[len(keys) :]):
+                if takes_rest:
+                    cells[len(keys) - 1 :] = [delimiter.join(cells[len(keys) - 1 :])]
+                elif has_hash:
+                    self.remarks += 1
+                    continue
+                else:
+                    advice = f"put quotes round a cell with {delimiter!r}"
+                    raise ListError(name, number, f"{len(cells)} cells under a header of {len(keys)}; {advice}")
+            if len(cells) == 1 < len(keys) and not has_hash and re.search(VIDEO_END.pattern + "[,;\t|]", cells[0]):
+                raise ListError(
+                    name, number, f"the header divides its cells with {delimiter!r}, and this line does not"
+                )
+            # A caption that starts with a hashtag is no remark, even if its video is missing.
+            if has_hash and not (starts_with_text and any(map(VIDEO_END.search, cells[1:]))):
+                doubtful.append(len(numbers))
+            for column, cell in zip(columns, cells + [""] * (len(keys) - len(cells)), strict=False):
+                column.append(cell.strip() if self._is_spaced else cell)
+            numbers.append(number)
+        named = {key or f"column_{i}": column for i, (key, column) in enumerate(zip(keys, columns, strict=True), 1)}
+        values = {key: column for key, column in named.items() if key in keys or any(map(str.strip, column))}
+        return Columns(values, numbers, delimiter == ",", self.remarks, doubtful)
+
+    def _split(self, position: int) -> Iterator[tuple[int, list[str], bool]]:
+        while position < len(self._lines):
+            line, number = self._lines[position], position + 1
+            position += 1
+            if (has_hash := line.lstrip().startswith("#")) and is_remark(line):
+                self.remarks += 1
+                continue
+            cells = line.split(self._delimiter)
+            if '"' in line:
+                try:
+                    cells, position = self._quoted(number)
+                except csv.Error as error:
+                    # Tab-separated files often leave quotes as they are.
+                    if self._delimiter != "\t" and not has_hash:
+                        cause = f"a quote is not closed where its cell ends ({error})"
+                        raise ListError(self._name, number, cause) from None
+            if any(map(str.strip, cells)):
+                yield number, cells, has_hash
+
+    def _quoted(self, number: int) -> tuple[list[str], int]:
+        """The row that starts on this line, and the number of its last line."""
+        lines, delimiter = self._lines, self._delimiter
+        rest = (lines[index].rstrip(" ") + "\n" for index in range(number - 1, len(lines)))
+        if self._is_spaced:
+            rest = (re.sub(f'" +(?={re.escape(delimiter)})', '"', text) for text in rest)
+        reader = csv.reader(rest, delimiter=delimiter, strict=True, skipinitialspace=self._is_spaced)
+        cells, (first, *others) = next(reader), lines[number - 1 : number - 1 + reader.line_num]
+        if others and self._reads_as_row(first) and any(map(self._reads_as_row, others)):
+            raise csv.Error("it runs on over lines that look like rows")
+        return cells, number + len(others)
+
+    def _reads_as_row(self, line: str) -> bool:
+        is_full = line.count(self._delimiter) >= len(self._keys) - 1
+        return is_full and (self._delimiter == "\t" or bool(VIDEO_END.search(line)))

@@ -1,0 +1,1 @@
+"""The driver: plan, resume, update and dry run."""

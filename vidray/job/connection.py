@@ -1,0 +1,76 @@
+"""Reach Ray, and learn what the cluster can do for this job."""
+
+import os
+import socket
+import sys
+from contextlib import AbstractContextManager
+from typing import TYPE_CHECKING
+
+from ..errors import JobError, UsageError
+from ..inputs.table import Inputs
+from ..ledger.lease import Claim
+from ..settings import Settings
+from ..storage.uris import protocol_of
+from ..video.cuda.device import choose_device
+
+if TYPE_CHECKING:
+    from ..pipeline import Cluster
+
+_CONNECT_SECONDS = 20
+
+
+def _address(settings: Settings) -> str | None:
+    """Where Ray will be sought, or None if the caller has started it."""
+    if "ray" in sys.modules and sys.modules["ray"].is_initialized():
+        return None
+    return settings.address or os.environ.get("RAY_ADDRESS") or "local"
+
+
+def joins_cluster(settings: Settings) -> bool:
+    return _address(settings) != "local"
+
+
+def connect(settings: Settings, stay: bool = False) -> "AbstractContextManager[Cluster]":
+    _require_listener(settings)
+    from .. import pipeline
+
+    return pipeline.connect(settings.address, stay, moves_clips=bool(settings.model))
+
+
+def _require_listener(settings: Settings) -> None:
+    """Ray itself would try a dead address for minutes."""
+    address = _address(settings) or ""
+    if ":" in address and "://" not in address:
+        host, _, port = address.rpartition(":")
+        try:
+            socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
+        except (OSError, ValueError, OverflowError) as error:
+            raise JobError(f"cannot reach Ray at {address}: {error}") from None
+
+
+def cluster_device(cluster: "Cluster", asked: str) -> tuple[str, str]:
+    nodes = cluster.nodes()
+    gpus = int(sum(node.gpus for node in nodes))
+    can_add = any(node.gpus for node in cluster.addable or ())
+    is_this_machine = len(nodes) == 1 and not can_add
+    if asked == "cpu" or (is_this_machine and (gpus or cluster.is_ours)):
+        device, why = choose_device(asked)
+        if device == "gpu" and not gpus:
+            raise UsageError("CUDA finds a GPU, and Ray does not; start Ray with --num-gpus, and pass --address auto")
+        return device, why
+    if gpus or can_add:
+        return "gpu", f"the cluster has {gpus} GPU{'s' * (gpus != 1)}" + " and can add some" * (not gpus)
+    if asked == "gpu" and cluster.addable is None:
+        return "gpu", "as asked; the cluster has none yet, so the job waits for its autoscaler"
+    if asked == "gpu":
+        raise UsageError("--device gpu cannot be used: the cluster has no GPU, and its autoscaler can add none")
+    return "cpu", "the cluster has no GPU"
+
+
+def require_shared_paths(cluster: "Cluster", claim: Claim, inputs: Inputs, device: str) -> None:
+    if claim.output.is_local and (node := cluster.node_without(claim.file.uri, device == "gpu")):
+        raise UsageError(f"node {node} does not see the output {claim.output}; use a shared file system or a store")
+    sources = inputs.table["source"][:100].to_pylist()
+    source = next((path for path in sources if protocol_of(path) == "file" and os.path.exists(path)), None)
+    if source and (node := cluster.node_without(source, device == "gpu")):
+        raise UsageError(f"node {node} does not see the input {source}; use a shared file system or a store")

@@ -1,0 +1,1 @@
+"""A job's private state: the saved plan, markers and the lease."""

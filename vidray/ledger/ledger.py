@@ -1,0 +1,195 @@
+"""What a job has planned and finished: the private _job folder, and dataset.json at the end."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import asdict, dataclass, field, fields
+from typing import Any, TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..dataset.format import (
+    DATA_FOLDERS,
+    JOB_FOLDER,
+    MANIFEST,
+    OWN_FILE,
+    Fields,
+    checksum,
+    read_manifest,
+    to_json,
+    unit_name,
+)
+from ..dataset.tables import from_parquet, to_parquet
+from ..dataset.totals import Counts, add_up
+from ..errors import DatasetError, UsageError
+from ..storage.location import Location
+from ..storage.parallel import in_parallel
+from ..version import __version__
+
+T = TypeVar("T")
+_LITTER = {".DS_Store", "lost+found", ".ipynb_checkpoints"}
+_UPDATE_FOLDER = f"{JOB_FOLDER}/update"
+
+
+@dataclass(frozen=True)
+class Plan:
+    settings: dict[str, Any]
+    device: str
+    inputs_checksum: str
+    classes: list[Any]
+    bounds: list[int]  # the video ids at which work units start, then the count of videos
+    format_version: int = 1
+    vidray_version: str = __version__
+
+
+@dataclass(frozen=True)
+class Marker:
+    """Written last for a work unit, so it stands only if all that it names does."""
+
+    unit: int
+    shards: list[dict[str, Any]]
+    tables: list[dict[str, Any]]  # clips, then videos
+    started: float
+    finished: float
+    totals: dict[str, int]
+    failures: dict[str, int]
+    fallbacks: dict[str, int]
+    shapes: dict[str, int] = field(default_factory=dict)
+    dropped: dict[str, int] = field(default_factory=dict)
+    fields: Fields | None = None
+    note: str | None = None
+
+
+def tally(markers: Iterable[Marker]) -> Counts:
+    return add_up(map(vars, markers))
+
+
+class Ledger:
+    """With a revision, that of an update: its markers and tables wait in a folder of their own."""
+
+    def __init__(self, output: Location, revision: int = 0) -> None:
+        self.output, self._revision = output, revision
+        self._job = output / (_UPDATE_FOLDER if revision else JOB_FOLDER)
+        self.staging = output / f"{JOB_FOLDER}/staging"
+
+    def require_ours_or_empty(self) -> None:
+        if (info := self.output.info()) and info["type"] != "directory" and not self.output.children():
+            raise UsageError(f"the output {self.output} is a file; name a new or empty folder")
+        others = [name for name in self.output.children() if name not in _LITTER]
+        if others and not {"lease", "plan.json"} & {*self._job.children()} and not self._has_our_manifest():
+            raise UsageError(
+                f"the output {self.output} holds other files, such as {others[0]}; name a new or empty folder"
+            )
+
+    def manifest(self) -> dict[str, Any] | None:
+        return read_manifest(self.output) if (self.output / MANIFEST).info() else None
+
+    def plan(self) -> Plan | None:
+        return self._load(Plan, self._job / "plan.json")
+
+    def saved_inputs(self) -> pa.Table | None:
+        data = (self._job / "inputs.parquet").read_if_present()
+        return None if data is None else from_parquet(data)
+
+    def begin(self, plan: Plan, inputs: pa.Table) -> None:
+        (self.output / MANIFEST).remove()
+        (self._job / "inputs.parquet").write(to_parquet(inputs), self.staging)
+        (self._job / "plan.json").write(to_json(asdict(plan)), self.staging)
+
+    def marker(self, unit: int) -> Marker | None:
+        return self._load(Marker, self._marker_file(unit))
+
+    def markers(self) -> dict[int, Marker]:
+        units = [int(name[:5]) for name in (self._job / "done").children() if name[:5].isdecimal()]
+        return {marker.unit: marker for marker in in_parallel(self.marker, units) if marker}
+
+    def mark(self, marker: Marker) -> None:
+        self._marker_file(marker.unit).write(to_json(asdict(marker)), self.staging)
+
+    def unmark(self, unit: int) -> None:
+        self._marker_file(unit).remove()
+
+    def attempts_file(self, unit: int) -> Location:
+        return self._job / f"attempts/{unit:05d}.json"
+
+    def write_table(self, name: str, unit: int, table: pa.Table) -> dict[str, Any]:
+        path = f"{_UPDATE_FOLDER}/" * bool(self._revision) + f"{name}/{unit_name(unit, 0)}.parquet"
+        return write_table(self.output, path, table)
+
+    def read_table(self, record: dict[str, Any]) -> pa.Table:
+        if checksum([data := (self.output / record["path"]).read_if_present() or b""]) != record["checksum"]:
+            raise DatasetError(f"{self.output}/{record['path']} is damaged; delete it, and run the same command again")
+        return from_parquet(data)
+
+    def unmark_lost(self, markers: Iterable[Marker]) -> list[int]:
+        """The units whose files are gone."""
+        present = self.own_files() | (self._update_files() if self._revision else {})
+        lost = [m.unit for m in markers if any(present.get(f["path"]) != f["size"] for f in (*m.shards, *m.tables))]
+        in_parallel(self.unmark, lost)
+        return lost
+
+    def begin_update(self, fingerprint: str) -> None:
+        """What a killed update finished is kept only for the same work."""
+        if (file := self._job / "fingerprint").read_if_present() != fingerprint.encode():
+            self._remove([f"{_UPDATE_FOLDER}/fingerprint"])
+            self._remove(self._update_files())
+            file.write(fingerprint.encode(), self.staging)
+        self._remove(f"{JOB_FOLDER}/staging/{name}" for name in self.staging.children())
+
+    def leftovers(self, manifest: dict[str, Any]) -> list[str]:
+        """Files that the dataset does not need. Once it has changed, the first job's record is out of date too."""
+        named = {file["path"] for file in (*manifest["shards"], *manifest["tables"])}
+        folders = ("update/", "staging/", "attempts/", *("plan", "inputs", "done/") * bool(manifest.get("revision")))
+        private = [f"{JOB_FOLDER}/{path}" for path in (self.output / JOB_FOLDER).files() if path.startswith(folders)]
+        return [*(self.own_files().keys() - named), *private]
+
+    def clear_leftovers(self, manifest: dict[str, Any]) -> None:
+        self._remove([f"{_UPDATE_FOLDER}/fingerprint"])
+        self._remove(self.leftovers(manifest))
+
+    def publish(self, manifest: dict[str, Any]) -> None:
+        (self.output / MANIFEST).write(to_json(manifest), self.staging)
+
+    def erase(self) -> None:
+        """Remove what vidray wrote. The manifest and the plan go first, so that a kill leaves nothing to trust."""
+        self._remove([MANIFEST])
+        self._remove([f"{JOB_FOLDER}/plan.json"])
+        self.clear_job_folders("done", "attempts", "staging")
+        self._remove([*self.own_files(), *self._update_files()])
+
+    def clear_job_folders(self, *names: str) -> None:
+        self._remove([f"{JOB_FOLDER}/{name}/{child}" for name in names for child in (self._job / name).children()])
+
+    def own_files(self) -> dict[str, int]:
+        found = {f"{name}/{path}": size for name in DATA_FOLDERS for path, size in (self.output / name).files().items()}
+        return {path: size for path, size in found.items() if OWN_FILE.fullmatch(path)}
+
+    def _update_files(self) -> dict[str, int]:
+        return {f"{_UPDATE_FOLDER}/{path}": size for path, size in (self.output / _UPDATE_FOLDER).files().items()}
+
+    def _remove(self, paths: Iterable[str]) -> None:
+        in_parallel(Location.remove, [self.output / path for path in paths])
+
+    def _marker_file(self, unit: int) -> Location:
+        return self._job / f"done/{unit:05d}.json"
+
+    def _has_our_manifest(self) -> bool:
+        return b'"vidray_version"' in ((self.output / MANIFEST).read_if_present() or b"")
+
+    def _load(self, kind: type[T], file: Location) -> T | None:
+        if (data := file.read_if_present()) is None:
+            return None
+        try:
+            record = json.loads(data)
+            return kind(**{item.name: record[item.name] for item in fields(kind) if item.name in record})  # type: ignore[arg-type]
+        except (ValueError, LookupError, TypeError):
+            raise DatasetError(f"{file} is damaged, or from another version of vidray; use --overwrite") from None
+
+
+def write_table(output: Location, path: str, table: pa.Table) -> dict[str, Any]:
+    """Gives its record. That of a clips table counts the real rows, so a reader finds a clip without opening others."""
+    (output / path).write(data := to_parquet(table), output / f"{JOB_FOLDER}/staging")
+    record = {"path": path, "size": len(data), "checksum": checksum([data])}
+    if "is_padding" in table.column_names:
+        record["clips"] = len(table) - pc.sum(table["is_padding"], min_count=0).as_py()
+    return record

@@ -1,0 +1,144 @@
+"""Every touch of Ray's private parts. Each is optional: where a release lacks the part, the job is still right."""
+
+import inspect
+import pkgutil
+import threading
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+_NODE, _STATISTICS = "ray._private.node:Node", "ray.data._internal.stats:_StatsManager"
+_FETCHERS = ("ray.data._internal.block_batching", "ray.data._internal.util")
+_EXECUTOR_SECONDS, _FETCHER_SECONDS = 30, 2
+# Ray's core ignores a variable that it does not know.
+NO_METRICS = {"RAY_enable_metrics_collection": "0", "RAY_event_stats": "0", "RAY_task_events_report_interval_ms": "0"}
+_CONTEXT = {
+    "execution_no_progress_timeout_s": -1,  # one long video is no fault, and actors watch for hangs themselves
+    "max_consecutive_actor_init_deaths": 10,  # a node may go while its actors start
+    "actor_pool_util_upscaling_threshold": 0.99,  # no queue forms in an actor
+}
+
+
+def _find(path: str) -> Any:
+    with suppress(ImportError, AttributeError):
+        return pkgutil.resolve_name(path)
+    return None
+
+
+@contextmanager
+def _replaced(owner_path: str, **parts: Any) -> Iterator[bool]:
+    """Replace those of the parts that exist, and say whether all did."""
+    owner = _find(owner_path)
+    present = {name: part for name, part in parts.items() if hasattr(owner, name)}
+    with ExitStack() as restore:
+        for name, part in present.items():
+            restore.callback(setattr, owner, name, inspect.getattr_static(owner, name))
+            setattr(owner, name, part)
+        yield len(present) == len(parts)
+
+
+def _skip(*_arguments: object, **_options: object) -> None:
+    pass
+
+
+@contextmanager
+def without_dashboard() -> Iterator[bool]:
+    """Its process starts even when it is switched off, and asks cloud metadata addresses who hosts it."""
+    with _replaced(_NODE, start_api_server=_skip) as is_gone:
+        yield is_gone
+
+
+@contextmanager
+def without_monitors() -> Iterator[None]:
+    """The autoscaler, the log relay and Ray Data's statistics actor cost a local job seconds, and serve nobody."""
+    new_id = staticmethod(lambda: uuid.uuid4().hex)
+    reports = ("register_dataset_to_stats_actor", "update_execution_metrics", "update_iteration_metrics")
+    with (
+        _replaced(_NODE, start_monitor=_skip, start_log_monitor=_skip),
+        _replaced(_STATISTICS, gen_dataset_id_from_stats_actor=new_id, get_dataset_id_from_stats_actor=new_id),
+        _replaced(_STATISTICS, **dict.fromkeys(reports, _skip)),
+    ):
+        yield
+
+
+@contextmanager
+def without_sigterm_handlers() -> Iterator[None]:
+    """Ray would put in two of its own: one exits, and one aborts after 3 s."""
+    with (
+        _replaced("ray._private.utils", set_sigterm_handler=_skip),
+        _replaced("ray._private.ray_constants", RAY_DISABLE_FAILURE_SIGNAL_HANDLER=True),
+    ):
+        yield
+
+
+@contextmanager
+def ending_at_once(before: Callable[[int], None]) -> Iterator[None]:
+    """Have a shutdown call `before` with the id of each process that Ray started, and then kill it without grace."""
+    kill_all = _find(f"{_NODE}.kill_all_processes")
+
+    def kill(node: Any, **_: object) -> None:
+        for _kind, process in getattr(node, "live_processes", list)():
+            before(process.pid)
+        kill_all(node, check_alive=False)
+
+    with _replaced(_NODE, kill_all_processes=kill):
+        yield
+
+
+def end_executors() -> None:
+    """Ray Data waits only 2 s for its thread. One that finds Ray gone ends the driver, or starts another Ray."""
+    executor = _find("ray.data._internal.execution.streaming_executor:StreamingExecutor")
+    threads: list[Any] = [thread for thread in threading.enumerate() if executor and isinstance(thread, executor)]
+    for thread in threads:
+        with suppress(TypeError, AttributeError):
+            thread.shutdown(force=False)
+        thread.join(_EXECUTOR_SECONDS)
+    for thread in threading.enumerate():  # those that fetched its batches notice the end only on their next look
+        module = getattr(getattr(thread, "_target", None), "__module__", None) or ""
+        if module.startswith(_FETCHERS) and thread.name != "Prefetcher":  # which sleeps for good
+            thread.join(_FETCHER_SECONDS)
+
+
+def tune(context: Any) -> None:
+    for owner in (context, getattr(context, "autoscaling_config", None)):
+        for name, value in _CONTEXT.items():
+            if hasattr(owner, name):
+                setattr(owner, name, value)
+
+
+def execution_name(context: Any) -> str:
+    """Differs between two executions of one dataset."""
+    return str(getattr(context, "dataset_logger_id", ""))
+
+
+def kuberay_config(cluster_name: str) -> dict[str, Any] | None:
+    """What KubeRay's autoscaler works from. Only the head's pod may ask."""
+    with suppress(Exception):  # whatever Kubernetes answers, the configuration is then unknown
+        namespace = Path("/var/run/secrets/kubernetes.io/serviceaccount/namespace").read_text().strip()
+        producer = _find("ray.autoscaler._private.kuberay.autoscaling_config:AutoscalingConfigProducer")
+        return dict(producer(cluster_name, namespace)())
+    return None
+
+
+class Board:
+    """Short notes between a driver and its actors, in Ray's key-value store. Without that, nothing is ever found."""
+
+    def __init__(self) -> None:
+        self._prefix = f"vidray/{uuid.uuid4().hex}/"
+
+    def put(self, key: str, text: str) -> None:
+        self._call("put", key, text)
+
+    def get(self, key: str) -> str | None:
+        return (self._call("get", key) or b"").decode() or None
+
+    def keys(self, prefix: str) -> list[str]:
+        return [key.decode().removeprefix(self._prefix) for key in self._call("list", prefix) or ()]
+
+    def remove(self, key: str) -> None:
+        self._call("del", key)
+
+    def _call(self, verb: str, key: str, *more: Any) -> Any:
+        return (_find(f"ray.experimental.internal_kv:_internal_kv_{verb}") or _skip)(self._prefix + key, *more)

@@ -1,0 +1,1 @@
+"""Locations, retries and secrets. The only importer of fsspec."""

@@ -1,0 +1,202 @@
+"""Places in storage, through fsspec. Passing errors are retried here, and lasting ones become JobError."""
+
+import glob
+import os
+import random
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from ..errors import JobError, UsageError
+from .filesystems import ANSWERS, S3, Filesystems
+from .refusals import Denied, Unreadable, concerns_one_object, is_lasting, retry_after
+from .secrets import is_web, public_uri
+from .uris import absolute, below, folder_of, own_part, protocol_of, split_chain
+
+T = TypeVar("T")
+_S3_UPLOAD = {"chunksize": 16 << 20, "max_concurrency": 4}  # the defaults would hold 500 MB for each upload
+_MOST_TRIES, _PATIENCE_SECONDS = 8, 30
+
+
+class Storage(Filesystems):
+    def locate(self, uri: str | os.PathLike[str]) -> "Location":
+        uri = absolute(uri)
+        return Location(self, uri if is_web(uri) else uri.rstrip("/") or "/")
+
+
+@dataclass(frozen=True, repr=False)
+class Location:
+    storage: Storage
+    uri: str
+
+    def __str__(self) -> str:
+        return public_uri(self.uri)
+
+    __repr__ = __str__
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.storage, below(self.uri, name))
+
+    @property
+    def fs(self) -> Any:
+        return self.storage.filesystem(self.uri)
+
+    @property
+    def path(self) -> str:
+        """As the file system takes it."""
+        return own_part(self.uri)
+
+    @property
+    def is_local(self) -> bool:
+        return protocol_of(self.uri) == "file"
+
+    @property
+    def is_s3(self) -> bool:
+        return protocol_of(self.uri) in S3
+
+    def attempt(self, verb: str, action: Callable[[], T]) -> T:
+        """Do something to this place. An answer about the path itself, such as "not found", is raised as it is."""
+        deadline, tries = time.monotonic() + _PATIENCE_SECONDS, 0
+        while True:
+            try:
+                with self.storage.turn_at(self.uri):
+                    return self.storage.outliving_temporary_keys(action) if self.is_s3 else action()
+            except (*ANSWERS, UsageError, JobError):
+                raise
+            except Exception as error:
+                tries += 1
+                is_hopeless = self.is_local or is_lasting(error, protocol_of(self.uri))
+                if is_hopeless or tries >= _MOST_TRIES or time.monotonic() > deadline:
+                    raise self.fault(verb, error) from None
+                asked_seconds = retry_after(error)
+            self.storage.disconnect(self.uri)
+            deadline += asked_seconds * (tries == 1)
+            time.sleep(asked_seconds + random.uniform(0.5, 1) * 0.1 * 2**tries)
+
+    def fault(self, verb: str, error: Exception) -> JobError:
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        kind = JobError
+        if isinstance(error, PermissionError) and not self.is_local:
+            kind, cause = Denied, f"the store refused the credentials or the access ({cause})"
+        if concerns_one_object(error, protocol_of(self.uri)):
+            kind = Unreadable
+        return kind(self.storage.scrub(f"cannot {verb} {self}: {cause}"))
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        """For work on local files that belong to this place: any failure, such as a full disk, stops the job."""
+        try:
+            yield
+        except OSError as error:
+            raise self.fault("write", error) from None
+
+    def info(self) -> dict[str, Any] | None:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            return dict(self.attempt("reach", lambda: self.fs.info(self.path)))
+        return None
+
+    def read(self, start: int | None = None, end: int | None = None) -> bytes:
+        return bytes(self.attempt("read", lambda: self.fs.cat_file(self.path, start=start, end=end)))
+
+    def read_if_present(self) -> bytes | None:
+        with suppress(*ANSWERS):
+            return self.read()
+        return None
+
+    def children(self) -> list[str]:
+        with suppress(FileNotFoundError, NotADirectoryError):
+            paths = self.attempt("list", lambda: self.fs.ls(self.path, detail=False))
+            own = self.fs._strip_protocol(self.path)
+            return sorted(path.rstrip("/").rpartition("/")[2] for path in paths if path.rstrip("/") != own)
+        return []
+
+    def files(self) -> dict[str, int]:
+        """The size of each file below this place, by relative path."""
+        found, prefix = self.attempt("list", lambda: self.fs.find(self.path, detail=True)), self._prefix()
+        return {
+            path.removeprefix(prefix): info["size"]
+            for path, info in found.items()
+            if path.startswith(prefix) and not path.endswith("/")
+        }
+
+    def matches(self) -> dict[str, int | None]:
+        """What this pattern matches: each URI with its size, or None for a folder."""
+        top = self
+        while glob.has_magic(top.path):
+            top = Location(self.storage, folder_of(top.uri))
+        with suppress(FileNotFoundError):
+            found, prefix = self.attempt("list", lambda: self.fs.glob(self.path, detail=True)), top._prefix()
+            return {
+                below(top.uri, path.removeprefix(prefix)): None if info["type"] == "directory" else info["size"]
+                for path, info in found.items()
+                if path.startswith(prefix)
+            }
+        return {}
+
+    def _prefix(self) -> str:
+        """How the paths in a listing of this folder begin."""
+        cached = self.fs.fs if split_chain(self.uri)[0] else self.fs
+        own = str(cached._strip_protocol(self.path))
+        return own + "/" if own.strip("/") else own
+
+    def remove(self) -> None:
+        with suppress(FileNotFoundError):
+            self.attempt("remove", lambda: self.fs.rm_file(self.path))
+
+    def write(self, data: bytes, staging: "Location") -> None:
+        """Readers see all of the data or none. On a disk it goes through the staging folder."""
+        with self.writing():
+            if not self.is_local:
+                self.attempt("write", lambda: self.fs.pipe_file(self.path, data))
+                return
+            temporary = staging.temporary_path()
+            with open(temporary, "wb") as file:
+                file.write(data)
+                file.flush()
+                self.publish(file.fileno(), temporary)
+
+    def create(self, data: bytes) -> bool:
+        """Write the file unless it exists, and say whether this call's data is what stands there."""
+
+        def create_once() -> bool:
+            try:
+                self.fs.pipe_file(self.path, data, mode="create")
+                return True
+            except OSError as error:  # stores differ in how they say "exists", and a lost reply looks the same
+                if isinstance(error, PermissionError) or (found := self.read_if_present()) is None:
+                    raise
+                return found == data
+
+        with self.writing():
+            if not self.is_local:
+                return self.attempt("write", create_once)
+            os.makedirs(os.path.dirname(self.uri), exist_ok=True)
+            # On a disk fsspec looks first and writes afterwards, so two callers could both succeed.
+            with suppress(FileExistsError), open(self.uri, "xb") as file:
+                file.write(data)
+                return True
+            return False
+
+    def temporary_path(self) -> str:
+        os.makedirs(self.uri, exist_ok=True)
+        return f"{self.uri}/{uuid.uuid4().hex}.part"
+
+    def publish(self, descriptor: int, path: str) -> None:
+        """Make a finished local file appear here, whole."""
+        if not self.is_local:
+            options = _S3_UPLOAD if self.is_s3 else {}
+            self.attempt(
+                "write", lambda: (os.lseek(descriptor, 0, os.SEEK_SET), self.fs.put_file(path, self.path, **options))
+            )
+            return
+        os.fsync(descriptor)  # else a power cut could leave a marker for data that never reached the disk
+        folder = os.path.dirname(self.uri)
+        os.makedirs(folder, exist_ok=True)
+        os.replace(path, self.uri)
+        folder_descriptor = os.open(folder, os.O_RDONLY)
+        with suppress(OSError):  # some network file systems cannot
+            os.fsync(folder_descriptor)
+        os.close(folder_descriptor)

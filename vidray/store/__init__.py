@@ -1,1 +1,0 @@
-"""Inputs, lists and datasets in storage. The only user of fsspec."""

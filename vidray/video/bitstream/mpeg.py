@@ -1,0 +1,93 @@
+"""MPEG-1, MPEG-2 and MPEG-4 part 2, where B pictures are shown ahead of the picture coded before them."""
+
+import re
+
+from .base import LEADING, START, Bits, Irregular, Syntax
+
+_START = b"\0\0\1"
+_B_PICTURES_MOST = 1 << 20
+
+
+class _Mpeg(Syntax):
+    def __init__(self, extradata: bytes) -> None:
+        super().__init__(extradata)
+        self._anchors = 0
+        self._since_anchor = 0
+        self._after_start = False
+
+    def _place(self, is_start: bool, is_b: bool) -> tuple[int, int]:
+        if (not self._anchors and not is_start) or (is_b and self._anchors == 1):
+            raise Irregular("the stream starts in an open group of pictures")
+        if is_b:
+            self._since_anchor += 1
+            return LEADING if self._after_start else 0, (self._anchors - 1) * _B_PICTURES_MOST + self._since_anchor
+        self._anchors, self._since_anchor, self._after_start = self._anchors + 1, 0, is_start
+        return START if is_start else 0, self._anchors * _B_PICTURES_MOST
+
+
+class Mpeg2(_Mpeg):
+    def read(self, data: bytes) -> tuple[int, int | None]:
+        before, *pictures = data.split(_START + b"\0")
+        if len(pictures) != 1:
+            raise Irregular("a packet does not hold exactly one picture")
+        _, has_sequence, sequence = before.partition(_START + b"\xb3")
+        if has_sequence:
+            extensions = {part[0] >> 4: part for part in sequence.split(_START + b"\xb5")[1:]}
+            coding, display = extensions.get(1, b""), extensions.get(2, b"")
+            self._require_constant((sequence[:4], coding[1:2], display[:4]))
+            if coding and not coding[1] & 8:
+                self.nvdec_obstacle = "interlaced"
+        picture_coding = pictures[0][:32].partition(_START + b"\xb5")[2]
+        if picture_coding and picture_coding[2] & 3 != 3:
+            raise Irregular("interlaced, with fields coded apart")
+        kind = pictures[0][1] >> 3 & 7
+        # Without a sequence header, a picture may inherit quantizer tables.
+        return self._place(is_start=kind == 1 and bool(has_sequence), is_b=kind == 3)
+
+
+class Mpeg4(_Mpeg):
+    uses_extradata = True
+    _LAYER = re.compile(b"\0\0\1[\x20-\x2f]")
+
+    def __init__(self, extradata: bytes) -> None:
+        super().__init__(extradata)
+        self._time_bits = 0
+        self._read_headers(extradata)
+
+    def read(self, data: bytes) -> tuple[int, int | None]:
+        before, *pictures = data.split(_START + b"\xb6")
+        if len(pictures) != 1:
+            raise Irregular("B-frames are packed, so packets and frames do not match")
+        self._read_headers(before)
+        if not self._time_bits:
+            raise Irregular("the stream starts without its headers")
+        bits = Bits(pictures[0][:16])
+        kind = bits.take(2)
+        while bits.take(1):  # whole seconds
+            pass
+        if not bits.take(self._time_bits + 3) & 1:
+            raise Irregular("some packets give no frame")
+        if kind == 3:
+            self.nvdec_obstacle = "global motion compensation"
+        return self._place(is_start=kind == 0, is_b=kind == 2)
+
+    def _read_headers(self, data: bytes) -> None:
+        if not (layer := self._LAYER.search(data)):
+            return
+        if re.search(rb"DivX\d+\w+\d+p", data):
+            raise Irregular("B-frames are packed, so packets and frames do not match")
+        bits = Bits(data[layer.end() : layer.end() + 40])
+        bits.take(9)
+        bits.take(7 * bits.take(1))  # version
+        aspect = bits.take(4)
+        explicit_aspect = bits.take(16 * (aspect == 15))
+        if bits.take(1) and bits.take(4) & 1:
+            bits.take(79)  # buffer model
+        if bits.take(2):
+            raise Irregular("the pictures are not rectangles")
+        self._time_bits = max(((bits.take(18) >> 1 & 0xFFFF) - 1).bit_length(), 1)
+        bits.take(self._time_bits * bits.take(1))  # fixed rate
+        self._require_constant((aspect, explicit_aspect, bits.take(29)))
+        if bits.take(1):
+            self.nvdec_obstacle = "interlaced"
+        self.headers = data.partition(_START + b"\xb3")[0]

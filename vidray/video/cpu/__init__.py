@@ -1,0 +1,1 @@
+"""Decoding and resizing without a GPU."""

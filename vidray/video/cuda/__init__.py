@@ -1,0 +1,1 @@
+"""NVDEC and the resize kernel."""

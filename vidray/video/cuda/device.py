@@ -1,0 +1,112 @@
+"""Whether this machine's GPU can be used, found out without loading CuPy or making a CUDA context."""
+
+import ctypes
+from dataclasses import dataclass
+from importlib.metadata import distributions
+from importlib.util import find_spec
+
+from ...errors import UsageError
+
+_CONTAINER_FIX = "in a container set NVIDIA_DRIVER_CAPABILITIES=compute,utility,video, else install the whole driver"
+CUDA_OUT_OF_MEMORY, _NO_DEVICE = 2, 100
+_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
+
+
+@dataclass(frozen=True)
+class Extra:
+    """The oldest driver and card that one of vidray's CUDA extras works with."""
+
+    name: str
+    driver: int
+    cuda_version: int  # as that driver reports it
+    card: str
+    capability: tuple[int, int]
+
+    def __str__(self) -> str:
+        return f"[{self.name}] needs driver {self.driver} or later, and a {self.card} card or later"
+
+    def suits(self, cuda_version: int, capability: tuple[int, int]) -> bool:
+        return cuda_version >= self.cuda_version and capability >= self.capability
+
+
+# PyNvVideoCodec sets the oldest driver, and CUDA 13 compiles for nothing before Turing.
+EXTRAS = (Extra("cuda13", 580, 13000, "Turing", (7, 5)), Extra("cuda12", 530, 12010, "Maxwell", (5, 0)))
+
+
+@dataclass(frozen=True)
+class Lack:
+    what: str
+    fix: str
+    is_fault: bool = False  # the machine is meant to use its GPU, so going on without would hide a broken set-up
+
+    def __str__(self) -> str:
+        return f"{self.what} ({self.fix})"
+
+
+def find_lacks() -> list[Lack]:
+    lacks, version, count = [], ctypes.c_int(), ctypes.c_int()
+    missing = [name for name in ("cupy", "PyNvVideoCodec") if not find_spec(name)]
+    try:
+        cuda = ctypes.CDLL("libcuda.so.1")
+    except OSError:
+        lacks.append(Lack("no NVIDIA driver", "on a machine with an NVIDIA GPU, install it"))
+    else:
+        cuda.cuDriverGetVersion(ctypes.byref(version))
+        status = cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count))
+        if status not in (0, _NO_DEVICE):
+            lacks.append(Lack(f"the NVIDIA driver fails with CUDA error {status}", "see nvidia-smi", not missing))
+        elif not count.value:
+            lacks.append(Lack("no GPU is visible", "see nvidia-smi and CUDA_VISIBLE_DEVICES"))
+        for library in ("libnvcuvid.so.1", "libnvidia-encode.so.1") if count.value else ():
+            try:
+                ctypes.CDLL(library)
+            except OSError:
+                lacks.append(Lack(f"the driver lacks {library}", _CONTAINER_FIX, not missing))
+    if count.value:
+        major, minor = ctypes.c_int(), ctypes.c_int()
+        cuda.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, 0)
+        cuda.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, 0)
+        installed = [extra for extra in EXTRAS if not missing and any(distributions(name=f"cupy-{extra.name}x"))]
+        lacks += extra_lacks(missing, installed, version.value, (major.value, minor.value))
+    elif missing:
+        lacks += extra_lacks(missing, [], EXTRAS[0].cuda_version, EXTRAS[0].capability)
+    return lacks
+
+
+def extra_lacks(
+    missing: list[str], installed: list[Extra], cuda_version: int, capability: tuple[int, int]
+) -> list[Lack]:
+    if not (suitable := [extra for extra in EXTRAS if extra.suits(cuda_version, capability)]):
+        return [Lack("the driver or the card is too old", str(EXTRAS[-1]), not missing)]
+    fix = f"install vidray with the extra [{suitable[0].name}]"
+    if missing:
+        return [Lack(f"{' and '.join(missing)} not installed", fix)]
+    return [Lack(str(extra), f"{fix} in its place", True) for extra in installed if extra not in suitable]
+
+
+def choose_device(asked: str) -> tuple[str, str]:
+    """ "gpu" or "cpu" for this machine, and why."""
+    if asked == "cpu":
+        return "cpu", "as asked"
+    if not (lacks := find_lacks()):
+        return "gpu", "as asked" if asked == "gpu" else "an NVIDIA GPU is ready"
+    if asked == "gpu":
+        raise UsageError(f"--device gpu cannot be used: {lacks[0]}")
+    if lacks[0].is_fault:
+        raise UsageError(f"the GPU set-up is broken: {lacks[0]}; mend it, or pass --device cpu")
+    return "cpu", str(lacks[0]) if len(lacks) == 1 else lacks[0].what
+
+
+def sleep_while_waiting() -> None:
+    """Make this process's threads sleep, not spin, while they wait for the GPU: the cores have decoding to do."""
+    cuda = ctypes.CDLL("libcuda.so.1")
+    blocking_sync = 4
+    cuda.cuInit(0)
+    cuda.cuDevicePrimaryCtxSetFlags_v2(0, blocking_sync)
+
+
+def shrink_context() -> None:
+    """Give back the stack that CUDA sets aside for every thread of the card. A kernel that needs one regrows it."""
+    from cupy.cuda import runtime
+
+    runtime.deviceSetLimit(runtime.cudaLimitStackSize, 0)

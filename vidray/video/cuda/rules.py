@@ -1,0 +1,68 @@
+"""Which streams NVDEC takes: those that the card decodes exactly, and faster than the cores would."""
+
+from functools import cache
+
+import av
+import PyNvVideoCodec as nvc
+
+from ..probe import Video
+
+CODECS = {
+    "h264": "H264",
+    "hevc": "HEVC",
+    "av1": "AV1",
+    "vp9": "VP9",
+    "vp8": "VP8",
+    "mpeg4": "MPEG4",
+    "mpeg2video": "MPEG2",
+    "mpeg1video": "MPEG1",
+    "mjpeg": "JPEG",
+}
+_CHROMA_FORMATS = {(2, 2): "420", (2, 1): "422", (1, 1): "444"}
+_SMALL_MPEG4_PIXELS = 200_000
+
+
+@cache
+def capabilities(device: int, codec: str, chroma: str, bits: int) -> dict[str, int]:
+    kind = getattr(nvc.cudaVideoCodec, CODECS[codec]), getattr(nvc.cudaVideoChromaFormat, chroma)
+    return dict(nvc.GetDecoderCaps(device, *kind, bits))
+
+
+def count_engines(device: int) -> int:
+    return max(int(capabilities(device, "h264", "420", 8)["num_decoder_engines"]), 1)
+
+
+def obstacle(device: int, video: Video) -> str | None:
+    """Why NVDEC must not decode this video. It depends on the card and the stream alone, never on load."""
+    stream, look = video.stream, video.stream.look
+    width, height = look.shape.width, look.shape.height
+    if not video.packet_map:
+        return video.why_straight
+    if stream.interlaced or video.packet_map.syntax.nvdec_obstacle:
+        return video.packet_map.syntax.nvdec_obstacle or "interlaced"
+    chroma = chroma_format(stream.pixel_format)
+    if stream.codec not in CODECS:
+        return f"NVDEC does not decode {stream.codec}"
+    if stream.codec == "mpeg4" and width * height < _SMALL_MPEG4_PIXELS:
+        return "the cores decode small MPEG-4 faster"
+    if not chroma or not (card := capabilities(device, stream.codec, chroma, look.encoding.bits))["supported"]:
+        return f"this card does not decode {stream.codec} in {stream.pixel_format}"
+    blocks = -(-width // 16) * -(-height // 16)
+    fits = card["width_min"] <= width <= card["width_max"] and card["height_min"] <= height <= card["height_max"]
+    if not fits or blocks > card["mb_num_max"]:
+        return f"this card does not decode {stream.codec} at {width}x{height}"
+    if stream.codec == "mjpeg" and chroma == "444":
+        return "NVDEC halves the chroma of 4:4:4 JPEG"
+    if (width % 2 or height % 2) and stream.codec in ("vp8", "mpeg1video", "mpeg2video"):
+        return f"NVDEC resamples {stream.codec} of an odd size"
+    if height % 2 and chroma != "444":
+        return "NVDEC cuts the last chroma row of an odd height"
+    return None
+
+
+@cache
+def chroma_format(pixel_format: str) -> str | None:
+    if not pixel_format.startswith(("yuv4", "yuvj4")):
+        return None
+    described = av.VideoFormat(pixel_format, 16, 16)
+    return _CHROMA_FORMATS.get((16 // described.chroma_width(), 16 // described.chroma_height()))

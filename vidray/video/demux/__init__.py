@@ -1,0 +1,1 @@
+"""Containers: a file's packets, and where they lie."""

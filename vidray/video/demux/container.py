@@ -1,0 +1,217 @@
+"""Open a file's video stream, and let FFmpeg open nothing else."""
+
+import os
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import dataclass
+from fractions import Fraction
+from itertools import islice
+from typing import IO, Any
+
+import av
+
+from ...errors import VideoError
+from ...plan.geometry import Margins
+from ...settings.values import MAX_SIDE
+from .. import pulse
+from .crop import clean_aperture, pixel_crop
+from .diagnosis import explain_refusal, find_truncation
+
+MAX_PIXELS = MAX_SIDE * MAX_SIDE // 2
+_HEAD_BYTES = 8192
+# Formats that name other files or addresses, or that draw any text file as a video.
+_REFUSED_FORMATS = {
+    *("concat", "dash", "hls", "image2", "imf", "lavfi", "mlv", "rtp", "rtsp", "sap", "sdp", "vobsub"),
+    *("webm_dash_manifest", "adf", "bin", "idf", "tty", "xbin"),
+}
+_OPEN_OPTIONS: dict[str, Any] = {
+    "options": {"max_pixels": str(MAX_PIXELS), "threads": "1"},
+    "container_options": {
+        "protocol_whitelist": "none",
+        "format_whitelist": ",".join(sorted(av.formats_available - _REFUSED_FORMATS)),
+    },
+    "buffer_size": 1 << 18,
+}
+_PROBING_DECODERS = ",".join(av.codecs_available - {"vp9", "libvpx-vp9"})  # VP9's first frame tells all, later
+SOUND_DECODERS = ",".join(av.codecs_available - {"h264", "hevc", "vp8", "libvpx", "vp9", "libvpx-vp9", "libdav1d"})
+if av.__version__.startswith("18."):  # later versions accept any bytes in tags, and refuse this argument
+    _OPEN_OPTIONS["metadata_errors"] = "ignore"
+
+
+# PyAV lets go of the interpreter's lock for each packet. Two threads that demux at once would trade it each time,
+# which costs several times the work itself, so they take turns at bursts of packets.
+_demux_turn = threading.Lock()
+_BURST_PACKETS, _BURST_BYTES = 512, 1 << 20
+# A child has none of the threads that may have held it.
+os.register_at_fork(after_in_child=lambda: globals().update(_demux_turn=threading.Lock()))
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str  # its extension helps FFmpeg to tell the format
+    open: Callable[[], IO[bytes]]
+    times_out: bool = False  # the store ends a stalled read itself, so the wait is not held against the video
+
+
+class _File:
+    """Keeps a read's exception from FFmpeg, which would take it for the end of the file."""
+
+    def __init__(self, source: Source) -> None:
+        self.name = "video" + os.path.splitext(source.name)[1].encode("ascii", "ignore").decode()
+        self.failure: Exception | None = None
+        self._watched = not source.times_out
+        with pulse.expected(self._watched):
+            self._file = source.open()
+            self.size = self._file.seek(0, os.SEEK_END)
+        self._position = 0
+        self.has_turn = False
+
+    def read_at(self, position: int, count: int) -> bytes:
+        if self.failure or position >= self.size:
+            return b""
+        try:
+            with pulse.expected(self._watched):
+                self._file.seek(position)
+                return self._file.read(count)
+        except Exception as error:
+            self.failure = error
+            return b""
+
+    def read(self, count: int) -> bytes:
+        if self.has_turn:  # nobody should wait for this file's storage
+            _demux_turn.release()
+        try:
+            data = self.read_at(self._position, count)
+        finally:
+            if self.has_turn:
+                _demux_turn.acquire()
+        self._position += len(data)
+        return data
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        position = offset + (0, self._position, self.size)[whence]
+        if position < 0:
+            return -1
+        self._position = position
+        return position
+
+    def tell(self) -> int:
+        return self._position
+
+    def close(self) -> None:
+        self._file.close()
+
+    def raise_failure(self) -> None:
+        if self.failure:
+            raise self.failure
+
+
+class Demuxer:
+    def __init__(self, container: Any, file: _File) -> None:
+        self._container, self._file = container, file
+        self.stream = _best_stream(container)
+        self.context = self.stream.codec_context
+        self.context.thread_count = 1
+        self.context.options = {"max_pixels": str(MAX_PIXELS)}
+        self.read_at, self.size = file.read_at, file.size
+        self.damage, self.has_audio = find_truncation(file.read_at, file.size), bool(container.streams.audio)
+        for other in container.streams:
+            if other is not self.stream:
+                other.discard = av.stream.Discard.all
+
+    def crop(self) -> Margins:
+        """Many small reads, most of which the file's first block answers."""
+
+        def read_at(position: int, count: int) -> bytes:
+            return head[position : position + count] if position + count <= len(head) else self.read_at(position, count)
+
+        head = self.read_at(0, _HEAD_BYTES)
+        if "matroska" in self._container.format.name:
+            return pixel_crop(read_at, self.size, list(self._container.streams.video).index(self.stream))
+        return clean_aperture(read_at, self.size, self.stream.id, self.context.width, self.context.height)
+
+    def skip_to(self, pts: int) -> None:
+        """Go to the packet at about this time, keyframe or not."""
+        self._container.seek(pts, stream=self.stream, any_frame=True)
+
+    def packets(self, most: int | None = None) -> Iterator[av.Packet]:
+        remaining = islice(self._container.demux(self.stream), most)
+        while burst := self._read_burst(remaining):
+            pulse.beat()
+            yield from burst
+        self._file.raise_failure()
+
+    def _read_burst(self, remaining: Iterator[av.Packet]) -> list[av.Packet]:
+        burst, size = [], 0
+        with _demux_turn:
+            self._file.has_turn = True
+            try:
+                for packet in remaining:
+                    if packet.size:
+                        burst.append(packet)
+                    if (size := size + packet.size) > _BURST_BYTES or len(burst) == _BURST_PACKETS:
+                        break
+            except av.FFmpegError as error:
+                self.damage = self.damage or f"the file cannot be read to its end: {error.strerror}"
+            except IndexError:  # PyAV's, after the last packet, when a stream appeared in mid-file
+                pass
+            finally:
+                self._file.has_turn = False
+        return burst
+
+
+@contextmanager
+def open_bytes(source: Source) -> Iterator[Callable[[int, int], bytes]]:
+    """A function from a position and a count to the file's bytes there."""
+
+    def read_at(position: int, count: int) -> bytes:
+        data = file.read_at(position, count)
+        file.raise_failure()
+        return data
+
+    with closing(_File(source)) as file:
+        yield read_at
+
+
+@contextmanager
+def open_video(source: Source) -> Iterator[Demuxer]:
+    with open_container(source, _PROBING_DECODERS) as (container, file):
+        yield Demuxer(container, file)
+
+
+@contextmanager
+def open_container(source: Source, decoders: str) -> Iterator[tuple[Any, _File]]:
+    """FFmpeg decodes a frame of each stream to learn its format. It may do so only with these decoders."""
+    options = _OPEN_OPTIONS | {"container_options": _OPEN_OPTIONS["container_options"] | {"codec_whitelist": decoders}}
+    with closing(_File(source)) as file:
+        try:
+            try:
+                container = av.open(file, "r", **options)  # type: ignore[call-overload]
+            except av.FFmpegError as error:
+                raise VideoError(explain_refusal(file.read_at, file.size, str(error.strerror))) from None
+            with container:
+                yield container, file
+        finally:
+            file.raise_failure()  # the cause of whatever else went wrong
+
+
+def fraction(value: Any) -> Fraction | None:
+    """PyAV's rationals differ between versions; here an unknown one is None."""
+    known = value is not None and value.numerator > 0 and value.denominator > 0
+    return Fraction(value.numerator, value.denominator) if known else None
+
+
+def _best_stream(container: Any) -> Any:
+    cover = av.stream.Disposition.attached_pic
+    candidates = [container.streams.best("video"), *container.streams.video]
+    stream = next((stream for stream in candidates if stream is not None and not stream.disposition & cover), None)
+    if stream is None:
+        held = ["audio"] * bool(container.streams.audio) + ["a cover picture"] * bool(container.streams.video)
+        raise VideoError("no video stream" + (f": the file holds only {' and '.join(held)}" if held else ""))
+    if stream.codec_context is None:
+        raise VideoError("unknown codec: FFmpeg has no decoder for the video stream")
+    width, height = stream.codec_context.width, stream.codec_context.height
+    if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
+        raise VideoError(f"frames too large: {width}x{height}; the limit is {MAX_SIDE} a side, {MAX_PIXELS:,} pixels")
+    return stream

@@ -1,0 +1,71 @@
+"""Get a scanned video's packets again: from memory, else from their places in the file, else from the demuxer."""
+
+from array import array
+from collections.abc import Generator, Iterator, Sequence
+
+import numpy as np
+from xxhash import xxh3_64_intdigest as digest
+
+from ..cpu.decoder import Mismatch
+from .container import Source, open_bytes, open_video
+
+KEPT_PACKET_BYTES = 16 << 20
+_READ_BYTES = 1 << 18
+_FRAMING_BYTES_MOST = 32  # between the place that a container reports and the packet's data
+
+
+class PacketLog:
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._kept: list[bytes] = []
+        self._total_bytes = 0
+        self._places, self._sizes, self._digests = array("q"), array("q"), array("Q")
+
+    def add(self, data: bytes, place: int | None) -> None:
+        self._places.append(place or 0)
+        self._sizes.append(len(data))
+        self._digests.append(digest(data))
+        self._total_bytes += len(data)
+        if self._total_bytes <= KEPT_PACKET_BYTES:
+            self._kept.append(data)
+        else:
+            self._kept.clear()
+
+    def read(self, numbers: Sequence[int]) -> Iterator[bytes]:
+        """The numbers rise, but for short steps back. What was kept in memory serves once, and is then let go."""
+        kept, self._kept = self._kept, []
+        if kept:
+            yield from map(kept.__getitem__, numbers)
+        elif rest := numbers[(yield from self._read_in_place(numbers)) :]:
+            yield from self._demux(rest)
+
+    def _read_in_place(self, numbers: Sequence[int]) -> Generator[bytes, None, int]:
+        """Stops at the first packet that does not lie whole at its place, as in MPEG-TS, and says how many it gave."""
+        block, block_start, framing = b"", 0, 0
+        with open_bytes(self._source) as read_at:
+            for count, number in enumerate(numbers):
+                place, size = self._places[number], self._sizes[number]
+                if not block_start <= place <= block_start + len(block) - size - _FRAMING_BYTES_MOST:
+                    block, block_start = read_at(place, max(size + _FRAMING_BYTES_MOST, _READ_BYTES)), place
+                start = place - block_start
+                for framing in (framing, *range(_FRAMING_BYTES_MOST)):  # noqa: B020
+                    if digest(data := block[start + framing : start + framing + size]) == self._digests[number]:
+                        break
+                else:
+                    return count
+                yield data
+        return len(numbers)
+
+    def _demux(self, numbers: Sequence[int]) -> Iterator[bytes]:
+        uses, ahead = np.bincount(numbers).tolist(), dict[int, bytes]()
+        with open_video(self._source) as demuxer:
+            packets = enumerate(demuxer.packets())
+            for number in numbers:
+                while number not in ahead:
+                    found, packet = next(packets, (number, b""))
+                    if uses[found]:
+                        ahead[found] = bytes(packet)
+                if digest(ahead[number]) != self._digests[number]:
+                    raise Mismatch("the file changed while it was read")
+                uses[number] -= 1
+                yield ahead[number] if uses[number] else ahead.pop(number)

@@ -1,0 +1,170 @@
+"""Who decodes which task: an actor's lanes, each on its own thread, or one lane on the caller's thread."""
+
+import threading
+from bisect import insort
+from collections import deque
+from collections.abc import Generator, Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import AbstractContextManager, closing, contextmanager
+from dataclasses import dataclass, field
+from queue import SimpleQueue
+from typing import Protocol
+
+from ..plan.resources import LaneCounts
+from . import pulse
+from .lane import Chunk, Lane, Receiver, open_nvdec, why_not_nvdec
+from .tasks import Task
+
+Decoding = Future[str]  # names the decoder that ran
+
+
+class Decoders(Protocol):
+    gpu: int | None
+
+    def submit(self, task: Task, receive: Receiver, priority: float) -> Decoding:
+        """Have the task's frames given to `receive`, lower priorities first."""
+
+    def has_room(self, running: int, priority: float) -> bool:
+        """Whether a caller with so many unfinished tasks should plan another."""
+
+    def waking(self, wakeup: threading.Event) -> AbstractContextManager[None]:
+        """In this block, the end of any task sets the event."""
+
+    def wait(self, wakeup: threading.Event) -> None:
+        """Until the event is set, or decoding has made some progress."""
+
+    def cancel(self, futures: Iterable[Decoding]) -> None:
+        """Afterwards no lane works on them. Those that have begun must be stopped by their receivers."""
+
+
+@dataclass(eq=False)
+class _Order:
+    task: Task
+    receive: Receiver
+    priority: float
+    suits_nvdec: bool
+    suits_helper: bool
+    future: Decoding = field(default_factory=Future)
+
+
+Inbox = SimpleQueue[_Order | None]
+
+
+class Scheduler:
+    def __init__(self, gpu: int | None, counts: LaneCounts) -> None:
+        self.gpu, self.counts, self.nvdec = gpu, counts, open_nvdec(gpu, counts.nvdec)
+        self._waiting: list[_Order] = []
+        self._wakeups: set[threading.Event] = set()
+        self._lock = threading.Lock()
+        self._idle = {kind: [Inbox() for _ in range(getattr(counts, kind))] for kind in ("nvdec", "cpu")}
+        self._threads = {
+            inbox: threading.Thread(target=self._serve, args=(kind, inbox, Lane(self.nvdec)), name="lane", daemon=True)
+            for kind, inboxes in self._idle.items()
+            for inbox in inboxes
+        }
+        for thread in self._threads.values():
+            thread.start()
+
+    def submit(self, task: Task, receive: Receiver, priority: float) -> Decoding:
+        video = task.video
+        is_bit_exact = bool(video.packet_map and video.packet_map.syntax.bit_exact)
+        suits_helper = is_bit_exact and video.stream.look.shape.pixels >= self.counts.least_helped_pixels
+        order = _Order(task, receive, priority, why_not_nvdec(video, self.gpu) is None, suits_helper)
+        with self._lock:
+            insort(self._waiting, order, key=lambda order: order.priority)
+            self._hand_out()
+        return order.future
+
+    def has_room(self, running: int, priority: float) -> bool:
+        # Older units count too. Else a new one would plan many videos in a burst, and keep the interpreter from lanes.
+        with self._lock:
+            older = sum(order.suits_nvdec and order.priority < priority for order in self._waiting)
+        return not running or running + older < self.counts.tasks_in_flight
+
+    @contextmanager
+    def waking(self, wakeup: threading.Event) -> Iterator[None]:
+        self._wakeups.add(wakeup)
+        try:
+            yield
+        finally:
+            self._wakeups.discard(wakeup)
+
+    def wait(self, wakeup: threading.Event) -> None:
+        wakeup.wait()
+
+    def cancel(self, futures: Iterable[Decoding]) -> None:
+        wait([future for future in list(futures) if not future.cancel()])
+
+    def close(self) -> None:
+        for inbox, thread in self._threads.items():
+            inbox.put(None)
+            thread.join()
+
+    def _hand_out(self) -> None:
+        """The lane that finished last goes first: it is warm."""
+        counts, waiting, cpu = self.counts, self._waiting, self._idle["cpu"]
+        for position in range(-len(waiting), 0):
+            if lanes := self._idle["nvdec"] if waiting[position].suits_nvdec else cpu:
+                lanes.pop().put(waiting.pop(position))
+        while counts.cpu - len(cpu) < counts.helpers and len(waiting) > counts.backlog:
+            suitable = (order for order in waiting if order.suits_helper)
+            # Bits slow a core far more than they slow NVDEC.
+            if not (order := min(suitable, key=lambda order: order.task.bytes_per_pixel, default=None)):
+                return
+            waiting.remove(order)
+            cpu.pop().put(order)
+
+    def _serve(self, kind: str, inbox: Inbox, lane: Lane) -> None:
+        while order := inbox.get():
+            if order.future.set_running_or_notify_cancel():
+                try:
+                    with pulse.expected(), closing(lane.chunks(order.task, use_nvdec=kind == "nvdec")) as chunks:
+                        for chunk in chunks:
+                            with pulse.expected(False):
+                                order.receive(*chunk)
+                    order.future.set_result(kind)
+                except BaseException as error:
+                    order.future.set_exception(error)
+            del order  # its packets would stay in memory while the lane waits
+            with self._lock:
+                self._idle[kind].append(inbox)
+                self._hand_out()
+            for wakeup in self._wakeups.copy():
+                wakeup.set()
+
+
+class OnThisThread:
+    """Decodes one chunk each time its caller waits, so nothing runs ahead and nothing outlives the caller's loop."""
+
+    def __init__(self, gpu: int | None, keep_on_gpu: bool = False) -> None:
+        self.gpu, self._lane = gpu, Lane(open_nvdec(gpu, 1), keep_on_gpu)
+        self._begun: deque[tuple[Decoding, Generator[Chunk, None, None], Receiver, str]] = deque()
+
+    def submit(self, task: Task, receive: Receiver, priority: float) -> Decoding:
+        use_nvdec, future = why_not_nvdec(task.video, self.gpu) is None, Decoding()
+        self._begun.append((future, self._lane.chunks(task, use_nvdec), receive, "nvdec" if use_nvdec else "cpu"))
+        return future
+
+    def has_room(self, running: int, priority: float) -> bool:
+        return not running
+
+    @contextmanager
+    def waking(self, wakeup: threading.Event) -> Iterator[None]:
+        yield
+
+    def wait(self, wakeup: threading.Event) -> None:
+        if not self._begun:
+            return
+        future, chunks, receive, decoder = self._begun[0]
+        try:
+            if chunk := next(chunks, None):
+                receive(*chunk)
+                return
+            future.set_result(decoder)
+        except Exception as error:
+            future.set_exception(error)
+        self._begun.popleft()[1].close()
+
+    def cancel(self, futures: Iterable[Decoding]) -> None:
+        while self._begun:
+            self._begun.pop()[1].close()

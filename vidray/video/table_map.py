@@ -1,0 +1,126 @@
+"""Number an MP4's frames from its sample tables, and read only the stretches that are decoded.
+
+The tables are trusted only where FFmpeg's own first and last packets agree with them, and every stretch that is read
+is checked against them.
+"""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import av
+import numpy as np
+
+from ..plan.passages import Packets, Passage
+from ..plan.timeline import MAX_REORDER
+from . import pulse
+from .bitstream import Irregular, Syntax
+from .bitstream.base import START
+from .cpu.decoder import CodecSetup, Mismatch
+from .demux.container import Demuxer, Source, open_bytes
+from .demux.mp4 import ReadAt, Samples
+from .packet_map import NONE, HeaderReader, number_pictures, reading_headers
+
+END_PACKETS = MAX_REORDER + 4  # compared with FFmpeg's, at each end
+_PACKETS_PAST_THE_WANTED = 4  # one of these would show it, were the tables to hide reordering
+_READ_BYTES = 1 << 20
+_DIFFERS = "the packets are not what the sample tables say"
+
+
+@dataclass
+class TableMap:
+    syntax: Syntax  # as the first packet left it
+    setup: CodecSetup
+    source: Source
+    samples: Samples
+    turns: np.ndarray
+    numbers: np.ndarray
+    shown: np.ndarray  # each frame's sample
+
+    def passages(self, wanted: np.ndarray, target_packets: int) -> Iterator[tuple[Passage, Iterable[bytes]]]:
+        with open_bytes(self.source) as read_at:
+            for stretches, frames in self._batches(wanted, target_packets):
+                reader, samples = HeaderReader(self.source, self.syntax), []
+                for first, stop in stretches:
+                    self._read_stretch(reader, read_at, first, stop)
+                    reader.add_gap()
+                    samples += [*range(first, stop), -1]
+                is_read = np.array(samples) >= 0
+                turns, numbers = (np.where(is_read, column[samples], -1) for column in (self.turns, self.numbers))
+                yield from reader.passages(Packets(reader.columns()[0], turns, numbers), frames, target_packets)
+
+    def _batches(self, wanted: np.ndarray, target_packets: int) -> Iterator[tuple[list[list[int]], np.ndarray]]:
+        """Stretches of samples that start at keyframes, about a passage's worth at a time, and their frames."""
+        samples, syncs = self.shown[wanted], self.samples.syncs
+        # A frame that is shown ahead of the keyframe before it may need the keyframe before that.
+        homes = np.maximum(np.searchsorted(self.turns[syncs], self.turns[samples], side="right") - 1, 0)
+        cuts = np.flatnonzero(np.diff(homes, prepend=-1))
+        stretches: list[list[int]] = []
+        done = 0
+        for cut, stop_cut, last in zip(cuts, [*cuts[1:], len(wanted)], np.maximum.reduceat(samples, cuts), strict=True):
+            first, stop = int(syncs[homes[cut]]), min(int(last) + 1 + _PACKETS_PAST_THE_WANTED, len(self.turns))
+            if stretches and first <= stretches[-1][1]:
+                stretches[-1][1] = max(stop, stretches[-1][1])
+            else:
+                stretches.append([first, stop])
+            if stop_cut == len(wanted) or sum(b - a for a, b in stretches) >= target_packets:
+                yield stretches, wanted[done:stop_cut]
+                stretches, done = [], stop_cut
+
+    def _read_stretch(self, reader: HeaderReader, read_at: ReadAt, first: int, stop: int) -> None:
+        places, sizes = self.samples.places[first:stop].tolist(), self.samples.sizes[first:stop].tolist()
+        reader.syntax, before, end = self.syntax.fork(), len(reader), places[-1] + sizes[-1]
+        block, block_start = b"", 0
+        for place, size in zip(places, sizes, strict=True):
+            if not block_start <= place <= block_start + len(block) - size:
+                pulse.beat()
+                block, block_start = read_at(place, max(size, min(end - place, _READ_BYTES))), place
+            try:
+                reader.add(block[place - block_start : place - block_start + size], place)
+            except (Irregular, ValueError, LookupError):
+                raise Mismatch(_DIFFERS) from None
+        roles, orders = reader.columns(before)
+        is_in_order = (np.diff(orders[np.argsort(self.turns[first:stop])]) > 0).all() and orders.min() > NONE
+        if not (roles[0] & START and is_in_order and reader.syntax.nvdec_obstacle == self.syntax.nvdec_obstacle):
+            raise Mismatch(_DIFFERS)
+
+
+def map_from_tables(
+    source: Source, demuxer: Demuxer, samples: Samples, head: list[av.Packet], syntax: Syntax, setup: CodecSetup
+) -> tuple[TableMap, np.ndarray, int]:
+    """The map, the shown frames' pts, and the last one's duration. Raises Irregular on any doubt."""
+    count, reorder_depth = len(samples.sizes), demuxer.context.reorder_depth
+    if len(demuxer.stream.index_entries) != count or (samples.places + samples.sizes).max() > demuxer.size:
+        raise Irregular("FFmpeg leaves samples out")
+    if (reorder_depth and not samples.has_offsets) or not head or head[0].pts is None:
+        raise Irregular("the tables do not give the pictures' order")
+    pts, hidden = samples.times + (head[0].pts - samples.times[0]), _hidden_samples(demuxer, count)
+    turns, numbers = number_pictures(pts, hidden, reorder_depth)
+    shown = np.argsort(numbers)[np.count_nonzero(numbers < 0) :]
+    if not len(shown) or (np.diff(turns[samples.syncs]) < 0).any() or (np.diff(turns[shown]) != 1).any():
+        raise Irregular("the tables are spliced")
+
+    with reading_headers():
+        demuxer.skip_to(int(pts[max(shown[-1] - END_PACKETS, 0)]))
+    tail = list(demuxer.packets())
+    for first, packets in ((0, head), (count - len(tail), tail)):
+        columns = (
+            column[first : first + len(packets)].tolist() for column in (samples.places, samples.sizes, pts, hidden)
+        )
+        if [(p.pos, p.size, p.pts, p.is_discard) for p in packets] != list(zip(*columns, strict=True)):
+            raise Irregular(_DIFFERS)
+    if demuxer.damage or shown[-1] < count - len(tail):
+        raise Irregular(_DIFFERS)
+    table_map = TableMap(syntax, setup, source, samples, turns, numbers, shown)
+    return table_map, pts[shown], tail[shown[-1] - count].duration or 0
+
+
+def _hidden_samples(demuxer: Demuxer, count: int) -> np.ndarray:
+    """One edit hides samples only at the two ends."""
+    entries, hidden = demuxer.stream.index_entries, np.zeros(count, bool)
+    for numbers in (range(count), reversed(range(count))):
+        shown_in_a_row = 0
+        for number in numbers:
+            hidden[number] = is_hidden = entries[number].is_discard
+            if (shown_in_a_row := 0 if is_hidden else shown_in_a_row + 1) > 2 * MAX_REORDER:
+                break
+    return hidden

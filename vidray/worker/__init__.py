@@ -1,0 +1,1 @@
+"""One work unit, from entries to marker; crashes and hangs."""
