@@ -69,7 +69,7 @@ def positive(value: Any) -> Fraction:
 
 
 def rate(value: Any) -> Fraction:
-    if not 1e-9 <= (number := positive(value)) <= 1e6:
+    if not Fraction(1, 10**9) <= (number := positive(value)) <= 10**6:
         raise ValueError("a number from 0.000000001 to 1000000")
     return number
 
