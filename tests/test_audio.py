@@ -1,11 +1,13 @@
 """Sound beside the frames: in step, of the right length, and never at their cost."""
 
+import re
 from fractions import Fraction
 
 import av
 import numpy as np
 import pytest
 from support.jobs import write_without_ray
+from support.videos import encode
 
 import vidray
 from vidray.video.sound import Sound
@@ -106,3 +108,27 @@ def test_damaged_sound_costs_no_frames(tmp_path):
     ] * 2
     assert dataset.clips["num_real_frames"].to_pylist() == [30, 30]
     assert clicks(dataset[0].fields["audio"])[-3:] == pytest.approx([3, 4, 5], abs=0.003)
+
+
+def test_a_clip_with_too_much_sound_fails_only_its_video(tmp_path, folder):
+    time_lapse = encode(tmp_path / "time_lapse.mkv", frames=4, rate=1, pts=lambda number: number * 20_000)
+    options = {"frames_per_video": 4, "size": 8, "audio": 48_000}
+    dataset = write_without_ray([time_lapse, folder / "cat/0.mp4"], tmp_path / "out", **options)
+    assert dataset.videos["status"].to_pylist() == ["failed", "ok"]
+    assert "sound of 60,001 s would take 10.7 GiB; the limit is 8 GiB" in dataset.videos["error"][0].as_py()
+
+
+@pytest.mark.parametrize(
+    "sampling",
+    [
+        {"fps": 5, "sequence_length": 16},
+        {"stride": 3, "sequence_length": 2},
+        {"fps": 5, "max_frames": 4, "overflow": "spread"},
+    ],
+)
+def test_a_dry_run_counts_the_sound_that_is_stored(sampling, tmp_path, folder, capsys):
+    options = {"size": 8, "audio": 48_000, "frames": False, **sampling}
+    vidray.materialize(folder / "cat", tmp_path, dry_run=True, **options)
+    number, unit = re.search(r"expected .* ([\d.]+) ([kM])B", capsys.readouterr().out).groups()
+    stored = sum(clip.fields["audio"].nbytes for clip in write_without_ray(folder / "cat", tmp_path, **options))
+    assert float(number) * {"k": 1e3, "M": 1e6}[unit] == pytest.approx(stored, rel=0.05)

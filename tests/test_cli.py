@@ -25,6 +25,7 @@ from vidray.video.cuda.device import EXTRAS, extra_lacks
         ("--seed 1", "--seed needs --clips-per-video"),
         ("--short-side 9 --size 9", "--short-side and --size"),
         ("--size 16000 --sequence-length 100", "the limit is 8 GiB"),
+        ("--fps 0.000000001 --audio 16000", "a clip's sound of 16,000,000,000 s would take"),
         ("--root /data", "--root applies to lists"),
         ("--storage-option hunter22", "takes KEY=VALUE$"),
         ("nothing/*.mp4", "nothing matches .*nothing/"),

@@ -8,7 +8,7 @@ from ..errors import VideoError
 from ..plan.geometry import WHOLE, Canvas, plan_canvas
 from ..plan.sampling import Sample, no_clips, resolve_range, sample_clips
 from ..plan.units import Entry
-from ..settings import Settings, oversized_clip
+from ..settings import Settings, oversized_clip, oversized_sound
 from ..settings.rules import VIDEO_FACTS, Rule
 from ..video.probe import Video
 from .survey import Survey
@@ -42,6 +42,9 @@ def select(video: Video, entry: Entry, settings: Settings, survey: Survey) -> Se
         shots = survey.shots(video, span.first, span.stop)
     sample = sample_clips(timeline, entry, settings, shots)
     if problem := oversized_clip(settings, *canvas.size, int(sample.lengths.max(initial=0))):
+        raise VideoError(problem)
+    longest_sound = sample.sound_seconds(timeline, settings.fps).max(initial=0) if settings.audio else 0
+    if problem := oversized_sound(settings, longest_sound):
         raise VideoError(problem)
     return Selection(video, canvas, sample, shots, is_surveyed=settings.trim_bars)
 

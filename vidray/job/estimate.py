@@ -119,17 +119,13 @@ def _select(entry: Entry, location: Location, probes: Probes, settings: Settings
 def _add_unit(result: Estimate, unit: list[_Probed], weight: float, settings: Settings, pads: bool) -> None:
     shapes = Counter[Shape]()
     for one in unit:
-        sample, canvas, times = one.selection.sample, one.selection.canvas, one.selection.facts.timestamps
+        sample, canvas, timeline = one.selection.sample, one.selection.canvas, one.selection.video.timeline
         for length, count in Counter(sample.lengths.tolist()).items():
             shapes[settings.clip_shape(*canvas.size, length)] += round(count / one.share)
-        result.frames += (real := int((sample.frame_numbers >= 0).sum())) * weight / one.share
+        result.frames += int((sample.frame_numbers >= 0).sum()) * weight / one.share
         result.enlarged += len(sample) * canvas.enlarged * weight / one.share
-        seconds = (
-            real / settings.fps
-            if settings.fps
-            else (times.max(axis=1) - np.where(times < 0, np.inf, times).min(axis=1)).sum()
-        )
-        result.audio_bytes += float(seconds) * (settings.audio or 0) * settings.audio_channels * 4 * weight / one.share
+        seconds = float(sample.sound_seconds(timeline, settings.fps).sum())
+        result.audio_bytes += settings.sound_bytes(seconds) * weight / one.share
     for shape, count in shapes.items():
         padding, length = -count % settings.batch_size * pads, shape[settings.layout.index("T")]
         result.shapes[shape] += count * weight  # type: ignore[assignment]

@@ -40,6 +40,14 @@ class Sample:
     def wanted(self) -> np.ndarray:
         return np.unique(self.frame_numbers[self.frame_numbers >= 0])
 
+    def sound_seconds(self, timeline: Timeline, fps: Fraction | None) -> np.ndarray:
+        """How long each clip's sound is, with the silence of its padded slots."""
+        if fps and self.sample_times is not None:
+            return self.lengths / float(fps)
+        numbers, ticks = self.frame_numbers, np.append(timeline.ticks, timeline.end_tick)
+        first = numbers.min(axis=1, initial=len(timeline), where=numbers >= 0)
+        return (ticks[numbers.max(axis=1) + 1] - ticks[first]) * float(timeline.tick_seconds)
+
 
 @dataclass(frozen=True)
 class Range:

@@ -1,6 +1,6 @@
 """Each option, declared once."""
 
-from .options import CLIP_GROUPS, DEFAULTS, OPTIONS, Settings, flag, is_secret, oversized_clip
+from .options import CLIP_GROUPS, DEFAULTS, OPTIONS, Settings, flag, is_secret, oversized_clip, oversized_sound
 from .parsing import doubts, parse_settings, suggestion
 
 __all__ = [
@@ -12,6 +12,7 @@ __all__ = [
     "flag",
     "is_secret",
     "oversized_clip",
+    "oversized_sound",
     "parse_settings",
     "suggestion",
 ]

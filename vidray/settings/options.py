@@ -198,6 +198,9 @@ class Settings:
         lengths = {"T": length or self.sequence_length, "H": height, "W": width, "C": self.channels}
         return tuple(lengths[axis] for axis in self.layout)
 
+    def sound_bytes(self, seconds: float) -> float:
+        return seconds * (self.audio or 0) * self.audio_channels * 4  # float32
+
     def frame_bytes(self, width: int, height: int) -> int:
         return width * height * self.channels * self.item_bytes
 
@@ -226,9 +229,14 @@ def is_secret(name: str) -> bool:
 
 
 def oversized_clip(settings: Settings, width: int, height: int, length: int) -> str | None:
-    if (size := length * settings.frame_bytes(width, height)) <= MAX_CLIP_BYTES:
+    return _past_limit(f"a clip of {length} frames of {width}x{height}", length * settings.frame_bytes(width, height))
+
+
+def oversized_sound(settings: Settings, seconds: float) -> str | None:
+    return _past_limit(f"with --audio, a clip's sound of {seconds:,.0f} s", settings.sound_bytes(seconds))
+
+
+def _past_limit(what: str, size: float) -> str | None:
+    if size <= MAX_CLIP_BYTES:
         return None
-    return (
-        f"a clip of {length} frames of {width}x{height} would take {size / 2**30:.1f} GiB; "
-        f"the limit is {MAX_CLIP_BYTES // 2**30} GiB"
-    )
+    return f"{what} would take {size / 2**30:.1f} GiB; the limit is {MAX_CLIP_BYTES // 2**30} GiB"

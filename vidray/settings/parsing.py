@@ -6,7 +6,7 @@ from itertools import combinations, product
 from typing import Any
 
 from ..errors import UsageError
-from .options import DEFAULTS, OPTIONS, Settings, flag, oversized_clip
+from .options import DEFAULTS, OPTIONS, Settings, flag, oversized_clip, oversized_sound
 from .rules import SCORES, VIDEO_FACTS
 from .values import PICKS
 
@@ -146,4 +146,6 @@ def _refuse_impossible_sizes(settings: Settings) -> None:
                 raise UsageError(f"--crop {crop[0]}x{crop[1]} is larger than {flag(name)} {getattr(settings, name)}")
     shortest = settings.min_frames if settings.max_frames else settings.sequence_length
     if (final := crop or size) and (problem := oversized_clip(settings, *final, shortest)):
+        raise UsageError(problem)
+    if settings.fps and (problem := oversized_sound(settings, float(shortest / settings.fps))):
         raise UsageError(problem)
