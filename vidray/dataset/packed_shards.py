@@ -1,16 +1,15 @@
 """A work unit's shards in format version 2. Rows come in the dataset's order, and a video's may be taken back."""
 
 from collections.abc import Callable
-from concurrent.futures import Executor, Future, wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass
 from typing import Any
 
 from ..settings import Settings
-from ..storage.location import Location
+from .destination import Destination, wait_for_room
 from .format import shard_path
 from .framing import FRAMINGS
 from .packing import PackedShard, Row, Span
-from .shards import SEALING_MOST
 
 _ROWS_MOST = 50_000  # the official reader refuses a header over 100 MB
 Sealed = tuple[dict[str, Any], list[dict[str, Span]]]
@@ -25,17 +24,8 @@ class _Shard:
 
 
 class PackedWriter:
-    def __init__(
-        self,
-        output: Location,
-        staging: Location,
-        name: str,
-        settings: Settings,
-        sealer: Executor,
-        fence: Callable[[], None],
-    ) -> None:
-        self._output, self._staging, self._name, self._settings = output, staging, name, settings
-        self._sealer, self._fence = sealer, fence
+    def __init__(self, destination: Destination, settings: Settings) -> None:
+        self._to, self._settings = destination, settings
         self._shards: list[_Shard] = []
         self.written_bytes = 0
 
@@ -44,8 +34,8 @@ class PackedWriter:
         if not last or last.packed.nbytes + row.nbytes > self._settings.shard_size or len(last.packed) == _ROWS_MOST:
             if last and not last.settled_rows:  # a sealed shard can be dropped, but not reopened
                 self._seal(last)
-            path = shard_path(self._name, len(self._shards), FRAMINGS[self._settings.format].suffix)
-            self._shards.append(_Shard(path, PackedShard(self._output / path, self._staging)))
+            path = shard_path(self._to.name, len(self._shards), FRAMINGS[self._settings.format].suffix)
+            self._shards.append(_Shard(path, PackedShard(self._to.output / path, self._to.staging)))
         self._shards[-1].packed.add(row)
         self.written_bytes += row.nbytes
 
@@ -60,7 +50,7 @@ class PackedWriter:
         while self._shards and not self._shards[-1].settled_rows:
             if (shard := self._shards.pop()).sealed:
                 shard.sealed.result()
-                (self._output / shard.path).remove()
+                (self._to.output / shard.path).remove()
             shard.packed.discard()
         if self._shards:
             self._shards[-1].packed.cut_to(self._shards[-1].settled_rows)
@@ -77,9 +67,8 @@ class PackedWriter:
 
     def _seal(self, shard: _Shard) -> None:
         if not shard.sealed:
-            for future in [other.sealed for other in self._shards if other.sealed][:-SEALING_MOST]:
-                future.result()
-            shard.sealed = self._sealer.submit(publish, shard.path, shard.packed, self._fence)
+            wait_for_room(other.sealed for other in self._shards)
+            shard.sealed = self._to.sealer.submit(publish, shard.path, shard.packed, self._to.fence)
 
 
 def publish(path: str, packed: PackedShard, fence: Callable[[], None]) -> Sealed:

@@ -6,7 +6,7 @@ A video that turns out damaged may have another number of clips: `rewind` takes 
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Executor, Future, wait
+from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
@@ -17,12 +17,11 @@ from ..plan.batches import clips_per_shard
 from ..plan.slots import SlotMap
 from ..settings import Settings
 from ..settings.values import Size
-from ..storage.location import Location
+from .destination import Destination, wait_for_room
 from .format import shard_path
 from .framing import FRAMINGS, Framing
 from .shard_file import ShardFile
 
-SEALING_MOST = 2  # bounds the local disk that a slow store can fill
 DescribeClip = Callable[[int, bool], dict[str, Any]]  # from a clip's index, and whether the row is padding
 
 
@@ -77,17 +76,8 @@ class StoredRows:
 
 
 class ShardWriter:
-    def __init__(
-        self,
-        output: Location,
-        staging: Location,
-        name: str,
-        settings: Settings,
-        sealer: Executor,
-        fence: Callable[[], None],
-    ) -> None:
-        self._output, self._staging, self._name, self._settings = output, staging, name, settings
-        self._sealer, self._fence = sealer, fence
+    def __init__(self, destination: Destination, settings: Settings) -> None:
+        self._to, self._settings = destination, settings
         self._shards: list[_Shard] = []
         self._placements: list[Placement] = []
         self._lock = threading.Lock()
@@ -146,7 +136,7 @@ class ShardWriter:
                     self._shards.remove(shard)
                     if shard.sealed:
                         shard.sealed.result()
-                        (self._output / shard.path).remove()
+                        (self._to.output / shard.path).remove()
                     elif shard.file:
                         shard.file.discard()
 
@@ -157,7 +147,7 @@ class ShardWriter:
             if not shard.sealed:
                 padding = -shard.rows % self._settings.batch_size if self._settings.pad_last_batch else 0
                 stored.extend(self._pad(shard, padding))
-                shard.sealed = self._sealer.submit(self._seal, shard, shard.rows, padding)
+                shard.sealed = self._to.sealer.submit(self._seal, shard, shard.rows, padding)
         return [shard.sealed.result() for shard in self._shards if shard.sealed], stored
 
     def abandon(self) -> None:
@@ -173,16 +163,15 @@ class ShardWriter:
         settings = self._settings
         framing = FRAMINGS[settings.format](shape, settings.dtype)
         capacity = clips_per_shard(framing.clip_bytes, settings.batch_size, settings.shard_size)
-        self._shards.append(_Shard(shard_path(self._name, len(self._shards), framing.suffix), framing, capacity))
+        self._shards.append(_Shard(shard_path(self._to.name, len(self._shards), framing.suffix), framing, capacity))
         return self._shards[-1]
 
     def _open(self, shard: _Shard) -> ShardFile:
         with self._lock:
-            sealing = [other.sealed for other in self._shards if other.sealed]
-        for future in sealing[:-SEALING_MOST]:
-            future.result()
+            seals = [other.sealed for other in self._shards]
+        wait_for_room(seals)
         with self._lock:
-            shard.file = shard.file or ShardFile(self._output / shard.path, self._staging, shard.framing)
+            shard.file = shard.file or ShardFile(self._to.output / shard.path, self._to.staging, shard.framing)
             return shard.file
 
     def _seal_if_done(self, shard: _Shard) -> None:
@@ -192,12 +181,12 @@ class ShardWriter:
             and shard.rows == shard.capacity
             and all(not span.unwritten and (span.placement.is_final or not span.first_row) for span in shard.spans)
         ):
-            shard.sealed = self._sealer.submit(self._seal, shard, shard.rows, 0)
+            shard.sealed = self._to.sealer.submit(self._seal, shard, shard.rows, 0)
 
     def _seal(self, shard: _Shard, rows: int, padding: int) -> dict[str, Any]:
         assert shard.file
         record = shard.file.seal(rows, rows + padding)
-        self._fence()
+        self._to.fence()
         shard.file.publish()
         return {"path": shard.path, **record}
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
+from ..dataset.destination import Destination
 from ..dataset.format import Fields, unit_name, video_schema
 from ..dataset.packed_shards import PackedWriter
 from ..dataset.shards import ShardWriter
@@ -100,10 +101,10 @@ class Worker:
 
     def _sink(self, unit: int, inputs: pa.Table) -> InPlace | Packed:
         job, name = self.job, unit_name(unit, self.job.revision)
-        where = (self.ledger.output, self.ledger.staging, name, job.settings, self._sealers, job.claim.check)
+        destination = Destination(self.ledger.output, self.ledger.staging, name, self._sealers, job.claim.check)
         if job.format_version == 1:
-            return InPlace(ShardWriter(*where), inputs, job.settings)
-        return Packed(PackedWriter(*where), inputs, job.settings, self._call_model)
+            return InPlace(ShardWriter(destination, job.settings), inputs, job.settings)
+        return Packed(PackedWriter(destination, job.settings), inputs, job.settings, self._call_model)
 
     def _store(self, events: Iterable[Event], sink: InPlace | Packed) -> Iterator[Outcome]:
         failed_rules: list[Rule] = []
