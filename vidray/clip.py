@@ -81,3 +81,8 @@ def batch_of(clips: Sequence[Clip], frames: Any, is_padding: np.ndarray) -> Batc
 
 def stacked(items: Sequence[Any]) -> Any:
     return list(items) if isinstance(items[0], str) or len({item.shape for item in items}) > 1 else np.array(items)
+
+
+def as_thwc(frames: Any, layout: str) -> Any:
+    """A view of a clip's frames, whatever their layout."""
+    return frames.transpose([layout.index(axis) for axis in "THWC"])

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..clip import Batch, Clip, batch_of, stacked
+from ..clip import Batch, Clip, as_thwc, batch_of, stacked
 from ..errors import UsageError
 from ..plan.batches import plain_epoch, same_shape_epoch
 from .batches import Batches, load_ahead, row_groups
@@ -216,12 +216,11 @@ class Dataset:
             own = [frame.copy() for frame in together] if isinstance(together, list) else together
             return replace(batch_of(clips, own, np.arange(len(items)) >= real), **per_slot)  # type: ignore[arg-type]
 
-        axes = [self.settings["layout"].index(axis) for axis in "THWC"]
         waiting: list[tuple[Clip, np.ndarray, int]] = []
         groups = row_groups(self._rows_at, np.arange(len(self)), 1)
         for (clip,), (frames,) in load_ahead(Loader(self._reader, ["frames"]), groups):
-            for slot in range(clip.num_real_frames):
-                waiting.append((clip, frames.transpose(axes)[slot], slot))
+            for slot, frame in enumerate(as_thwc(frames, self._reader.settings.layout)[: clip.num_real_frames]):
+                waiting.append((clip, frame, slot))
                 if len(waiting) == batch_size:
                     yield batch(waiting, batch_size)
                     waiting = []

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ..clip import Clip
+from ..clip import Clip, as_thwc
 from ..plan.color import Encoding, plan_conversion
 from ..plan.sampling import padded
 from .reader import Reader
@@ -56,7 +56,7 @@ class Loader:
         if not settings.compress:
             self.reader.read_into(frames, row["shard"], row["byte_offset"])
             return frames
-        real, by_time = row["num_real_frames"], self._by_time(frames)
+        real, by_time = row["num_real_frames"], as_thwc(frames, settings.layout)
         self._decode(row, 0, by_time[:real])
         if real < len(slots := np.arange(len(by_time))):
             shown = padded(np.where(slots < real, slots, -1)[None], settings.pad)[0, real:]
@@ -77,14 +77,11 @@ class Loader:
             clip.fields["audio"] = self._window_sound(row, first, count, length)
         return clip
 
-    def _by_time(self, frames: np.ndarray) -> np.ndarray:
-        return frames.transpose([self.reader.settings.layout.index(axis) for axis in "THWC"])
-
     def _window_frames(self, row: Row, first: int, count: int, length: int) -> np.ndarray:
         settings, shape = self.reader.settings, self.reader.clip_shape(row)
         axis = settings.layout.index("T")
         frames = np.empty((*shape[:axis], length, *shape[axis + 1 :]), settings.dtype)
-        by_time, frame_bytes = self._by_time(frames), prod(shape[axis + 1 :]) * frames.itemsize
+        by_time, frame_bytes = as_thwc(frames, settings.layout), prod(shape[axis + 1 :]) * frames.itemsize
         if settings.compress:
             self._decode(row, first, by_time[:count])
         else:

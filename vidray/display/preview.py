@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from PIL import Image, ImageDraw, ImageFont
 
-from ..clip import Clip
+from ..clip import Clip, as_thwc
 from ..dataset import Dataset
 from ..errors import UsageError
 from ..plan.sampling import spread
@@ -131,7 +131,7 @@ def _cells(clip: Clip) -> Iterator[tuple[Image.Image, str, bool]]:
     if clip.frames is None:
         return
     settings = clip._settings
-    frames = clip.frames.transpose([settings["layout"].index(axis) for axis in "THWC"])
+    frames = as_thwc(clip.frames, settings["layout"])
     for slot in spread(len(frames), min(len(frames), _FRAMES_SHOWN)).tolist():
         frame: Any = frames[slot] if isinstance(frames, np.ndarray) else frames[slot].get()
         levels = frame.astype(np.float32) * (settings["std"] or 1) + (settings["mean"] or 0)
