@@ -17,7 +17,7 @@ from ..clip import Clip, Shot
 from ..errors import UsageError, VideoError
 from ..inputs.table import source_name
 from ..plan.units import Entry
-from ..settings import OPTIONS, Settings, doubts, flag, parse_settings
+from ..settings import CHOOSE_FRAMES, Settings, doubts, flag, parse_settings
 from ..storage.location import Location, Storage
 from ..video.cuda.device import choose_device
 from ..video.scheduler import OnThisThread
@@ -139,11 +139,7 @@ def _explicit_frames(
     name, given, kind = (
         ("frame_numbers", frame_numbers, Integral) if timestamps is None else ("timestamps", timestamps, Real)
     )
-    others = [
-        flag(key)
-        for key, value in options.items()
-        if key in OPTIONS and (OPTIONS[key].group == "Sampling" or key == "split_shots") and value
-    ]
+    others = [flag(key) for key, value in options.items() if key in CHOOSE_FRAMES and value]
     others += ["frame_numbers"] * (frame_numbers is not None and timestamps is not None) + ["a range"] * any(span)
     if others:
         raise UsageError(f"{name} and {others[0]} cannot be used together")

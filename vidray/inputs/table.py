@@ -15,7 +15,7 @@ import xxhash
 
 from ..errors import UsageError
 from ..plan.units import Entry
-from ..settings import DEFAULTS, OPTIONS, Settings, flag, values
+from ..settings import CHOOSE_FRAMES, DEFAULTS, Settings, flag, values
 from ..storage.location import Location, Storage
 from ..storage.secrets import public_uri, unsigned_query
 from ..storage.uris import own_part
@@ -77,7 +77,7 @@ def read_inputs(names: InputNames, settings: Settings, storage: Storage) -> Inpu
         if getattr(settings, option) and all(part.sizes for part in parts):
             raise UsageError(f"{flag(option)} applies to lists, and no input is one")
     if settings.picks and all(part.picks for part in parts):
-        for name in (name for name, option in OPTIONS.items() if option.group == "Sampling" or name == "split_shots"):
+        for name in CHOOSE_FRAMES:
             if getattr(settings, name) != getattr(DEFAULTS, name) and not (name == "pad" and settings.model):
                 raise UsageError(f"--column {settings.picks} and {flag(name)} cannot be used together")
     readings = [part.reading for part in parts if part.reading]

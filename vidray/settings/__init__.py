@@ -1,9 +1,20 @@
 """Each option, declared once."""
 
-from .options import CLIP_GROUPS, DEFAULTS, OPTIONS, Settings, flag, is_secret, oversized_clip, oversized_sound
+from .options import (
+    CHOOSE_FRAMES,
+    CLIP_GROUPS,
+    DEFAULTS,
+    OPTIONS,
+    Settings,
+    flag,
+    is_secret,
+    oversized_clip,
+    oversized_sound,
+)
 from .parsing import doubts, parse_settings, suggestion
 
 __all__ = [
+    "CHOOSE_FRAMES",
     "CLIP_GROUPS",
     "DEFAULTS",
     "OPTIONS",

@@ -217,6 +217,8 @@ class Settings:
 
 OPTIONS: dict[str, Option] = {item.name: item.metadata["option"] for item in fields(Settings) if item.metadata}
 DEFAULTS = Settings()
+# These cannot go with frames that the user picks one by one.
+CHOOSE_FRAMES = [name for name, option in OPTIONS.items() if option.group == "Sampling" or name == "split_shots"]
 
 
 def flag(name: str) -> str:
