@@ -38,7 +38,7 @@ class Cluster:
         """The address of a node that could run actors and does not see this local path."""
         own = ray.get_runtime_context().get_node_id()
         others = [n for n in alive_nodes() if n["NodeID"] != own and n["Resources"].get("GPU" if on_gpu else "CPU")]
-        for node, answer in [(node, start_on(node, lambda: os.path.exists(path))) for node in others]:
+        for node, answer in [(node, start_on(node["NodeID"], lambda: os.path.exists(path))) for node in others]:
             try:
                 if not ray.get(answer):
                     return str(node["NodeManagerAddress"])

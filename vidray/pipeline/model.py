@@ -18,7 +18,7 @@ from ..dataset.format import Fields
 from ..errors import JobError, UsageError
 from ..settings import Settings
 from ..worker.model import LoadedModel, ModelCode, Result
-from .nodes import actor_on, this_node
+from .nodes import start_on, this_node
 from .pool import end_with_parent
 
 
@@ -33,7 +33,7 @@ def model_keeper(code: ModelCode | None, settings: Settings, fields: Fields | No
     except Exception as error:
         advice = "put it in a module or a file of its own"
         raise UsageError(f"the class {code.name} cannot be sent to the actors ({error}); {advice}") from None
-    keeper = actor_on(this_node()[0], Keeper, (pickled, list(map(os.path.abspath, sys.path)), settings), fields)
+    keeper = start_on(this_node()[0], Keeper, (pickled, list(map(os.path.abspath, sys.path)), settings), fields)
     try:
         yield keeper
     finally:
@@ -72,7 +72,7 @@ class Keeper:
 
     def process_for(self, node: str, card: str, keeper: Any) -> Any:
         if (node, card) not in self._processes:
-            self._processes[node, card] = actor_on(node, ModelProcess, *self._recipe, card, keeper)
+            self._processes[node, card] = start_on(node, ModelProcess, *self._recipe, card, keeper)
         return self._processes[node, card]
 
     def agree(self, fields: Fields) -> Fields:

@@ -33,14 +33,10 @@ def node_is_alive(node_id: str) -> bool:
     return any(node["NodeID"] == node_id for node in alive_nodes())
 
 
-def start_on(node: dict[str, Any], function: Callable[..., Any], *arguments: Any) -> Any:
-    strategy = NodeAffinitySchedulingStrategy(node["NodeID"], soft=False)
-    return ray.remote(num_cpus=0, scheduling_strategy=strategy)(function).remote(*arguments)
-
-
-def actor_on(node_id: str, kind: type, *arguments: Any) -> Any:
+def start_on(node_id: str, work: Callable[..., Any], *arguments: Any) -> Any:
+    """A function as a task, or a class as an actor."""
     strategy = NodeAffinitySchedulingStrategy(node_id, soft=False)
-    return ray.remote(num_cpus=0, scheduling_strategy=strategy)(kind).remote(*arguments)
+    return ray.remote(num_cpus=0, scheduling_strategy=strategy)(work).remote(*arguments)
 
 
 def addable_nodes() -> list[Node] | None:
@@ -53,7 +49,9 @@ def addable_nodes() -> list[Node] | None:
         return None
     session = str(Path(head["RayletSocketName"]).parents[1])
     try:
-        return _configured(session) if head["NodeID"] == own else ray.get(start_on(head, _configured, session))
+        return (
+            _configured(session) if head["NodeID"] == own else ray.get(start_on(head["NodeID"], _configured, session))
+        )
     except (ray.exceptions.RayError, OSError, yaml.YAMLError):
         return None
 
