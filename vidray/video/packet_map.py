@@ -93,8 +93,10 @@ def reading_headers() -> Iterator[None]:
         raise Irregular("a packet's headers cannot be read") from None
 
 
-def number_pictures(orders: np.ndarray, hidden: np.ndarray, reorder_depth: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each packet's turn in the decoder's output, and its frame number."""
+def number_pictures(
+    orders: np.ndarray, hidden: np.ndarray, reorder_depth: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each packet's turn in the decoder's output, and its frame number; and each frame's packet."""
     pictures = np.flatnonzero(orders != NONE)
     keys = orders[pictures]
     by_display = np.argsort(keys, kind="stable")
@@ -105,4 +107,4 @@ def number_pictures(orders: np.ndarray, hidden: np.ndarray, reorder_depth: int) 
     turns[pictures[by_display]] = np.arange(len(pictures))
     shown = pictures[by_display][~hidden[pictures[by_display]]]
     numbers[shown] = np.arange(len(shown))
-    return turns, numbers
+    return turns, numbers, shown

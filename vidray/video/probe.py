@@ -141,10 +141,9 @@ class _Scan:
 def _scan_packets(source: Source, demuxer: Demuxer) -> Video:
     scan = _Scan(source, demuxer, demuxer.packets())
     roles, orders = scan.reader.columns()
-    turns, numbers = number_pictures(orders, scan.hidden != 0, demuxer.context.reorder_depth)
+    turns, numbers, shown = number_pictures(orders, scan.hidden != 0, demuxer.context.reorder_depth)
     if not roles[0] & Role.START:
         raise Irregular("the stream does not start at a keyframe")
-    shown = np.argsort(numbers)[np.count_nonzero(numbers < 0) :]
     pts = scan.pts[shown] if scan.pts.min() > NONE else [None if t == NONE else t for t in scan.pts[shown].tolist()]
     packet_map = ScannedMap(scan.reader.syntax, scan.setup, Packets(roles, turns, numbers), scan.reader)
     timeline = _timeline(demuxer, pts, int(scan.durations[shown[-1]]))

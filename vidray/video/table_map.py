@@ -94,8 +94,7 @@ def map_from_tables(
     if (reorder_depth and not samples.has_offsets) or not head or head[0].pts is None:
         raise Irregular("the tables do not give the pictures' order")
     pts, hidden = samples.times + (head[0].pts - samples.times[0]), _hidden_samples(demuxer, count)
-    turns, numbers = number_pictures(pts, hidden, reorder_depth)
-    shown = np.argsort(numbers)[np.count_nonzero(numbers < 0) :]
+    turns, numbers, shown = number_pictures(pts, hidden, reorder_depth)
     if not len(shown) or (np.diff(turns[samples.syncs]) < 0).any() or (np.diff(turns[shown]) != 1).any():
         raise Irregular("the tables are spliced")
 
