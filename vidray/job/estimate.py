@@ -124,8 +124,9 @@ def _add_unit(result: Estimate, unit: list[_Probed], weight: float, settings: Se
             shapes[settings.clip_shape(*canvas.size, length)] += round(count / one.share)
         result.frames += int((sample.frame_numbers >= 0).sum()) * weight / one.share
         result.enlarged += len(sample) * canvas.enlarged * weight / one.share
-        seconds = float(sample.sound_seconds(timeline, settings.fps).sum())
-        result.audio_bytes += settings.sound_bytes(seconds) * weight / one.share
+        if settings.audio:
+            seconds = float(sample.sound_seconds(timeline, settings.fps).sum())
+            result.audio_bytes += settings.sound_bytes(seconds) * weight / one.share
     for shape, count in shapes.items():
         padding, length = -count % settings.batch_size * pads, shape[settings.layout.index("T")]
         result.shapes[shape] += count * weight  # type: ignore[assignment]
