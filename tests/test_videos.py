@@ -2,6 +2,7 @@
 
 import shutil
 from itertools import pairwise
+from tempfile import mkdtemp
 
 import numpy as np
 import pytest
@@ -56,14 +57,20 @@ def test_frames_carry_the_expected_numbers(name, numbers, kind, device, tmp_path
 
 
 def test_reused_decoders_leak_nothing(kind, device, tmp_path):
-    """All kinds through one lane, in one unit, forwards and backwards."""
-    paths, results = [kind(name) for name in KINDS], []
-    for step in (1, -1):
-        lanes = (int(device == "gpu"), 1, 0)
-        dataset = write_without_ray(paths[::step], tmp_path / str(step), device, lanes, one_unit=True, size=SIZE)
-        decoders = {row["source"]: row["decoder"] for row in dataset.videos.to_pylist()}
-        results.append((decoders, {(clip.source, clip.clip_index): clip.frames.tobytes() for clip in dataset}))
-    assert results[0] == results[1]
+    """All kinds through one lane, in one unit, forwards and backwards, give what each gives in a job of its own."""
+
+    def results(*jobs):
+        decoders, clips, lanes = {}, {}, (int(device == "gpu"), 1, 0)
+        for paths in jobs:
+            dataset = write_without_ray(paths, mkdtemp(dir=tmp_path), device, lanes, one_unit=True, size=SIZE)
+            decoders |= {row["source"]: row["decoder"] for row in dataset.videos.to_pylist()}
+            clips |= {(clip.source, clip.clip_index): clip.frames.tobytes() for clip in dataset}
+        return decoders, clips
+
+    paths = [kind(name) for name in KINDS]
+    decoders, clips = results(*([path] for path in paths))
+    assert results(paths) == (decoders, clips)
+    assert results(paths[::-1]) == (decoders, clips)
     assert all(decoders[str(kind(name))] == "nvdec" for name in KINDS if KINDS[name].nvdec and device == "gpu")
 
 
