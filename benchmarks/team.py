@@ -1,6 +1,7 @@
 """Run a contender on several processes and threads at once, and measure its steady rate."""
 
 import multiprocessing
+import os
 import sys
 import threading
 import time
@@ -69,6 +70,8 @@ def require_same_frames(name: str, clip: np.ndarray, expected: np.ndarray) -> No
 
 
 def _serve(pipe: Connection) -> None:
+    # MultiVideoDecoder prints a warning for each WebM file, from C++, which would bury the figures.
+    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     while True:
         contender, lists, seconds, barrier = pipe.recv()
         try:
