@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from functools import partial
 from importlib.util import find_spec
-from itertools import pairwise
+from itertools import pairwise, product
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -29,6 +29,7 @@ Figures = dict[str, dict[str, list[float]]]  # by contender, then by measure: on
 Trial = tuple[Contender, list[Item], tuple[int, int]]
 _GPU_SPLITS = [(4, 4), (14, 2)]  # processes and threads
 _MULTI_SPLIT = (7, 1)  # each process has four decoders
+_SEEK_MODES = ("approximate", "exact")
 _SECONDS = 2.5
 _MEMORY_FOLDER = Path("/dev/shm")
 
@@ -130,7 +131,7 @@ def _measure_torchcodec(team: Team, workload: Workload, inputs: Inputs, on_gpu: 
     tried: dict[tuple[str, tuple[int, int], str, bool], float] = {}
     expected = peers.reference_clip(inputs.items[0], workload.side)
 
-    def measure(device: str, split: tuple[int, int], seek_mode: str = "approximate", resizes: bool = False) -> float:
+    def measure(device: str, split: tuple[int, int], seek_mode: str, resizes: bool = False) -> float:
         mode = {"device": device, "seek_mode": seek_mode, "resizes": resizes}
         contender: Contender = partial(peers.torchcodec, side=workload.side, **mode)  # type: ignore[arg-type]
         rate, clip = team.measure(contender, inputs.items, split if workload.files > 1 else (1, 1), _SECONDS)
@@ -138,11 +139,12 @@ def _measure_torchcodec(team: Team, workload: Workload, inputs: Inputs, on_gpu: 
         tried[device, split, seek_mode, resizes] = rate
         return rate
 
-    gpu_rate = max(measure("cuda", split) for split in _GPU_SPLITS[: workload.files]) if on_gpu else 0
-    if measure("cpu", (CORES, 1)) > gpu_rate / 2:
-        measure("cpu", (CORES, 1), resizes=True)
-    device, split, _, resizes = max(tried, key=tried.__getitem__)
-    measure(device, split, "exact", resizes)
+    # Exact seeking can double the rate on CUDA and change nothing on the cores, so each gets both modes.
+    on_cuda = product(_GPU_SPLITS[: workload.files] * on_gpu, _SEEK_MODES)
+    gpu_rate = max((measure("cuda", split, seek_mode) for split, seek_mode in on_cuda), default=0)
+    for seek_mode in _SEEK_MODES:
+        if measure("cpu", (CORES, 1), seek_mode) > gpu_rate / 2:
+            measure("cpu", (CORES, 1), seek_mode, resizes=True)
     best = max(tried, key=tried.__getitem__)
     modes = (f"{d} {p}x{t} {seek}{', own resize' * own} {rate:,.0f}" for (d, (p, t), seek, own), rate in tried.items())
     print(f"{workload.name}: TorchCodec: {'; '.join(modes)}", flush=True)

@@ -1,12 +1,15 @@
 import threading
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
 import vidray
-from benchmarks.inputs import encode_all, link_inputs
+from benchmarks.inputs import Inputs, encode_all, link_inputs
+from benchmarks.main import _measure_torchcodec
 from benchmarks.peers import reference_clip
 from benchmarks.team import _run, require_same_frames
-from benchmarks.workloads import Encode, Workload
+from benchmarks.workloads import WORKLOADS, Encode, Workload
 from vidray.cli import main
 
 
@@ -21,6 +24,26 @@ def test_the_peers_are_asked_for_the_frames_that_vidray_writes(sampling, tmp_pat
     dataset = vidray.open(output)
     assert dataset.clips["frame_numbers"].to_pylist() == [clip for _, clips in inputs.items for clip in clips]
     require_same_frames("vidray", dataset[0].frames, reference_clip(inputs.items[0], 32))
+
+
+@pytest.mark.parametrize("seek_mode", ["approximate", "exact"])
+@pytest.mark.parametrize(("device", "threads", "resizes"), [("cuda", 4, False), ("cuda", 2, False), ("cpu", 1, True)])
+def test_torchcodec_gets_its_best_mode_wherever_that_is(device, threads, resizes, seek_mode, monkeypatch):
+    clip = np.zeros((2, 4, 4, 3), np.uint8)
+    monkeypatch.setattr("benchmarks.peers.reference_clip", lambda item, side: clip)
+
+    def measure(contender, items, split, seconds):
+        mode = contender.keywords
+        is_best = (mode["device"], split[1], mode["resizes"], mode["seek_mode"]) == (
+            device,
+            threads,
+            resizes,
+            seek_mode,
+        )
+        return 30 if is_best else {"cuda": 10, "cpu": 11}[mode["device"]], clip
+
+    team, inputs = SimpleNamespace(measure=measure), Inputs("unread", [("unread", [[0, 1]])])
+    assert _measure_torchcodec(team, WORKLOADS[0], inputs, on_gpu=True, repeats=2) == [30, 30]
 
 
 @pytest.mark.parametrize("failing", [0, 2])
