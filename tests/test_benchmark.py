@@ -31,15 +31,11 @@ def test_the_peers_are_asked_for_the_frames_that_vidray_writes(sampling, tmp_pat
 def test_torchcodec_gets_its_best_mode_wherever_that_is(device, threads, resizes, seek_mode, monkeypatch):
     clip = np.zeros((2, 4, 4, 3), np.uint8)
     monkeypatch.setattr("benchmarks.peers.reference_clip", lambda item, side: clip)
+    best = {"device": device, "resizes": resizes, "seek_mode": seek_mode}
 
     def measure(contender, items, split, seconds):
         mode = contender.keywords
-        is_best = (mode["device"], split[1], mode["resizes"], mode["seek_mode"]) == (
-            device,
-            threads,
-            resizes,
-            seek_mode,
-        )
+        is_best = best.items() <= mode.items() and split[1] == threads
         return 30 if is_best else {"cuda": 10, "cpu": 11}[mode["device"]], clip
 
     team, inputs = SimpleNamespace(measure=measure), Inputs("unread", [("unread", [[0, 1]])])
