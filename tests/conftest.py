@@ -104,7 +104,7 @@ def without_ray():
 def ray_running():
     import ray
 
-    from vidray.pipeline.private import end_executors
+    from vidray.ray_backend.private import end_executors
 
     ray.init("local", num_cpus=2, include_dashboard=False, object_store_memory=300 << 20)
     yield ray

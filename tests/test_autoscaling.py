@@ -17,7 +17,7 @@ DECLARED_GPUS = """
 import os, pathlib, sys, time
 import ray
 from vidray.cli import main
-from vidray.pipeline import units
+from vidray.ray_backend import units
 
 notes = sys.argv.pop()
 

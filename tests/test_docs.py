@@ -11,8 +11,8 @@ import pytest
 from support.jobs import ROOT
 
 from vidray.cli import main
-from vidray.dataset.format import clip_schema, own_fields, video_schema
-from vidray.dataset.totals import TOTALS
+from vidray.format.schema import clip_schema, own_fields, video_schema
+from vidray.format.totals import TOTALS
 from vidray.settings import parse_settings
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]

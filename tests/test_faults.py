@@ -32,7 +32,7 @@ from support.videos import encode
 
 import vidray
 from vidray.cli import main
-from vidray.dataset.verify import find_faults
+from vidray.format.verify import find_faults
 from vidray.ledger import lease as leases
 from vidray.ledger.ledger import Ledger
 from vidray.storage.location import Storage

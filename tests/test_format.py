@@ -13,7 +13,7 @@ from support.videos import encode, numbers_in, rewrite
 
 import vidray
 from vidray.cli import main
-from vidray.dataset.format import checksum
+from vidray.format.files import checksum
 
 OPTIONS = {"size": "32x24", "sequence_length": 4, "batch_size": 4, "shard_size": "80kB", "label_from_folder": True}
 

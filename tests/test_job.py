@@ -10,8 +10,8 @@ import pytest
 from support.jobs import content, write_without_ray
 
 import vidray
-from vidray.pipeline.pool import prepare_actor
 from vidray.plan.resources import Pool
+from vidray.ray_backend.pool import prepare_actor
 from vidray.settings import Settings
 
 pytestmark = pytest.mark.usefixtures("ray_running")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -198,6 +199,24 @@ def test_ranges_captions_and_missing_files_reach_the_dataset(folder, tmp_path):
     assert dataset.videos["error"][1].as_py() == "file not found"
 
 
-def test_a_row_of_totals_is_pointed_out(read):
-    read("a.csv", CLEAN + "Total,,62.5,70,,\n")
-    assert "line 4" in read.inputs.notes[0]
+@pytest.mark.parametrize(
+    ("name", "text", "options"),
+    [
+        ("a.csv", "path,seconds\na.mp4,1\nTotal,1\n", {}),
+        ("a.csv", "label,path,end\ncat,a.mp4,1\nGrand total:,,1\n", {}),
+        ("a.csv", "id,seconds\na,1\nTOTAL,1\n", {"path_template": "{id}.mp4"}),
+        ("a.txt", "a.mp4 1\n\nTotal 1\n", {}),
+        ("a.csv", "```csv\npath,label\na.mp4,cat\n```\n", {}),
+        ("a.txt", "Here is the list:\n\n~~~\na.mp4\n~~~", {}),
+        ("a.json", '```json\n[{"path": "a.mp4"}]\n```\n', {}),
+        ("a.jsonl", '\n\n```\n{"path": "a.mp4"}\n', {}),
+    ],
+)
+def test_totals_and_fences_are_passed_over_and_named(name, text, options, read):
+    assert [row["source"] for row in read(name, text, **options)] == ["a.mp4"]
+    assert any(re.search(r"line [\d and]+: passed over", note) for note in read.inputs.notes)
+
+
+def test_a_video_or_a_label_may_be_called_total(read, tmp_path):
+    (tmp_path / "Total").write_bytes(b"")
+    assert len(read("a.csv", "label,path\nsum,a.mp4\ntotal,b\n,Total\n")) == 3

@@ -4,8 +4,9 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from PIL import Image, ImageCms
 from support.jobs import write_without_ray
-from support.videos import encode, numbers_in
+from support.videos import encode, numbers_in, rewrite
 
 import vidray
 from vidray.video import tasks
@@ -157,3 +158,22 @@ assert not {{"ray", "cupy", "PyNvVideoCodec", "torch"}} & set(sys.modules)
 next(vidray.read_video({str(kind("h264.mp4"))!r}))
 assert "ray" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_png_with_an_icc_profile_does_not_crash(tmp_path):
+    """In a process of its own, since the crash came when the frame was freed."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    Image.new("RGB", (32, 32), (32, 192, 64)).save(tmp_path / "a.png", icc_profile=profile)
+    picture = (tmp_path / "a.png").read_bytes()
+    rewrite(
+        tmp_path / "a.mov",
+        lambda packets: [(picture, *rest) for _, *rest in packets],
+        codec="png",
+        pix_fmt="rgb24",
+        size=(32, 32),
+    )
+    code = """import sys, vidray
+for path in sys.argv[1:] * 5:
+    assert next(vidray.read_video(path, sequence_length=1, device="cpu")).frames[0, 0, 0].tolist() == [32, 192, 64]
+vidray.materialize(sys.argv[1:], "unused", dry_run=True)"""
+    subprocess.run([sys.executable, "-c", code, tmp_path / "a.png", tmp_path / "a.mov"], check=True, cwd=tmp_path)

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from http.server import BaseHTTPRequestHandler
 
+import av
 import numpy as np
 import pytest
 from support.jobs import content, write_without_ray
@@ -13,7 +14,7 @@ from support.videos import encode, numbers_in, rewrite
 
 import vidray
 from vidray.extract import probes
-from vidray.storage import sources
+from vidray.storage import sources, versions
 from vidray.storage.location import Location
 from vidray.video import probe, table_map
 from vidray.video.demux import container
@@ -77,6 +78,40 @@ def test_tables_that_lie_in_the_middle_are_found_out(lie, tmp_path):
         assert numbers_in(next(vidray.read_video(path, frame_numbers=[number], size=32)).frames) == [number]
 
 
+def with_new_parameter_sets(path, tag, first_packet_has_them):
+    """Two CAVLC streams in a row. The second brings its own parameter sets once, as `-c copy` leaves them."""
+
+    def packets_of(first, quantiser):
+        part = encode(path, frames=48, first=first, params=f"bframes=0:cabac=0:qp={quantiser}")
+        with av.open(str(part)) as container:
+            record = container.streams.video[0].codec_context.extradata
+            packets = [(bytes(p), p.is_keyframe) for p in container.demux(video=0) if p.size]
+        sps_end = 8 + int.from_bytes(record[6:8])
+        pps_end = sps_end + 3 + int.from_bytes(record[sps_end + 1 : sps_end + 3])
+        if first or first_packet_has_them:
+            packets[0] = (b"\0\0" + record[6:sps_end] + b"\0\0" + record[sps_end + 1 : pps_end] + packets[0][0], True)
+        return packets
+
+    joined = [
+        (data, index, index, is_key) for index, (data, is_key) in enumerate(packets_of(0, 12) + packets_of(48, 30))
+    ]
+    data = rewrite(path, lambda _: joined, frames=4, params="bframes=0:cabac=0:qp=12").read_bytes()
+    path.write_bytes(data.replace(b"avc1", tag))
+    return path
+
+
+@pytest.mark.usefixtures("tables_for_all")
+@pytest.mark.parametrize(("tag", "first_packet_has_them"), [(b"avc3", True), (b"avc1", True), (b"avc1", False)])
+def test_parameter_sets_in_a_skipped_stretch_are_not_missed(tag, first_packet_has_them, device, tmp_path):
+    path = with_new_parameter_sets(tmp_path / "joined.mp4", tag, first_packet_has_them)
+    assert depth_of(path) == probe.Depth.TABLES
+    auto, full = (
+        next(vidray.read_video(path, frame_numbers=[20, 75, 90], size=32, scan=scan, device=device)).frames
+        for scan in ("auto", "full")
+    )
+    assert np.array_equal(auto, full) and numbers_in(auto) == [20, 75, 90]
+
+
 @pytest.fixture(scope="module")
 def long(tmp_path_factory):
     return encode(tmp_path_factory.mktemp("long") / "long.mp4", frames=2400, size=(96, 64))
@@ -87,6 +122,7 @@ def small_blocks(monkeypatch):
     """A small file then stands for a large one."""
     for name in ("_BLOCK_BYTES", "_WHOLE_FILE_BYTES"):
         monkeypatch.setattr(sources, name, 2048)
+    monkeypatch.setattr(versions, "HASHED_WHOLE_BYTES", 512)
     monkeypatch.setitem(container._OPEN_OPTIONS, "buffer_size", 2048)
 
 

@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow.compute as pc
 import pytest
 from PIL import Image
+from support.datasets import listed
 from support.jobs import content, write_without_ray
 from support.videos import encode
 
@@ -173,3 +174,12 @@ def test_pages_to_look_at(edited, tmp_path, capsys):
         float(part.split()[0].partition("<")[0]) for part in (tmp_path / "p.html").read_text().split("motion: ")[1:]
     ]
     assert shown == pytest.approx(motions, rel=1e-3)
+
+
+def test_the_summary_counts_captions_that_stand_on_several_shots(tmp_path, capsys):
+    scenes = np.random.default_rng(0).integers(0, 256, (3, 6, 8, 3), np.uint8).repeat(8, 1).repeat(8, 2)
+    edited = encode(tmp_path / "edited.mp4", frames=60, size=(64, 48), draw=lambda number: scenes[number // 20])
+    single = encode(tmp_path / "single.mp4", frames=20, size=(64, 48), draw=lambda number: scenes[0])
+    inputs = listed([edited, single, edited], caption=["a dog runs", "a cat sits", None])
+    write_without_ray(inputs, tmp_path / "out", size=8, split_shots=True, quiet=False)
+    assert "3 shots of 1 video each carry their whole video's caption" in capsys.readouterr().out

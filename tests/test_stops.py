@@ -11,7 +11,7 @@ import pytest
 from ray.data._internal.util import make_async_gen
 from support.jobs import VIDRAY, actors_among, assert_session_ends, running_in_session, session_of, started, wait_until
 
-from vidray.pipeline.private import end_executors
+from vidray.ray_backend.private import end_executors
 
 # Stops the job from within a step of Ray Data's scheduler, and outlasts the two seconds that Ray waits for that step.
 SLOW_SCHEDULER = """

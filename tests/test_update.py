@@ -1,24 +1,19 @@
 """Changing a finished dataset."""
 
-import itertools
-import json
 import os
 import random
 import shutil
-import tarfile
 
-import fsspec
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
-from support.jobs import ROOT, modified_times, no_ray, write_without_ray
+from support.datasets import assert_sound, clips_of, listed, stored_bytes
+from support.jobs import Killed, killed_at, modified_times, write_without_ray
 from support.models import Describer
 from support.videos import encode
 
 import vidray
 from vidray.cli import main
-from vidray.dataset.verify import find_faults
-from vidray.storage.location import Location, Storage
+from vidray.format.verify import find_faults
+from vidray.storage.location import Storage
 
 SMALL = {"size": 16, "sequence_length": 4, "batch_size": 2, "shard_size": "13kB"}
 KINDS = {
@@ -34,30 +29,6 @@ KINDS = {
 def videos(tmp_path_factory):
     place = tmp_path_factory.mktemp("pool")
     return [str(encode(place / f"video{i}.mp4", frames=3 + i * 5 % 17, size=(64, 48), first=50 * i)) for i in range(14)]
-
-
-def listed(paths, **columns):
-    return pa.table({"path": list(map(str, paths)), **columns})
-
-
-def clips_of(dataset):
-    """Without ids."""
-    assert all(clip.label is None or str(dataset.classes[clip.label_id]) == str(clip.label) for clip in dataset)
-    return sorted(
-        (c.source, c.clip_index, str((c.label, c.extra, c.scores, c.fields)), c.frames is None or c.frames.tobytes())
-        for c in dataset
-    )
-
-
-def assert_sound(dataset):
-    location = dataset._reader.location
-    assert not find_faults(location)
-    for name in ("clips", "videos"):
-        assert len({pq.read_schema(path) for path in fsspec.filesystem("file").glob(f"{location}/{name}/*")}) == 1
-    for path in {row for row in dataset.clips["shard"].to_pylist() if row.endswith(".tar")}:
-        with tarfile.open(f"{location}/{path}") as tar:
-            for facts in (json.load(tar.extractfile(member)) for member in tar if member.name.endswith(".json")):
-                assert facts["label"] == dataset.videos["label"][facts["video_id"]].as_py()
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -170,13 +141,11 @@ def test_nothing_of_a_removed_video_is_left(kind, videos, tmp_path, capsys):
     assert "2 removed" in capsys.readouterr().out
     for _ in range(2):
         assert main(["remove", str(output), str(private.parent)]) == 0
-    for path in filter(lambda path: path.is_file(), output.rglob("*")):
-        data = str(pq.read_table(path).to_pylist()).encode() if path.suffix == ".parquet" else path.read_bytes()
-        assert b"private" not in data and pixels not in data
+    assert b"private" not in stored_bytes(output) and pixels not in stored_bytes(output)
     dataset = write_without_ray(table, output, update=True, **SMALL | KINDS[kind])
     assert {clip.video_id for clip in dataset} == {0, 2} and len(dataset.videos) == 4
     left = {name for name, cell in dataset.videos.to_pylist()[1].items() if cell is not None}
-    assert left == {"video_id", "entry_key", "status", "revision"}
+    assert left == {"video_id", "entry_key", "status", "revision", "removed_by"}
     assert_sound(dataset)
 
 
@@ -192,33 +161,10 @@ def test_damage_is_not_copied(videos, tmp_path):
     assert_sound(write_without_ray(videos[:2], tmp_path, update=True, **SMALL))
 
 
-@pytest.mark.parametrize("form", ["safetensors", "webdataset"])
-def test_a_dataset_of_release_1_0(form, videos, tmp_path):
-    shutil.unpack_archive(ROOT / "tests/data/release-1.0.zip", tmp_path)
-    fsspec.filesystem("memory").put(f"{tmp_path}/videos/", "memory://old/", recursive=True)
-    output, options = (
-        tmp_path / form,
-        {"size": 16, "sequence_length": 4, "batch_size": 2, "format": form, "update": True},
-    )
-    before, old = modified_times(output), vidray.open(output)
-    write_without_ray("memory://old/list.csv", output, **options)
-    assert modified_times(output) == before
-    source, expected = old.videos["source"][1].as_py(), clips_of(old.filter(old.clips["video_id"].to_numpy() != 1))
-    vidray.remove(output, source)
-    dataset = write_without_ray(["memory://old/list.csv", videos[0]], output, **options)
-    assert dataset.videos["status"].to_pylist() == ["ok", "removed", "ok", "ok", "ok", "failed", "ok"]
-    assert clips_of(dataset[:-1]) == expected and sum(dataset._reader.manifest["shapes"].values()) == len(dataset)
-    assert_sound(dataset)
-
-
-class Killed(BaseException):
-    pass
-
-
 @pytest.mark.parametrize("command", ["update", "remove"])
 @pytest.mark.parametrize("store", ["disk", "s3"])
 def test_a_stop_before_any_write_leaves_the_old_or_the_new_dataset(command, store, videos, s3, tmp_path):
-    """From the chosen moment on nothing is written or deleted, as after a kill. VIDRAY_KILL_MOMENTS tries all."""
+    """With VIDRAY_KILL_MOMENTS set, it stops at every write."""
     storage = s3.options() if store == "s3" else None
     options = SMALL | {"format": "webdataset", "storage_option": storage}
     old = clips_of(write_without_ray(listed(videos[:4], label=[*"abab"]), tmp_path / "old", **options))
@@ -232,21 +178,8 @@ def test_a_stop_before_any_write_leaves_the_old_or_the_new_dataset(command, stor
     for moment in range(0, 99, 1 if os.environ.get("VIDRAY_KILL_MOMENTS") else 9 if storage else 2):
         uri = f"s3://bucket/{command}{moment}" if storage else str(tmp_path / str(moment))
         (location := Storage(storage).locate(uri)).fs.put(f"{tmp_path}/old/", location.path, recursive=True)
-        writes = itertools.count()
-
-        def stopping(real, moment=moment, writes=writes):
-            def act(place, *arguments):
-                is_upload_step = real.__name__ == "publish" and not place.uri.endswith(".tar")
-                if "/lease/" not in place.uri and not is_upload_step and next(writes) >= moment:
-                    raise Killed
-                return real(place, *arguments)
-
-            return act
-
         try:
-            with no_ray() as patch:
-                for name in ("write", "publish", "remove"):
-                    patch.setattr(Location, name, stopping(getattr(Location, name)))
+            with killed_at(moment):
                 change(uri)
             break
         except Killed:

@@ -2,8 +2,8 @@
 
 from .api import find_shots, materialize, open, read_clips, read_video, remove
 from .clip import Batch, Clip, Shot
-from .dataset import Dataset
 from .errors import DatasetError, JobError, UsageError, VideoError, VidrayError
+from .reading import Dataset
 from .version import __version__ as __version__
 
 __all__ = [

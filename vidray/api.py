@@ -5,10 +5,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any
 
 from .clip import Clip, Shot
-from .dataset import Dataset
-from .dataset.reader import Reader
 from .errors import UsageError
+from .format.reader import Reader
 from .inputs.table import InputNames
+from .reading import Dataset
 from .settings import CLIP_GROUPS, OPTIONS, parse_settings
 from .storage.location import Location, Storage
 
@@ -59,7 +59,7 @@ def remove(
     storage_option: Any = None,
 ) -> Dataset:
     """Take the named videos, and the entries with these ids, out of a finished dataset, and open it."""
-    from .job.removal import remove_videos
+    from .job.revise.removal import remove_videos
 
     remove_videos(_locate(uri, storage_option), inputs, video_ids)
     return open(uri, storage_option=storage_option)

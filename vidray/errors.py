@@ -1,8 +1,13 @@
 """What can go wrong, sorted by who has to act."""
 
+from .redaction import without_secrets
+
 
 class VidrayError(Exception):
     """Base of every error that vidray raises on purpose. The message is one line for the user."""
+
+    def __str__(self) -> str:
+        return str(without_secrets(super().__str__()))
 
 
 class UsageError(VidrayError, ValueError):

@@ -1,6 +1,7 @@
 """Ways to run a job, and to compare what jobs wrote."""
 
 import hashlib
+import itertools
 import os
 import subprocess
 import sys
@@ -16,6 +17,7 @@ import vidray
 from vidray.extract.blame import INTERNAL
 from vidray.job import connection, driver
 from vidray.plan.resources import LaneCounts, Node
+from vidray.storage.location import Location
 from vidray.video.cuda.device import find_lacks
 from vidray.video.scheduler import Scheduler
 from vidray.worker.model import LoadedModel
@@ -69,6 +71,30 @@ def write_without_ray(inputs, output, device="cpu", lanes=None, one_unit=False, 
         if one_unit:
             patch.setattr(driver, "unit_bounds", lambda sizes, _=None: [0, len(sizes)])
         return vidray.materialize(inputs, output, device=device, **{"quiet": True, **options})
+
+
+class Killed(BaseException):
+    pass
+
+
+@contextmanager
+def killed_at(moment):
+    """From this write on, nothing is written or deleted, as after a kill."""
+    writes = itertools.count()
+
+    def stopping(real):
+        def act(place, *arguments):
+            is_upload_step = real.__name__ == "publish" and "/tensors/" not in place.uri
+            if "/lease/" not in place.uri and not is_upload_step and next(writes) >= moment:
+                raise Killed
+            return real(place, *arguments)
+
+        return act
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("write", "publish", "remove"):
+            patch.setattr(Location, name, stopping(getattr(Location, name)))
+        yield
 
 
 def run_cli(*arguments, **options):

@@ -94,3 +94,10 @@ def set_matrix(path, a, b, c, d):
     data[start : start + 20] = (np.array([a, b, 0, c, d]) * 65536).astype(">i4").tobytes()
     path.write_bytes(data)
     return path
+
+
+def cut_before(path, frame):
+    """The bytes of a TS without B-frames, up to this frame. Such a cut shows no damage."""
+    with av.open(str(path)) as container:
+        places = [packet.pos for packet in container.demux(video=0) if packet.size]
+    return path.read_bytes()[: places[frame]]

@@ -9,10 +9,10 @@ from dataclasses import replace
 from typing import Any
 
 from .. import api
-from ..dataset.format import read_manifest
-from ..dataset.verify import find_faults
 from ..display.report import counted, dataset_facts, info_lines, summary_lines
 from ..errors import JobError, UsageError, VidrayError
+from ..format.manifest import read_manifest
+from ..format.verify import find_faults
 from ..settings import parse_settings
 from ..storage.location import Location, Storage
 from .parser import parse
@@ -94,7 +94,7 @@ def _shots(video: str, output: str | None, **options: Any) -> int:
 def _remove(
     uri: str, storage_option: list[str] | None, inputs: list[str], video_ids: list[int] | None, dry_run: bool
 ) -> int:
-    from ..job.removal import remove_videos
+    from ..job.revise.removal import remove_videos
 
     location = _locate(uri, storage_option)
     changes = remove_videos(location, inputs, video_ids, dry_run)

@@ -5,8 +5,8 @@ import os
 from typing import Any, NoReturn
 
 from ..errors import UsageError
+from ..redaction import scrub
 from ..settings import DEFAULTS, OPTIONS, flag, suggestion
-from ..storage.secrets import scrub
 from ..version import __version__
 
 _COMMANDS = {
@@ -22,7 +22,7 @@ _COMMANDS = {
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
-        raise UsageError(scrub(message, {}))
+        raise UsageError(scrub(message))
 
 
 def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:

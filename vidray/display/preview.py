@@ -13,9 +13,10 @@ import pyarrow.compute as pc
 from PIL import Image, ImageDraw, ImageFont
 
 from ..clip import Clip, as_thwc
-from ..dataset import Dataset
 from ..errors import UsageError
 from ..plan.sampling import spread
+from ..reading import Dataset
+from ..redaction import without_secrets
 from ..settings.rules import VIDEO_FACTS
 from ..storage.location import Location
 from .report import counted, info_lines
@@ -122,7 +123,7 @@ def _title(clip: Clip) -> str:
         **clip.extra,
         **texts,
     }
-    shown = (f"{name}: {str(value)[:200]}" for name, value in facts.items() if value is not None)
+    shown = (f"{name}: {str(without_secrets(value))[:200]}" for name, value in facts.items() if value is not None)
     return " \N{MIDDLE DOT} ".join([clip.source, f"clip {clip.clip_index}", *shown])
 
 

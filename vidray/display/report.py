@@ -12,9 +12,10 @@ import numpy as np
 import pyarrow.compute as pc
 from tqdm import tqdm
 
-from ..dataset.reader import Reader
-from ..dataset.totals import KINDS
+from ..format.reader import Reader
+from ..format.totals import KINDS
 from ..ledger.ledger import Ledger, tally
+from ..redaction import without_secrets
 from ..settings import DEFAULTS, Settings
 from ..settings.rules import SCORES
 from ..storage.location import Location
@@ -31,10 +32,10 @@ class Console:
 
     def tell(self, line: str) -> None:
         if not self.quiet:
-            tqdm.write(line, sys.stderr)
+            tqdm.write(without_secrets(line), sys.stderr)
 
     def warn(self, line: str) -> None:
-        tqdm.write(f"Warning: {line}", sys.stderr)
+        tqdm.write(f"Warning: {without_secrets(line)}", sys.stderr)
 
     def result(self, line: str) -> None:
         if not self.quiet:
@@ -94,6 +95,11 @@ def summary_lines(name: str, facts: Mapping[str, Any]) -> Iterator[str]:
         share = padding / (padding + totals["frames"])
         parts = f"{totals['padded_frames']:,} in short clips, {totals['padding_clips'] * length:,} in short batches"
         yield f"  padding   {share:.1%} of the stored frames ({parts})"
+    if totals["lost_clips"]:
+        yield f"  lost      {counted(totals['lost_clips'], 'clip')}; an update that can read the sources rebuilds them"
+    if totals["shared_captions"]:
+        videos, shots = counted(totals["shared_captions"], "video"), counted(totals["captioned_shots"], "shot")
+        yield f"  note      {shots} of {videos} each carry their whole video's caption, which may not describe them"
     if totals["stretched"]:
         yield f"  note      {STRETCH_ADVICE.format(counted(totals['stretched'], 'video'))}"
 

@@ -26,7 +26,7 @@ def with_audio(events: Iterable[Event], locations: Sequence[Location], settings:
             if isinstance(event, Assembled):
                 start, real, total = _stretch(event, rate, settings.fps)
                 event.fields["audio"] = samples = np.zeros((settings.audio_channels, total), np.float32)
-                if event.selection.video.stream.has_audio and not is_lost:
+                if event.selection.video.sound and not is_lost:
                     sound = sound or Sound(event.selection.video, rate, settings.audio_channels)
                     try:
                         sound.fill(samples[:, :real], start)

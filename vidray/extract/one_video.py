@@ -15,7 +15,7 @@ import numpy as np
 
 from ..clip import Clip, Shot
 from ..errors import UsageError, VideoError
-from ..inputs.table import source_name
+from ..inputs.keys import source_name
 from ..plan.units import Entry
 from ..settings import CHOOSE_FRAMES, Settings, doubts, flag, parse_settings
 from ..storage.location import Location, Storage

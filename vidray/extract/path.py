@@ -21,6 +21,7 @@ from ..errors import VideoError
 from ..plan.units import Entry
 from ..settings import Settings
 from ..storage.location import Location
+from ..storage.versions import Stamp
 from ..video.cpu.decoder import Mismatch
 from ..video.probe import Depth
 from ..video.scheduler import Decoders, Decoding
@@ -71,6 +72,7 @@ class Tools:
     probes: Probes
     scanners: Executor | None = None  # without them, the caller's thread probes
     entries_ahead: int = 0
+    stamps_files: bool = False
 
 
 @dataclass
@@ -89,6 +91,7 @@ class Settled:
     selection: Selection | None
     decoders: set[str]
     error: VideoError | None
+    stamp: Stamp | None  # of the file, if the tools ask for it
     sound_damage: str | None = None
 
     @property
@@ -112,6 +115,7 @@ class _Item:
     location: Location
     depth: Depth
     why_deeper: str = ""
+    stamp: Stamp | None = None
     error: VideoError | None = None
     selection: "Future[Selection] | None" = None
     place: Place[Any] | None = None
@@ -238,6 +242,8 @@ class Extraction(Generic[Ready]):
         return future
 
     def _select(self, item: _Item) -> Selection:
+        if self._tools.stamps_files:
+            item.stamp = self._tools.probes.stamp(item.entry.source, item.location)
         video = self._tools.probes.get(item.entry.source, item.location, item.depth, item.why_deeper)
         item.depth = video.depth
         return select(video, item.entry, self._settings, self._survey)
@@ -279,7 +285,7 @@ class Extraction(Generic[Ready]):
                 item.place.commit()
             self.progress.videos += not item.decoders
             item.selection = item.place = None
-            yield Settled(item.position, item.entry, selection, item.decoders, item.error)
+            yield Settled(item.position, item.entry, selection, item.decoders, item.error, item.stamp)
 
     def _stop_lanes(self, items: list[_Item]) -> None:
         self._stopping = True

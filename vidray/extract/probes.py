@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 
 from ..errors import VideoError
 from ..storage.location import Location
-from ..storage.sources import opener, times_out
+from ..storage.sources import SourceFile, source_file, times_out
 from ..storage.uris import own_part
+from ..storage.versions import Stamp
+from ..video import pulse
 from ..video.demux.container import Source
 from ..video.probe import Depth, Video, probe
 
@@ -18,7 +20,9 @@ _LINGERING_FILES = 2
 
 @dataclass
 class _File:
+    stored: SourceFile
     source: Source
+    stamp: Stamp | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
     # By the depth asked for, so that an entry's result does not depend on how far another had to look.
     found: dict[Depth, Video | VideoError] = field(default_factory=dict)
@@ -56,10 +60,7 @@ class Probes:
                 self._files.pop(uri, None)
 
     def get(self, name: str, location: Location, depth: Depth, why_straight: str = "") -> Video:
-        with self._lock:
-            file = self._files.get(location.uri) or _File(Source(own_part(name), opener(location), times_out(location)))
-            if self._users[location.uri]:
-                self._files[location.uri] = file
+        file = self._file(name, location)
         with file.lock:
             if depth not in file.found:
                 try:
@@ -69,3 +70,20 @@ class Probes:
         if isinstance(found := file.found[depth], VideoError):
             raise VideoError(str(found))
         return found
+
+    def stamp(self, name: str, location: Location) -> Stamp:
+        """Ask before the first `get`: a file that changes meanwhile then counts as changed at the next update."""
+        file = self._file(name, location)
+        with file.lock, pulse.expected(not file.source.times_out):
+            file.stamp = file.stamp or file.stored.stamp()
+            return file.stamp
+
+    def _file(self, name: str, location: Location) -> _File:
+        with self._lock:
+            file = self._files.get(location.uri)
+            if not file:
+                stored = source_file(location)
+                file = _File(stored, Source(own_part(name), stored.open, times_out(location), stored.peek))
+            if self._users[location.uri]:
+                self._files[location.uri] = file
+            return file

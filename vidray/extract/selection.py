@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from ..dataset.tables import ClipFacts
 from ..errors import VideoError
+from ..format.tables import ClipFacts
 from ..plan.geometry import WHOLE, Canvas, plan_canvas
 from ..plan.sampling import Sample, no_clips, resolve_range, sample_clips
 from ..plan.units import Entry

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
-from ..dataset.compression import encode_h264, encode_jpeg, mean_rate
+from ..format.compression import encode_h264, encode_jpeg, mean_rate
 from ..plan.scores import score
 from ..settings import DEFAULTS, Settings
 from .assembly import Assembled

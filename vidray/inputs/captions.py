@@ -5,10 +5,10 @@ from contextlib import suppress
 import pyarrow as pa
 
 from ..errors import JobError, UsageError
+from ..redaction import without_secrets
 from ..storage.location import Location, Storage
 from ..storage.parallel import in_parallel
-from ..storage.secrets import is_web, public_uri, without_signed_urls
-from ..storage.uris import with_extension
+from ..storage.uris import is_web, public_uri, with_extension
 from .lists import Entries
 from .text import MAX_LINE_CHARACTERS, decode_text
 
@@ -27,7 +27,7 @@ def add_captions(entries: Entries, storage: Storage, notes: list[str]) -> int:
         if len(data) > MAX_LINE_CHARACTERS:
             raise UsageError(f"{file} is too long for a caption; the limit is {MAX_LINE_CHARACTERS:,} bytes")
         text = decode_text(str(file), data, guesses).lstrip("\ufeff").replace("\r\n", "\n")
-        return str(without_signed_urls(text.strip()))
+        return str(without_secrets(text.strip()))
 
     uris = list(dict.fromkeys(entries.uris))
     texts = dict(zip(uris, in_parallel(read, (_file_of(uri, storage) for uri in uris)), strict=True))

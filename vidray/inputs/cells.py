@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import Any
 
 from ..errors import UsageError
+from ..redaction import secret_spans, without_secrets
 from ..settings import values
 from ..storage.uris import absolute, protocol_of, resolve
 from .columns import column_key
@@ -38,7 +39,7 @@ def path_uri(path: Any, base: str) -> str:
 def label(cell: Any) -> str:
     if isinstance(cell, list | dict):
         raise ValueError("must be one number or text; give a column of several labels another name")
-    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else without_secrets(cell))
 
 
 def resize(cell: Any) -> str:
@@ -97,6 +98,21 @@ def template_fields(template: str | None) -> set[str]:
 
 class Template(string.Formatter):
     """Fields are column names and nothing else, and a text cell counts as a number where the format asks for one."""
+
+    def secret_fields(self, template: str, row: dict[str, Any]) -> set[str]:
+        """The columns whose cells land in the password or the signature of this row's address."""
+        address = ""
+        places = []
+        for literal, field, format_spec, conversion in self.parse(template):
+            address += literal
+            if field is not None:
+                cell = self.convert_field(self.get_field(field, [row], {})[0], conversion)
+                text = self.format_field(cell, format_spec or "")
+                if not secret_spans(text):  # else the cell is an address, and loses only its secrets
+                    places.append((column_key(field), len(address), len(address) + len(text)))
+                address += text
+        spans = secret_spans(address)
+        return {name for name, start, stop in places if any(start < end and begin < stop for begin, end in spans)}
 
     def get_field(self, field_name: str, args: Any, kwargs: Any) -> tuple[Any, str]:
         if is_blank(cell := args[0][column_key(field_name)]):

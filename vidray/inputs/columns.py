@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import pyarrow as pa
+
 VIDEO_EXTENSIONS = tuple(
     "." + extension
     for extension in """264 265 3g2 3gp asf avc avi divx dv f4v flv gif h264 h265 hevc ivf m2t m2ts m2v m4v mjpeg mjpg
@@ -29,7 +31,10 @@ class Columns:
         return cells if isinstance(cells, list) else cells.to_pylist()
 
     def only(self, rows: list[int]) -> "Columns":
-        values = {name: [cells[row] for row in rows] for name, cells in self.values.items()}
+        values = {
+            name: [cells[row] for row in rows] if isinstance(cells, list) else cells.take(pa.array(rows, pa.int64()))
+            for name, cells in self.values.items()
+        }
         return Columns(values, [self.lines[row] for row in rows], self.comma_divides, self.remarks)
 
 

@@ -14,7 +14,7 @@ import pyarrow.parquet as pq
 from ..errors import UsageError
 from .columns import PATH_NAMES, Columns
 from .dali_lines import read_dali, read_words
-from .text import ListError, content, decode_text, read_lines
+from .text import ListError, content, decode_text, read_lines, without_fence
 from .text_tables import find_delimiter, find_header, read_headerless, read_table
 
 _TEXT = (".txt", ".list", ".csv", ".tsv", ".jsonl", ".ndjson", ".json")
@@ -37,7 +37,8 @@ def read_columns(
     if extension == ".parquet":
         return _read_parquet(name, data)
     if extension == ".json":
-        return _read_json(name, decode_text(name, data, notes))
+        lines = decode_text(name, data, notes).lstrip("\ufeff").split("\n")
+        return _read_json(name, "\n".join(without_fence(name, lines, notes)))
     lines = read_lines(name, data, notes)
     if extension in (".jsonl", ".ndjson"):
         return _read_json_lines(name, lines)
@@ -86,7 +87,7 @@ def _read_parquet(name: str, data: bytes) -> Columns:
 
 
 def _read_json(name: str, text: str) -> Columns:
-    text = text.lstrip("\ufeff").rstrip("\x1a")
+    text = text.rstrip("\x1a")
     try:
         rows = json.loads(text)
     except (ValueError, RecursionError) as error:

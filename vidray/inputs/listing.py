@@ -8,8 +8,7 @@ from typing import NoReturn
 from ..errors import UsageError
 from ..settings import Settings
 from ..storage.location import Location
-from ..storage.secrets import is_web
-from ..storage.uris import below, own_part
+from ..storage.uris import below, is_web, own_part
 from .columns import VIDEO_EXTENSIONS
 from .lists import Entries, list_extension, read_list
 

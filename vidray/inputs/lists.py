@@ -13,16 +13,19 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from ..errors import UsageError, VidrayError
+from ..redaction import secret_spans, without_secrets
 from ..settings import Settings
 from ..storage.location import Location, Storage
 from ..storage.parallel import in_parallel
-from ..storage.secrets import public_uri, without_signed_urls
-from ..storage.uris import absolute, folder_of, own_part
+from ..storage.uris import absolute, folder_of, own_part, public_uri
 from . import cells
 from .columns import Columns, column_key
 from .list_formats import LIST_EXTENSIONS, read_columns, table_columns
 from .roles import assign_roles, unused_ranges
+from .summary_rows import find_summary_rows
 from .text import ListError
+
+_LINES_NAMED = 10
 
 
 @dataclass
@@ -73,13 +76,16 @@ class _List:
         roles = assign_roles(name, columns, self._settings) if columns.lines else {}
         if columns.doubtful:
             columns = self._without_remarks(columns, roles, storage, notes)
+        if columns.lines:
+            columns = self._without_summaries(columns, roles, storage, notes)
         if not columns.lines:
             raise UsageError(f"{name} lists no videos")
         entries = self._parse(columns, roles)
+        self._blank_secret_cells(columns, entries.uris)
         entries.extra = self._extra(columns, [written for written in columns.values if written not in roles.values()])
         entries.reading = self._reading(entries, roles, columns.remarks)
         odd = [index for index, uri in enumerate(entries.uris) if "." not in uri[uri.rfind("/") :]]
-        if 0 < len(odd) < len(entries.uris) / 2:  # such as a row of totals
+        if 0 < len(odd) < len(entries.uris) / 2:
             path = public_uri(entries.uris[odd[0]])
             notes.append(f"{name}, line {columns.lines[odd[0]]}: {path} is not named like a video")
         notes += unused_ranges(name, columns, roles)
@@ -127,19 +133,46 @@ class _List:
         return entries
 
     def _without_remarks(self, columns: Columns, roles: dict[str, str], storage: Storage, notes: list[str]) -> Columns:
-        def is_entry(row: int) -> bool:
-            with suppress(VidrayError, OSError, ValueError):
-                info = Location(storage, self._parse(columns.only([row]), roles).uris[0]).info()
-                return bool(info and info["type"] != "directory")
-            return False
-
-        verdicts = dict(zip(columns.doubtful, in_parallel(is_entry, columns.doubtful), strict=True))
+        exists = in_parallel(partial(self._has_file, columns, roles, storage), columns.doubtful)
+        verdicts = dict(zip(columns.doubtful, exists, strict=True))
         if taken := [columns.lines[row] for row, verdict in verdicts.items() if verdict]:
             others = f" (and {len(taken) - 1:,} more)" * (len(taken) > 1)
             cause = "starts with #, and is taken as an entry since its video exists; a remark has a space after the #"
             notes.append(f"{self._name}, line {taken[0]}{others}: {cause}")
         columns.remarks += len(verdicts) - len(taken)
         return columns.only([row for row in range(len(columns.lines)) if verdicts.get(row, True)])
+
+    def _without_summaries(
+        self, columns: Columns, roles: dict[str, str], storage: Storage, notes: list[str]
+    ) -> Columns:
+        suspects = find_summary_rows(columns, roles.get("path"))
+        summaries = {row for row in suspects if not self._has_file(columns, roles, storage, row)}
+        if not summaries:
+            return columns
+        lines = ", ".join(str(columns.lines[row]) for row in sorted(summaries)[:_LINES_NAMED])
+        notes.append(f"{self._name}, line {lines}: passed over, since it is a row of totals such as 'Total'")
+        return columns.only([row for row in range(len(columns.lines)) if row not in summaries])
+
+    def _has_file(self, columns: Columns, roles: dict[str, str], storage: Storage, row: int) -> bool:
+        with suppress(VidrayError, OSError, ValueError):
+            info = Location(storage, self._parse(columns.only([row]), roles).uris[0]).info()
+            return bool(info and info["type"] != "directory")
+        return False
+
+    def _blank_secret_cells(self, columns: Columns, uris: list[str]) -> None:
+        """A cell that --path-template puts into a password or a signature must not go on to `extra`."""
+        template = self._settings.path_template
+        if not template or not (signed := [row for row, uri in enumerate(uris) if secret_spans(uri)]):
+            return
+        fields = cells.template_fields(template)
+        names = {column_key(name): name for name in columns.values if column_key(name) in fields}
+        values = {field: columns.cells(name) for field, name in names.items()}
+        for row in signed:
+            for field in cells.Template().secret_fields(template, {field: values[field][row] for field in fields}):
+                # Of `a.mp4?sig=...`, the path is no secret.
+                before_query, has_query, _ = str(values[field][row]).partition("?")
+                values[field][row] = before_query if has_query else None
+                columns.values[names[field]] = values[field]
 
     def _reading(self, entries: Entries, roles: dict[str, str], remarks: int) -> str:
         count, spans = len(entries.uris), [column for column in (entries.start, entries.end) if column]
@@ -174,5 +207,5 @@ class _List:
             column = column.cast(column.type.value_type)
         is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
         if "string" in str(column.type) and (not is_text or pc.any(pc.match_substring(column, "://")).as_py()):
-            return pa.table({written: pa.array(map(without_signed_urls, column.to_pylist()), column.type)})[written]
+            return pa.table({written: pa.array(map(without_secrets, column.to_pylist()), column.type)})[written]
         return column

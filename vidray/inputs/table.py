@@ -17,9 +17,9 @@ from ..errors import UsageError
 from ..plan.units import Entry
 from ..settings import CHOOSE_FRAMES, DEFAULTS, Settings, flag, values
 from ..storage.location import Location, Storage
-from ..storage.secrets import public_uri, unsigned_query
-from ..storage.uris import own_part
+from ..storage.uris import own_part, unsigned_query
 from .captions import add_captions, unused_caption
+from .keys import ADDRESS_CHARACTERS, entry_key, source_name
 from .listing import expand
 from .lists import Entries, read_table_object
 from .text import ListError, read_lines
@@ -29,7 +29,6 @@ _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _ZERO_FRACTION = re.compile(r"\.0+$")
 _CHECKED_REMOTE_INPUTS, _READINGS_SHOWN = 100, 8
 _SLICE_ROWS = 50_000
-ADDRESS_CHARACTERS = 16  # of an entry's key
 
 
 @dataclass(frozen=True)
@@ -55,19 +54,15 @@ class Inputs:
         return {unit: self.table[first:stop] for unit, (first, stop) in enumerate(pairwise(bounds))}
 
     @cached_property
-    def plain_checksum(self) -> str:
-        """As release 1.0 recorded it: without web addresses' queries."""
+    def checksum(self) -> str:
+        """Tells a repeated command from one with other inputs. A new signature on an address does not change it."""
         digest = xxhash.xxh3_64(repr(self.classes).encode())
         for batch in self.public.drop_columns("entry_key").to_batches(_SLICE_ROWS // 10):
             digest.update("".join(map(repr, batch.to_pylist())).encode())
-        return f"xxh3_64:{digest.hexdigest()}"
-
-    def checksum(self) -> str:
+        plain = f"xxh3_64:{digest.hexdigest()}"
         if not self.has_queries:
-            return self.plain_checksum
-        return "xxh3_64:" + xxhash.xxh3_64_hexdigest(
-            repr([self.plain_checksum, self.table["entry_key"].to_pylist()]).encode()
-        )
+            return plain
+        return "xxh3_64:" + xxhash.xxh3_64_hexdigest(repr([plain, self.table["entry_key"].to_pylist()]).encode())
 
 
 def read_inputs(names: InputNames, settings: Settings, storage: Storage) -> Inputs:
@@ -119,19 +114,6 @@ def read_inputs(names: InputNames, settings: Settings, storage: Storage) -> Inpu
     return Inputs(table, classes, list(dict.fromkeys(notes)), readings, given, has_queries)
 
 
-def entry_key(uri: str, *details: Any) -> str:
-    """A hash of which file is meant, then one of the range, `resize` and picked frames."""
-    address = repr((source_name(uri), unsigned_query(uri) if "?" in uri else []))
-    return xxhash.xxh3_64_hexdigest(address.encode()) + xxhash.xxh3_64_hexdigest(
-        repr([d or None for d in details]).encode()
-    )
-
-
-def first_release_key(source: str, start: float | None, end: float | None) -> str:
-    """For a row that release 1.0 wrote, which tells nothing of the query or `resize`."""
-    return entry_key(f"1.0 {xxhash.xxh3_64_hexdigest(source.encode())}", start, end)
-
-
 def _expand_all(names: InputNames, settings: Settings, storage: Storage, notes: list[str]) -> list[Entries]:
     def is_table(name: Any) -> bool:
         return hasattr(name, "columns")
@@ -154,12 +136,6 @@ def _given_by(part: Entries, settings: Settings) -> set[str]:
     return {*["label"] * has_labels, *(f"extra.{name}" for name in (part.extra.column_names if part.extra else ()))}
 
 
-def source_name(uri: str) -> str:
-    """The URI as tables show it: without secrets, and valid UTF-8 even where the file's name is not."""
-    public = public_uri(uri)
-    return public if public.isascii() else public.encode(errors="surrogateescape").decode(errors="backslashreplace")
-
-
 def entries_of(table: pa.Table, storage: Storage) -> Iterator[tuple[Entry, Location]]:
     roles = [role for role in values.PICKS if role in table.column_names]
     for row in table.select(["source", "start", "end", "resize", "uri", *roles]).to_pylist():
@@ -172,8 +148,6 @@ def entries_of(table: pa.Table, storage: Storage) -> Iterator[tuple[Entry, Locat
 def describe_difference(saved: pa.Table, now: pa.Table) -> str | None:
     if len(saved) != len(now):
         return f"there were {len(saved):,} videos and now there are {len(now):,}"
-    if "entry_key" not in saved.column_names:  # saved by release 1.0
-        now = now.drop_columns("entry_key")
     if saved.column_names != now.column_names:
         return "the lists' columns differ"
     for start in range(0, len(now), _SLICE_ROWS):

@@ -1,5 +1,6 @@
 """Text files as people save them."""
 
+import re
 from collections.abc import Iterator
 
 import chardet
@@ -7,6 +8,8 @@ import chardet
 from ..errors import UsageError
 
 MAX_LINE_CHARACTERS = 1_000_000
+_FENCE = re.compile(r"\s*(`{3,}|~{3,})[\w+-]*\s*")
+_LEAD_IN = re.compile(r"#.*|[^,;\t|]* .*:")  # a heading, or a sentence such as "Here is the list:"
 _UNICODE = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be"]
 _CODE_PAGES = [
     "cp1252",
@@ -37,7 +40,26 @@ def read_lines(name: str, data: bytes, notes: list[str]) -> list[str]:
             raise ListError(name, number, f"the line is longer than {MAX_LINE_CHARACTERS:,} characters")
         if "\0" in line:
             raise ListError(name, number, "this is not a text file")
-    return lines
+    return without_fence(name, lines, notes)
+
+
+def without_fence(name: str, lines: list[str], notes: list[str]) -> list[str]:
+    """Blank the Markdown fence round a list that was copied from a chat or a README. Lines keep their numbers."""
+    first = next((number for number, line in content(lines) if not _LEAD_IN.fullmatch(line)), None)
+    if first is None:
+        return lines
+    last = next(number for number in range(len(lines), 0, -1) if lines[number - 1].strip())
+    fences = sorted({number for number in (first, last) if _FENCE.fullmatch(lines[number - 1])})
+    if fences == [first]:  # words may follow the closing fence
+        closing = next((n for n in range(last, first, -1) if _FENCE.fullmatch(lines[n - 1])), None)
+        if closing:
+            cause = "text follows the Markdown fence that closes the list; keep only what is inside the fence"
+            raise ListError(name, closing + 1, cause)
+    if not fences:
+        return lines
+    notes.append(f"{name}, line {' and '.join(map(str, fences))}: passed over, since it is a Markdown fence")
+    lead_in = first if first in fences else 0
+    return ["" if number <= lead_in or number in fences else line for number, line in enumerate(lines, 1)]
 
 
 def content(lines: list[str]) -> Iterator[tuple[int, str]]:

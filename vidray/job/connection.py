@@ -14,7 +14,7 @@ from ..storage.uris import protocol_of
 from ..video.cuda.device import choose_device
 
 if TYPE_CHECKING:
-    from ..pipeline import Cluster
+    from ..ray_backend import Cluster
 
 _CONNECT_SECONDS = 20
 
@@ -32,9 +32,9 @@ def joins_cluster(settings: Settings) -> bool:
 
 def connect(settings: Settings, stay: bool = False) -> "AbstractContextManager[Cluster]":
     _require_listener(settings)
-    from .. import pipeline
+    from .. import ray_backend
 
-    return pipeline.connect(settings.address, stay, moves_clips=bool(settings.model))
+    return ray_backend.connect(settings.address, stay, moves_clips=bool(settings.model))
 
 
 def _require_listener(settings: Settings) -> None:

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ..dataset.format import MANIFEST
 from ..display.report import Console, summary_lines
 from ..errors import JobError, UsageError
+from ..format.files import MANIFEST
 from ..inputs.table import InputNames, Inputs, read_inputs
 from ..ledger.conclusion import conclude
 from ..ledger.ledger import Plan
@@ -19,11 +19,12 @@ from ..storage.location import Storage
 from ..video.cuda.device import choose_device
 from ..worker.model import find_model
 from . import connection
-from .dry_run import dry_run
-from .resume import corrections, is_finished, take_up
+from .dry_run.report import dry_run
+from .dry_run.size_warning import size_warning
+from .resume import is_finished, take_up
+from .revise.update import dry_update, update
 from .session import Session, bundles_of, likely_codec, require_few_failures
-from .size_warning import size_warning
-from .update import dry_update, update
+from .trial import require_readable_video
 
 if TYPE_CHECKING:
     import ray.data
@@ -69,13 +70,13 @@ def decode_to_ray(names: InputNames, settings: Settings) -> "ray.data.Dataset":
     if not connection.joins_cluster(settings):
         choose_device(settings.device)
     inputs = _read_aloud(names, settings, storage)
-    from .. import pipeline
+    from .. import ray_backend
 
     with connection.connect(settings, stay=True) as cluster:
         device, _ = connection.cluster_device(cluster, settings.device)
         bundles = bundles_of(inputs.units(unit_bounds(inputs.sizes, 1)), settings)
         pool = plan_readers(cluster.nodes(), device == "gpu", len(bundles), settings.actors, cluster.addable or ())
-        return pipeline.decoded_clips(bundles, settings, storage, replace(pool, likely_codec=likely_codec(inputs)))
+        return ray_backend.decoded_clips(bundles, settings, storage, replace(pool, likely_codec=likely_codec(inputs)))
 
 
 def _read_aloud(names: InputNames, settings: Settings, storage: Storage) -> Inputs:
@@ -95,13 +96,13 @@ def _finish(session: Session) -> np.ndarray:
         device = session.device
     if is_finished(ledger, inputs, settings):  # now under the lease
         return np.zeros(0, bool)
+    if settings.overwrite and ledger.has_work_to_lose():
+        require_readable_video(session)
     version = settings.format_version
     bounds = unit_bounds(inputs.sizes, settings.batch_size) if version == 1 else unit_bounds(inputs.sizes)
     plan = take_up(
-        ledger, Plan(settings.recorded(), device, inputs.checksum(), inputs.classes, bounds, version), inputs, settings
+        ledger, Plan(settings.recorded(), device, inputs.checksum, inputs.classes, bounds, version), inputs, settings
     )
-    for warning in corrections(plan.vidray_version, inputs.table, settings):
-        session.console.warn(warning)
     earlier = ledger.markers() if settings.retry_failed else {}
     markers = session.decode(inputs.units(plan.bounds), plan.format_version)
     conclude(ledger, plan, list(markers.values()), inputs.table, settings)

@@ -1,14 +1,15 @@
 """Whether an output holds this very job, and where to take it up."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
-from ..dataset.tables import with_columns
 from ..errors import UsageError
+from ..format import upgrade
+from ..format.reader import Reader
+from ..format.tables import with_columns
 from ..inputs.table import Inputs, describe_difference
 from ..ledger.ledger import Ledger, Plan
 from ..settings import DEFAULTS, OPTIONS, Settings, flag
@@ -24,8 +25,13 @@ def is_finished(ledger: Ledger, inputs: Inputs, settings: Settings) -> bool:
     manifest, plan = ledger.manifest(), ledger.plan()
     if not (saved := manifest or (plan and asdict(plan))):
         return False
+    if not manifest and not upgrade.is_this_release(saved["vidray_version"]):
+        version = saved["vidray_version"]
+        raise UsageError(
+            f"{ledger.output} is an unfinished job of vidray {version}; finish it with that release, or {START_OVER}"
+        )
     require_same_settings(ledger.output, saved, settings)
-    if (manifest and (settings.update or settings.retry_failed)) or has_these_inputs(saved, inputs):
+    if (manifest and (settings.update or settings.retry_failed)) or has_these_inputs(ledger, saved, inputs):
         return bool(manifest)
     difference = _changed_inputs(ledger, None if saved.get("revision") else plan, inputs, settings.retry_failed)
     if difference := difference or ("the classes differ" if saved["classes"] != inputs.classes else None):
@@ -34,11 +40,14 @@ def is_finished(ledger: Ledger, inputs: Inputs, settings: Settings) -> bool:
     return bool(manifest)
 
 
-def has_these_inputs(saved: Mapping[str, Any], inputs: Inputs) -> bool:
-    checksum = saved["inputs_checksum"]
-    return checksum == inputs.checksum() or (
-        _is_first_release(saved["vidray_version"]) and checksum == inputs.plain_checksum
-    )
+def has_these_inputs(ledger: Ledger, saved: Mapping[str, Any], inputs: Inputs) -> bool:
+    """`saved` is the manifest, or the plan of an unfinished job."""
+    if saved["inputs_checksum"] == inputs.checksum:
+        return True
+    if upgrade.is_this_release(saved["vidray_version"]):
+        return False
+    videos = upgrade.with_planned_sizes(Reader(ledger.output).videos(), ledger.saved_inputs())
+    return set(inputs.classes) <= set(saved["classes"]) and upgrade.were_made_from(videos, inputs.table)
 
 
 def require_same_settings(output: Location, saved: Mapping[str, Any], settings: Settings) -> None:
@@ -64,7 +73,7 @@ def take_up(ledger: Ledger, wanted: Plan, inputs: Inputs, settings: Settings) ->
     """The plan to follow: the saved one, or the wanted one in a cleared output. Needs the lease."""
     plan = None if settings.overwrite else ledger.plan()
     if not plan:
-        if not settings.overwrite and any("-r" in path for path in ledger.own_files()):
+        if not settings.overwrite and ledger.has_revised_files():
             raise UsageError(
                 f"{ledger.output} holds an updated dataset's files, and no dataset.json; restore it, or {START_OVER}"
             )
@@ -78,25 +87,9 @@ def take_up(ledger: Ledger, wanted: Plan, inputs: Inputs, settings: Settings) ->
     return plan
 
 
-def corrections(version: str, entries: pa.Table, settings: Settings) -> Iterator[str]:
-    """What this release does otherwise than the one that began the work."""
-    has_ranges = settings.range_unit == "seconds" and any(
-        entries[name].null_count < len(entries) for name in ("start", "end")
-    )
-    if _is_first_release(version) and (settings.fps or has_ranges):
-        what = " and ".join(["--fps"] * bool(settings.fps) + ["ranges"] * has_ranges)
-        yield (
-            f"vidray {version} began this dataset. With {what}, rounded times could pick a wrong frame. "
-            "New clips have the right frames; --overwrite would correct the others"
-        )
-
-
-def _is_first_release(version: str) -> bool:
-    return version.startswith("1.0")
-
-
 def _changed_inputs(ledger: Ledger, plan: Plan | None, inputs: Inputs, retries: bool) -> str | None:
-    if plan is None or (before := ledger.saved_inputs()) is None:
+    before = ledger.saved_inputs() if plan and upgrade.is_this_release(plan.vidray_version) else None
+    if plan is None or before is None:
         return "their paths, sizes or columns differ"
     if retries and len(before) == len(inputs.table):
         # A failed file that was fetched again has another size, which is the point of retrying.

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Generator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property
@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from ..dataset.format import Fields, own_fields
 from ..display.progress import ProgressDisplay
 from ..display.report import Console
 from ..errors import JobError
+from ..format.schema import Fields, own_fields
 from ..inputs.table import Inputs
 from ..ledger.conclusion import all_fields
 from ..ledger.lease import Claim, lease
@@ -22,13 +22,13 @@ from ..plan.resources import plan_pool
 from ..plan.units import bundle, heaviest_first
 from ..settings import Settings
 from ..storage.location import Location
-from ..storage.secrets import is_web
+from ..storage.uris import is_web
 from ..worker.model import ModelCode
 from ..worker.unit import Job
 from . import connection
 
 if TYPE_CHECKING:
-    from ..pipeline import Cluster
+    from ..ray_backend import Cluster
 
 Units = Mapping[int, pa.Table]  # each work unit's inputs
 _HAVE_TABLES = (".mp4", ".mov", ".m4v")
@@ -70,25 +70,32 @@ class Session(ExitStack):
                 known = {
                     name: kind for name, kind in all_fields(done.values(), fields or {}).items() if name not in own
                 }
-                self._run(Job(self.settings, self.claim, format_version, revision, known or None), units, done)
+                job = Job(self.settings, self.claim, format_version, revision, known or None)
+                self._run_with_progress(job, units, done)
             self.claim.check()
             if not (lost := set(ledger.unmark_lost(done.values()))):
                 return {unit: done[unit] for unit in units}
             done = {unit: marker for unit, marker in done.items() if unit not in lost}
         raise JobError(f"files keep disappearing from {ledger.output}")
 
-    def _run(self, job: Job, units: Units, done: dict[int, Marker]) -> None:
+    def run(self, job: Job, units: Units) -> Generator[Marker, None, None]:
+        """Run these units on the cluster, and give their markers as they finish."""
+        cluster, settings = self._cluster, job.settings
+        order = heaviest_first({unit: table["size"].to_numpy().sum() for unit, table in units.items()})
+        bundles = bundles_of({unit: units[unit] for unit in order}, settings)
+        wishes = (self.device == "gpu", len(bundles), settings.actors, not cluster.is_ours, cluster.addable or ())
+        pool = replace(plan_pool(cluster.nodes(), *wishes), likely_codec=likely_codec(self.inputs))
+        yield from cluster.run_units(job, bundles, pool, self._model if settings.model else None)
+
+    def _run_with_progress(self, job: Job, units: Units, done: dict[int, Marker]) -> None:
         settings, cluster = self.settings, self._cluster
         # Those that failed in an earlier run do not count where they are about to be retried.
         failed = 0 if settings.retry_failed else sum(marker.totals.get("failed", 0) for marker in done.values())
         require_few_failures(failed, settings)
-        order = heaviest_first({u: table["size"].to_numpy().sum() for u, table in units.items() if u not in done})
-        bundles = bundles_of({unit: units[unit] for unit in order}, settings)
-        wishes = (self.device == "gpu", len(bundles), settings.actors, not cluster.is_ours, cluster.addable or ())
-        pool = replace(plan_pool(cluster.nodes(), *wishes), likely_codec=likely_codec(self.inputs))
-        markers, counts = cluster.run_units(job, bundles, pool, self._model), {u: len(t) for u, t in units.items()}
+        markers = self.run(job, {unit: table for unit, table in units.items() if unit not in done})
+        counts = {unit: len(table) for unit, table in units.items()}
         display = ProgressDisplay(self.console, job.claim.output, counts, done.values(), cluster.live_progress)
-        with display, closing(markers):  # type: ignore[type-var]
+        with display, closing(markers):
             for marker in markers:
                 done[marker.unit] = marker
                 display.add(marker)

@@ -18,8 +18,8 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any
 
-from ..dataset.format import JOB_FOLDER, to_json
 from ..errors import JobError
+from ..format.files import JOB_FOLDER, to_json
 from ..storage.location import Location
 
 HEARTBEAT_SECONDS, LAPSE_SECONDS = 10, 45

@@ -1,27 +1,23 @@
 """What a job has planned and finished: the private _job folder, and dataset.json at the end."""
 
 import json
+import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
+from itertools import count
 from typing import Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..dataset.format import (
-    DATA_FOLDERS,
-    JOB_FOLDER,
-    MANIFEST,
-    OWN_FILE,
-    Fields,
-    checksum,
-    read_manifest,
-    to_json,
-    unit_name,
-)
-from ..dataset.tables import from_parquet, to_parquet
-from ..dataset.totals import Counts, add_up
 from ..errors import DatasetError, UsageError
+from ..format.files import DATA_FOLDERS, JOB_FOLDER, MANIFEST, checksum, is_data_file, to_json, unit_name, unit_of
+from ..format.manifest import read_manifest
+from ..format.reader import TRUST_SECONDS
+from ..format.schema import Fields
+from ..format.tables import from_parquet, to_parquet
+from ..format.totals import Counts, add_up
 from ..storage.location import Location
 from ..storage.parallel import in_parallel
 from ..version import __version__
@@ -29,6 +25,8 @@ from ..version import __version__
 T = TypeVar("T")
 _LITTER = {".DS_Store", "lost+found", ".ipynb_checkpoints"}
 _UPDATE_FOLDER = f"{JOB_FOLDER}/update"
+_ERASING = f"{JOB_FOLDER}/erasing"  # holds the old count of work units, once dataset.json and the plan are gone
+TRIAL_FOLDER = f"{JOB_FOLDER}/trial"
 
 
 @dataclass(frozen=True)
@@ -123,7 +121,7 @@ class Ledger:
 
     def unmark_lost(self, markers: Iterable[Marker]) -> list[int]:
         """The units whose files are gone."""
-        present = self.own_files() | (self._update_files() if self._revision else {})
+        present = self.data_files() | (self._update_files() if self._revision else {})
         lost = [m.unit for m in markers if any(present.get(f["path"]) != f["size"] for f in (*m.shards, *m.tables))]
         in_parallel(self.unmark, lost)
         return lost
@@ -139,9 +137,11 @@ class Ledger:
     def leftovers(self, manifest: dict[str, Any]) -> list[str]:
         """Files that the dataset does not need. Once it has changed, the first job's record is out of date too."""
         named = {file["path"] for file in (*manifest["shards"], *manifest["tables"])}
-        folders = ("update/", "staging/", "attempts/", *("plan", "inputs", "done/") * bool(manifest.get("revision")))
+        folders: tuple[str, ...] = ("update/", "staging/", "attempts/", "trial/")
+        if manifest["revision"]:
+            folders += ("plan", "inputs", "done/")
         private = [f"{JOB_FOLDER}/{path}" for path in (self.output / JOB_FOLDER).files() if path.startswith(folders)]
-        return [*(self.own_files().keys() - named), *private]
+        return [*(self._own_files(_count_units(manifest)) - named), *private]
 
     def clear_leftovers(self, manifest: dict[str, Any]) -> None:
         self._remove([f"{_UPDATE_FOLDER}/fingerprint"])
@@ -152,17 +152,53 @@ class Ledger:
 
     def erase(self) -> None:
         """Remove what vidray wrote. The manifest and the plan go first, so that a kill leaves nothing to trust."""
+        unit_count = self._recorded_unit_count()
+        own = self._own_files(unit_count)
+        if own:
+            (self.output / _ERASING).write(str(unit_count).encode(), self.staging)
         self._remove([MANIFEST])
+        readers_notice = time.monotonic() + TRUST_SECONDS
         self._remove([f"{JOB_FOLDER}/plan.json"])
         self.clear_job_folders("done", "attempts", "staging")
-        self._remove([*self.own_files(), *self._update_files()])
+        self._remove([*own, *self._update_files()])
+        self._remove([_ERASING])
+        if own and not self.output.is_local:
+            time.sleep(max(readers_notice - time.monotonic(), 0))
+
+    def has_work_to_lose(self) -> bool:
+        return bool((self.output / MANIFEST).info() or (self._job / "done").children())
+
+    def clear_trial(self) -> None:
+        self._remove(f"{TRIAL_FOLDER}/{path}" for path in (self.output / TRIAL_FOLDER).files())
 
     def clear_job_folders(self, *names: str) -> None:
         self._remove([f"{JOB_FOLDER}/{name}/{child}" for name in names for child in (self._job / name).children()])
 
-    def own_files(self) -> dict[str, int]:
-        found = {f"{name}/{path}": size for name in DATA_FOLDERS for path, size in (self.output / name).files().items()}
-        return {path: size for path, size in found.items() if OWN_FILE.fullmatch(path)}
+    def data_files(self) -> dict[str, int]:
+        """The size of each file in the dataset's folders, whoever wrote it."""
+        return {f"{name}/{path}": size for name in DATA_FOLDERS for path, size in (self.output / name).files().items()}
+
+    def has_revised_files(self) -> bool:
+        return bool(self._own_files(unit_count=0))
+
+    def _own_files(self, unit_count: int) -> set[str]:
+        return {path for path in self.data_files() if is_data_file(path, unit_count)}
+
+    def _recorded_unit_count(self) -> int:
+        """How many work units the job in the output has, by whichever of its records is left."""
+        counts = []
+        with suppress(DatasetError):
+            if manifest := self.manifest():
+                counts.append(_count_units(manifest))
+        with suppress(DatasetError):
+            if plan := self.plan():
+                counts.append(len(plan.bounds) - 1)
+        if noted := (self.output / _ERASING).read_if_present():
+            counts.append(int(noted))
+        if counts:
+            return max(counts)
+        units = set(map(unit_of, self._own_files(unit_count=10**5)))
+        return next(unit for unit in count() if unit not in units)  # a job numbers them without a gap
 
     def _update_files(self) -> dict[str, int]:
         return {f"{_UPDATE_FOLDER}/{path}": size for path, size in (self.output / _UPDATE_FOLDER).files().items()}
@@ -184,6 +220,10 @@ class Ledger:
             return kind(**{item.name: record[item.name] for item in fields(kind) if item.name in record})  # type: ignore[arg-type]
         except (ValueError, LookupError, TypeError):
             raise DatasetError(f"{file} is damaged, or from another version of vidray; use --overwrite") from None
+
+
+def _count_units(manifest: dict[str, Any]) -> int:
+    return 1 + max((unit_of(table["path"]) for table in manifest["tables"]), default=-1)
 
 
 def write_table(output: Location, path: str, table: pa.Table) -> dict[str, Any]:

@@ -7,7 +7,6 @@ from .options import (
     OPTIONS,
     Settings,
     flag,
-    is_secret,
     oversized_clip,
     oversized_sound,
 )
@@ -21,7 +20,6 @@ __all__ = [
     "Settings",
     "doubts",
     "flag",
-    "is_secret",
     "oversized_clip",
     "oversized_sound",
     "parse_settings",

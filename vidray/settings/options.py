@@ -1,12 +1,12 @@
 """Every setting, declared once. Flags, Python keywords, dataset.json and the options page follow from it."""
 
 import json
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from fractions import Fraction
 from typing import Any, Literal
 
+from ..redaction import public_options
 from . import values
 from .rules import Rule, rules
 from .values import MAX_SIDE, Size, choice, whole
@@ -153,6 +153,8 @@ class Settings:
     max_failures: int | None = _count("Running", None, "stop once more than N videos have failed", 0)
     retry_failed: bool = _switch("Running", False, "decode the videos that failed again")
     update: bool = _switch("Running", False, "add new inputs to a finished dataset, and correct changed ones")
+    redo: bool = _switch("Running", False, "update, and decode the given entries again, changed or not")
+    restore: bool = _switch("Running", False, "update, and let the given entries back in if they were removed")
     dry_run: bool = _switch("Running", False, "probe some inputs, print what to expect, and write nothing")
     storage_option: Mapping[str, Any] | None = _repeatable(
         "Running", values.key_values, "KEY=VALUE", "option for fsspec"
@@ -210,7 +212,7 @@ class Settings:
         groups = (*CLIP_GROUPS, "Model", "Output")
         names = [name for name, option in OPTIONS.items() if option.group in groups and name != "overwrite"]
         record = {name: getattr(self, name) for name in [*names, "model_version"]}
-        record["model_option"] = {k: v for k, v in (self.model_option or {}).items() if not is_secret(k)} or None
+        record["model_option"] = public_options(self.model_option) or None
         used = {name: value for name, value in record.items() if name in in_use or value != getattr(DEFAULTS, name)}
         return dict(json.loads(json.dumps(used, default=str)))
 
@@ -223,11 +225,6 @@ CHOOSE_FRAMES = [name for name, option in OPTIONS.items() if option.group == "Sa
 
 def flag(name: str) -> str:
     return ("--no-" if getattr(DEFAULTS, name) is True else "--") + name.replace("_", "-")
-
-
-def is_secret(name: str) -> bool:
-    """By its last word, since `max_new_tokens` and `keyframes` are no secrets."""
-    return bool(re.search("(^|[_-]|api|access|secret)(key|token|auth)$|secret|passw|authoriz|credential", name, re.I))
 
 
 def oversized_clip(settings: Settings, width: int, height: int, length: int) -> str | None:

@@ -19,7 +19,7 @@ _EXCLUSIVE = [
     *combinations(_SIZE_RULES, 2),
     *product(_SIZE_RULES, ["size"]),
     *product(("short_side", "long_side"), ["fit"]),
-    *product(["overwrite"], ("retry_failed", "update")),
+    *product(["overwrite"], ("retry_failed", "update", "redo", "restore")),
     ("frames", "compress"),
 ]
 _NEEDS = {
@@ -82,6 +82,8 @@ def _forced(given: Mapping[str, Any]) -> dict[str, Any]:
     forced: dict[str, Any] = {"size": None} if given.keys() & _SIZE_RULES else {}
     if length := given.get("frames_per_video") or given.get("max_frames"):
         forced["sequence_length"] = length
+    if given.get("redo") or given.get("restore"):
+        forced["update"] = True
     if any(rule.name in SCORES for rule in given.get("keep") or ()):
         forced["scores"] = True
     return forced

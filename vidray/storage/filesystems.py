@@ -2,6 +2,7 @@
 
 import errno
 import os
+import re
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -11,8 +12,8 @@ from typing import Any, TypeVar
 import fsspec
 
 from ..errors import UsageError
-from .secrets import is_web, public_uri, scrub
-from .uris import protocol_of, split_chain
+from ..redaction import scrub
+from .uris import is_web, protocol_of, public_uri, split_chain
 
 T = TypeVar("T")
 ANSWERS = (FileNotFoundError, FileExistsError, IsADirectoryError, NotADirectoryError)
@@ -27,6 +28,7 @@ _S3_CONFIG = {"retries": {"total_max_attempts": 4, "mode": "standard"}, "max_poo
 _ALIASES = (S3, ("gs", "gcs"), ("abfs", "abfss", "az"), ("http", "https"), ("sftp", "ssh"))
 _HOST_IN_URI = ("ftp", "sftp", "ssh", "smb", "abfs", "abfss", "az", "hdfs", "webhdfs")
 _KEPT_FILESYSTEMS = 64
+_WEB_ADDRESS = re.compile(r"https?://[^\s'\"<>]+", re.IGNORECASE)
 
 
 class NoFilesystem(UsageError):
@@ -78,7 +80,9 @@ class Filesystems:
         return result
 
     def scrub(self, message: object) -> str:
-        return scrub(str(message), {**self._options, **self._variables, **self._node_keys})
+        """The message on one line, with its web addresses as `source` shows them, and without the store's keys."""
+        text = _WEB_ADDRESS.sub(lambda address: public_uri(address[0]), str(message))
+        return " ".join(scrub(text, {**self._options, **self._variables, **self._node_keys}).split())
 
     def filesystem(self, uri: str) -> Any:
         if (found := self._filesystems.get(key := self._key(uri))) is None:
@@ -146,7 +150,9 @@ class Filesystems:
             from aiohttp import ClientTimeout
 
             timeout = ClientTimeout(sock_connect=20, sock_read=60)
-            return {"encoded": "?" in uri, "client_kwargs": {"timeout": timeout}, **own}
+            # With trust_env, aiohttp follows http_proxy, https_proxy and no_proxy.
+            client_options = {"timeout": timeout, "trust_env": True, **own.get("client_kwargs", {})}
+            return {"encoded": "?" in uri, **own, "client_kwargs": client_options}
         # An FTP server describes a file only in its folder's listing, which is too slow to fetch for each.
         options = {"use_listings_cache": protocol == "ftp", **general, **own}
         if protocol in S3:

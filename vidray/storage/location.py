@@ -10,15 +10,17 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
+from fsspec import AbstractFileSystem
+
 from ..errors import JobError, UsageError
 from .filesystems import ANSWERS, S3, Filesystems
-from .refusals import Denied, Unreadable, concerns_one_object, is_lasting, retry_after
-from .secrets import is_web, public_uri
-from .uris import absolute, below, folder_of, own_part, protocol_of, split_chain
+from .refusals import Denied, NoAnswer, Unreadable, concerns_one_object, is_lasting, is_unsupported, retry_after
+from .uris import absolute, below, folder_of, is_web, own_part, protocol_of, public_uri, split_chain
 
 T = TypeVar("T")
 _S3_UPLOAD = {"chunksize": 16 << 20, "max_concurrency": 4}  # the defaults would hold 500 MB for each upload
 _MOST_TRIES, _PATIENCE_SECONDS = 8, 30
+_SETTLING_SECONDS = 1
 
 
 class Storage(Filesystems):
@@ -69,8 +71,10 @@ class Location:
             except Exception as error:
                 tries += 1
                 is_hopeless = self.is_local or is_lasting(error, protocol_of(self.uri))
-                if is_hopeless or tries >= _MOST_TRIES or time.monotonic() > deadline:
+                if is_hopeless:
                     raise self.fault(verb, error) from None
+                if tries >= _MOST_TRIES or time.monotonic() > deadline:
+                    raise NoAnswer(str(self.fault(verb, error))) from None
                 asked_seconds = retry_after(error)
             self.storage.disconnect(self.uri)
             deadline += asked_seconds * (tries == 1)
@@ -99,7 +103,10 @@ class Location:
         return None
 
     def read(self, start: int | None = None, end: int | None = None) -> bytes:
-        return bytes(self.attempt("read", lambda: self.fs.cat_file(self.path, start=start, end=end)))
+        # Without a ranged read of its own, a file system opens a buffered file, which would fetch megabytes more.
+        is_buffered = not self.fs.async_impl and type(self.fs).cat_file is AbstractFileSystem.cat_file
+        options = {"cache_type": "none"} if is_buffered and self.path == self.uri else {}
+        return bytes(self.attempt("read", lambda: self.fs.cat_file(self.path, start=start, end=end, **options)))
 
     def read_if_present(self) -> bytes | None:
         with suppress(*ANSWERS):
@@ -166,6 +173,8 @@ class Location:
                 self.fs.pipe_file(self.path, data, mode="create")
                 return True
             except OSError as error:  # stores differ in how they say "exists", and a lost reply looks the same
+                if is_unsupported(error):
+                    return self._create_unconditionally(data)
                 if isinstance(error, PermissionError) or (found := self.read_if_present()) is None:
                     raise
                 return found == data
@@ -179,6 +188,13 @@ class Location:
                 file.write(data)
                 return True
             return False
+
+    def _create_unconditionally(self, data: bytes) -> bool:
+        """For a store without conditional writes. Of two callers who both saw no file, the last to write wins."""
+        if self.read_if_present() is None:
+            self.fs.pipe_file(self.path, data)
+            time.sleep(_SETTLING_SECONDS)
+        return self.read_if_present() == data
 
     def temporary_path(self) -> str:
         os.makedirs(self.uri, exist_ok=True)

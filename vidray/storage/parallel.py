@@ -6,7 +6,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 R = TypeVar("R")
-_REQUESTS_AT_ONCE = 16
+_REQUESTS_AT_ONCE = 32
 
 
 def in_parallel(function: Callable[[T], R], items: Iterable[T]) -> list[R]:

@@ -22,12 +22,23 @@ class Unreadable(JobError):
     """The store works, and will not give this one object."""
 
 
+class NoAnswer(JobError):
+    """The store failed every try, as one does that is down."""
+
+
+def is_unsupported(error: Exception) -> bool:
+    """Whether the store says that it lacks what was asked of it."""
+    reply = _s3_reply(error)
+    status = reply.get("ResponseMetadata", {}).get("HTTPStatusCode")
+    return status == 501 or reply.get("Error", {}).get("Code") == "NotImplemented"
+
+
 def is_lasting(error: Exception, protocol: str) -> bool:
     status = getattr(error, "status", None) or getattr(error, "code", None)
     refused = isinstance(status, int) and 400 <= status < 500 and status not in (408, 429)
     is_wrong = isinstance(error, PermissionError | TypeError | error_perm) or "Credentials" in type(error).__name__
     refused |= _s3_reply(error).get("Error", {}).get("Code") == "InvalidRange"
-    return refused or is_wrong or concerns_one_object(error, protocol)
+    return refused or is_wrong or is_unsupported(error) or concerns_one_object(error, protocol)
 
 
 def concerns_one_object(error: Exception, protocol: str) -> bool:

@@ -1,57 +1,85 @@
 """Open a video's bytes, and tell the video's faults from the store's."""
 
-import io
 import os
 import stat
 import tempfile
 import threading
 import weakref
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import takewhile
-from typing import IO, Any
+from typing import IO, Any, Protocol
 
 from ..errors import JobError, VideoError
+from . import web
 from .filesystems import NoFilesystem
 from .location import Location
+from .parallel import in_parallel
 from .refusals import Denied, Unreadable
-from .secrets import is_web
+from .uris import is_web
+from .versions import Stamp, sampled_hash, version_in
 
 _BLOCK_BYTES = 1 << 18
-_WHOLE_FILE_BYTES, _MOST_BLOCKS_AHEAD = 4 << 20, 32
-_BYTES_IN_MEMORY, _BYTES_KEPT = 8 << 20, 1 << 30
+_WHOLE_FILE_BYTES = 4 << 20
+_MOST_BLOCKS_AHEAD = 32
+_BYTES_IN_MEMORY = 8 << 20
+_BYTES_KEPT = 1 << 30
 _MISSING = "file not found"
+_CHANGED = "the file changed while it was read"
 
 
-def opener(location: Location) -> Callable[[], IO[bytes]]:
-    """Opens the file. All that it opens share what has been fetched of a remote one."""
+class SourceFile(Protocol):
+    """A video's file. All that is opened from one shares what has been fetched of it."""
+
+    def open(self) -> IO[bytes]: ...
+
+    def stamp(self) -> Stamp:
+        """Its size, version and hash."""
+
+    def peek(self, positions: Sequence[int], count: int) -> list[bytes]:
+        """A few bytes at each of many places, without what lies around them."""
+
+
+def source_file(location: Location) -> SourceFile:
     if location.is_local:
-        return partial(_open_local, location.uri)
-    return partial(_Cursor, (_WebFile if is_web(location.uri) else _RemoteFile)(location))  # type: ignore[return-value]
+        return _LocalFile(location.uri)
+    return _WebFile(location) if is_web(location.uri) else _RemoteFile(location)
 
 
 def times_out(location: Location) -> bool:
     return location.is_s3 or is_web(location.uri)
 
 
-def _open_local(path: str) -> IO[bytes]:
-    try:
-        if not stat.S_ISREG(os.stat(path).st_mode):  # a pipe would block for ever
-            raise VideoError("not a regular file")
-        return open(path, "rb", buffering=0)
-    except PermissionError:
-        raise VideoError("no permission to read the file") from None
-    except ValueError as error:
-        raise VideoError(f"not a valid path: {error}") from None
-    except NotADirectoryError:
-        raise VideoError(_MISSING) from None
-    except OSError as error:
-        if os.path.exists(path):
-            raise
-        raise VideoError(
-            _MISSING if isinstance(error, FileNotFoundError) else f"{_MISSING}: {error.strerror}"
-        ) from None
+class _LocalFile:
+    def __init__(self, path: str) -> None:
+        self._path = path
+
+    def open(self) -> IO[bytes]:
+        try:
+            if not stat.S_ISREG(os.stat(self._path).st_mode):  # a pipe would block for ever
+                raise VideoError("not a regular file")
+            return open(self._path, "rb", buffering=0)
+        except PermissionError:
+            raise VideoError("no permission to read the file") from None
+        except ValueError as error:
+            raise VideoError(f"not a valid path: {error}") from None
+        except (FileNotFoundError, NotADirectoryError):
+            raise VideoError(_MISSING) from None
+        except OSError as error:
+            if os.path.exists(self._path):
+                raise
+            raise VideoError(f"{_MISSING}: {error.strerror}") from None
+
+    def stamp(self) -> Stamp:
+        with closing(self.open()) as file:
+            status = os.fstat(file.fileno())
+            digest = sampled_hash(lambda position, count: os.pread(file.fileno(), count, position), status.st_size)
+        return Stamp(status.st_size, str(status.st_mtime_ns), digest)
+
+    def peek(self, positions: Sequence[int], count: int) -> list[bytes]:
+        with closing(self.open()) as file:
+            return [os.pread(file.fileno(), count, position) for position in positions]
 
 
 @contextmanager
@@ -74,22 +102,45 @@ class _RemoteFile:
     """Fetches blocks as they are read, and keeps them. fsspec's own files read far ahead, and never retry."""
 
     def __init__(self, location: Location) -> None:
-        self._location, self._lock = location, threading.Lock()
+        self._location = location
+        self._lock = threading.Lock()
         self._kept = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
         weakref.finalize(self, self._kept.close)
         self._offsets: dict[int, int] = {}  # of the blocks that are kept
         self._size: int | None = None
-        self._next_block, self._blocks_in_a_row = -1, 0
+        self._version: str | None = None
+        self._next_block = -1
+        self._blocks_in_a_row = 0
+
+    def open(self) -> Any:
+        return _Cursor(self)
+
+    def stamp(self) -> Stamp:
+        size = self.size()
+        return Stamp(size, self._version, sampled_hash(self.read_at, size))
+
+    def peek(self, positions: Sequence[int], count: int) -> list[bytes]:
+        size = self.size()
+
+        def bytes_at(position: int) -> bytes:
+            stop = min(position + count, size)
+            if {position // _BLOCK_BYTES, (stop - 1) // _BLOCK_BYTES} <= self._offsets.keys():
+                return self.read_at(position, count)
+            with _blaming_the_object():
+                return self._fetch(position, stop)
+
+        return in_parallel(bytes_at, positions)
 
     def size(self) -> int:
         with self._lock, _blaming_the_object():
             if self._size is None:
-                self._size = self._open()
+                self._size = self._begin()
         return self._size
 
     def read_at(self, position: int, count: int) -> bytes:
-        size, pieces = self.size(), []
+        size = self.size()
         stop = min(position + count, size)
+        pieces = []
         with self._lock, _blaming_the_object():
             while position < stop:
                 block, within = divmod(position, _BLOCK_BYTES)
@@ -100,7 +151,8 @@ class _RemoteFile:
                 position += len(pieces[-1])
         return b"".join(pieces)
 
-    def _open(self) -> int:
+    def _begin(self) -> int:
+        """Learn the file's version, and give its size."""
         try:
             info = self._location.info()
         except Denied:
@@ -110,6 +162,7 @@ class _RemoteFile:
             raise VideoError(_MISSING)
         if info["type"] == "directory":
             raise VideoError("not a regular file")
+        self._version = version_in(info, self._location)
         return int(info["size"])
 
     def _fetch(self, start: int, end: int) -> bytes:
@@ -118,21 +171,24 @@ class _RemoteFile:
     def _fetch_from(self, first: int, needed_end: int, size: int) -> None:
         """The longer a file has been read in order, the further this reads ahead."""
         in_a_row = self._blocks_in_a_row if first == self._next_block else 0
-        end = size if size <= _WHOLE_FILE_BYTES else needed_end + min(in_a_row // 2, _MOST_BLOCKS_AHEAD) * _BLOCK_BYTES
-        blocks = list(takewhile(lambda b: b not in self._offsets, range(first, -(-min(end, size) // _BLOCK_BYTES))))
-        self._next_block, self._blocks_in_a_row = first + len(blocks), in_a_row + len(blocks)
+        ahead = min(in_a_row // 2, _MOST_BLOCKS_AHEAD) * _BLOCK_BYTES
+        wanted_end = size if size <= _WHOLE_FILE_BYTES else min(needed_end + ahead, size)
+        blocks = list(takewhile(lambda block: block not in self._offsets, range(first, _block_count(wanted_end))))
+        self._next_block = first + len(blocks)
+        self._blocks_in_a_row = in_a_row + len(blocks)
+
         start, end = first * _BLOCK_BYTES, min(self._next_block * _BLOCK_BYTES, size)
         data = self._fetch(start, end)
         if len(data) != end - start:
-            raise VideoError("the file changed while it was read")
+            raise VideoError(_CHANGED)
         if self._kept.seek(0, os.SEEK_END) > _BYTES_KEPT:
             self._forget()
         self._offsets |= {block: self._kept.tell() + (block - first) * _BLOCK_BYTES for block in blocks}
         self._keep(data)
 
-    def _keep(self, data: bytes) -> int:
+    def _keep(self, data: bytes) -> None:
         try:
-            return self._kept.write(data)
+            self._kept.write(data)
         except OSError as error:
             raise _StagingError(f"cannot stage {self._location} on the local disk: {error.strerror}") from None
 
@@ -143,34 +199,53 @@ class _RemoteFile:
 
 
 class _WebFile(_RemoteFile):
-    """A server that does not take ranges answers the first request with the whole file."""
+    """A server may answer a range with the whole file, or with less than was asked for."""
 
-    def _open(self) -> int:
-        size = self._download({"Range": f"bytes=0-{_WHOLE_FILE_BYTES - 1}"})
-        if size != _WHOLE_FILE_BYTES:
-            return size
-        return int((self._request(self._location.info) or {}).get("size") or self._download({}))
+    def _begin(self) -> int:
+        reply = self._download((0, _WHOLE_FILE_BYTES))
+        size = reply.file_size
+        if reply.is_part and size is None:
+            size = self._attempt(partial(web.head, self._location)).file_size
+        if reply.is_part and (size is None or reply.start > 0):
+            reply = self._download(None)
+            if reply.is_part:
+                raise VideoError("download failed: the server sends only a part of the file, and does not say its size")
 
-    def _fetch(self, start: int, end: int) -> bytes:
-        return bytes(self._request(partial(self._location.read, start, end)))
-
-    def _download(self, headers: dict[str, str]) -> int:
-        location, target = self._location, io.RawIOBase()
-        target.write = self._keep  # type: ignore[method-assign, assignment]
-
-        def fetch() -> None:
-            self._forget()
-            location.fs.get_file(location.uri, target, headers=location.fs.kwargs.get("headers", {}) | headers)
-
-        self._request(partial(location.attempt, "download", fetch))
-        size = self._kept.tell()
-        self._offsets = {block: block * _BLOCK_BYTES for block in range(-(-size // _BLOCK_BYTES))}
+        received = self._kept.tell()
+        if size is None or not reply.is_part:
+            size = received
+        whole_blocks = _block_count(size) if received >= size else received // _BLOCK_BYTES
+        self._offsets = {block: block * _BLOCK_BYTES for block in range(whole_blocks)}
+        self._version = reply.version
         return size
 
-    def _request(self, action: Callable[[], Any]) -> Any:
+    def _download(self, span: tuple[int, int] | None) -> web.Reply:
+        def from_scratch() -> web.Reply:
+            self._forget()
+            return web.get(self._location, span, self._keep)
+
+        return self._attempt(from_scratch)
+
+    def _fetch(self, start: int, end: int) -> bytes:
+        data = bytearray()
+
+        def ask_for_the_rest() -> web.Reply:
+            part.clear()
+            return web.get(self._location, (start + len(data), end), part.extend)
+
+        while (position := start + len(data)) < end:
+            part = bytearray()
+            reply = self._attempt(ask_for_the_rest)
+            skipped = position - reply.start if reply.start >= 0 else 0
+            if reply.file_size not in (None, self._size) or not 0 <= skipped < len(part):
+                raise VideoError(_CHANGED)
+            data += part[skipped : skipped + end - position]
+        return bytes(data)
+
+    def _attempt(self, request: Callable[[], web.Reply]) -> web.Reply:
         """Each server is its own store, so its failure does not stop the job."""
         try:
-            return action()
+            return self._location.attempt("download", request)
         except _StagingError:
             raise
         except JobError as error:
@@ -179,7 +254,8 @@ class _WebFile(_RemoteFile):
 
 class _Cursor:
     def __init__(self, file: _RemoteFile) -> None:
-        self._file, self._position = file, 0
+        self._file = file
+        self._position = 0
 
     def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
         self._position = offset + (0, self._position, self._file.size())[whence]
@@ -192,3 +268,7 @@ class _Cursor:
 
     def close(self) -> None:
         """What was fetched stays, for the next cursor."""
+
+
+def _block_count(size: int) -> int:
+    return -(-size // _BLOCK_BYTES)

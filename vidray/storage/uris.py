@@ -2,8 +2,11 @@
 
 import os
 import re
+from urllib.parse import parse_qsl
 
 from fsspec.utils import glob_translate
+
+from ..redaction import is_signature_part
 
 _PROTOCOL = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")
 _CACHES = re.compile(r"(?:(?:simplecache|filecache|blockcache|cached)::)+")
@@ -67,3 +70,34 @@ def with_extension(uri: str, extension: str) -> str:
 
 def pattern_regex(pattern: str) -> re.Pattern[str]:
     return re.compile(glob_translate(pattern))
+
+
+def is_web(uri: str) -> bool:
+    return uri[:8].lower().startswith(("http://", "https://"))
+
+
+def public_uri(uri: str) -> str:
+    """The URI without a password, and a web address without its query, where signatures go."""
+    caches, own, archive = split_chain(uri)
+    if caches or archive:
+        return caches + public_uri(own) + (archive and "::" + public_uri(archive[2:]))
+    if is_web(uri):
+        return re.sub("://[^/]*@", "://", re.split("[?#]", uri)[0], count=1)
+    return re.sub("^([^/]*://)[^/:]*:[^/]*@", r"\1", uri) if "@" in uri else uri
+
+
+def query_of(uri: str) -> list[tuple[str, str]]:
+    """A web address's parameters, sorted. For a file in an archive, those of the archive's address."""
+    if "?" not in uri:
+        return []
+    last = uri.rpartition("::")[2] if own_part(uri) != uri else uri
+    if not is_web(last):
+        return []
+    return sorted(parse_qsl(last.partition("#")[0].partition("?")[2], keep_blank_values=True))
+
+
+def unsigned_query(uri: str) -> list[tuple[str, str]]:
+    """The parameters that say which file a web address means. They are not shown, since one may be a key."""
+    parameters = query_of(uri)
+    names = [name for name, _ in parameters]
+    return [(name, value) for name, value in parameters if not is_signature_part(name, names)]

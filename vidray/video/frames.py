@@ -53,13 +53,31 @@ def look_of(frame: av.VideoFrame, pixel_aspect: Fraction, orientation: Orientati
 
 
 def orientation_of(frame: av.VideoFrame) -> Orientation:
-    matrix: Any = frame.side_data.get("DISPLAYMATRIX")
+    matrix = side_data_of(frame).get("DISPLAYMATRIX")
     if matrix is None:
         return Orientation()
     a, b, _, c, d = np.frombuffer(bytes(matrix), np.int32)[:5].tolist()
     if abs(b) > abs(a):  # other angles go to the nearest quarter turn
         return Orientation(True, c < 0, b < 0)
     return Orientation(False, a < 0, d < 0)
+
+
+def side_data_of(frame: av.VideoFrame) -> Any:
+    """Use this in place of `frame.side_data`, which crashes on an ICC profile with a name, as a PNG's has.
+
+    PyAV frees the name that the frame still owns. So FFmpeg takes the profile off first.
+    """
+    if frame.format.name.startswith("yuv"):  # no codec that names its profiles gives these
+        return frame.side_data
+    graph = av.filter.Graph()
+    graph.threads = 1
+    graph.link_nodes(
+        graph.add_buffer(width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)),
+        graph.add("sidedata", "mode=delete:type=ICC_PROFILE"),
+        graph.add("buffersink"),
+    ).configure()
+    graph.vpush(frame)
+    return graph.vpull().side_data
 
 
 def planes_of(frame: av.VideoFrame) -> list[np.ndarray]:

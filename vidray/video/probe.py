@@ -18,7 +18,7 @@ from ..plan.timeline import Timeline, build_timeline
 from . import pulse
 from .bitstream import Irregular, Syntax, syntax_for
 from .cpu.decoder import CodecSetup, StraightDecode, decodes_alike
-from .demux.container import Demuxer, Source, fraction, open_video
+from .demux.container import Demuxer, SoundTrack, Source, fraction, open_video
 from .demux.diagnosis import is_animated_webp
 from .demux.mp4 import Samples, find_track, read_samples
 from .frames import Look, look_of, orientation_of
@@ -44,8 +44,6 @@ class Stream:
     interlaced: bool
     transfer: str | None
     primaries: str | None
-    file_size: int
-    has_audio: bool
 
 
 class Depth(IntEnum):
@@ -61,6 +59,7 @@ class Video:
     source: Source
     stream: Stream
     timeline: Timeline
+    sound: SoundTrack | None
     packet_map: PacketMap | None = None  # None: decode straight through
     why_straight: str | None = None
     damage: str | None = None
@@ -103,7 +102,8 @@ def _decode_all(source: Source, why: str, is_damage: bool = False) -> Video:
             raise VideoError("an animated WebP, which the installed FFmpeg does not decode; convert it to MP4 or WebM")
         if stream is None:
             raise VideoError(f"no frame decodes: {damage or 'the video stream is empty'}")
-        return Video(source, stream, _timeline(demuxer, pts, last_duration), None, why, damage, kept or None)
+        timeline = _timeline(demuxer, pts, last_duration)
+        return Video(source, stream, timeline, demuxer.sound_track(), None, why, damage, kept or None)
 
 
 class _Scan:
@@ -149,7 +149,7 @@ def _scan_packets(source: Source, demuxer: Demuxer) -> Video:
     pts = scan.pts[shown] if scan.pts.min() > NONE else [None if t == NONE else t for t in scan.pts[shown].tolist()]
     packet_map = ScannedMap(scan.reader.syntax, scan.setup, Packets(roles, turns, numbers), scan.reader)
     timeline = _timeline(demuxer, pts, int(scan.durations[shown[-1]]))
-    return Video(source, scan.stream, timeline, packet_map, depth=Depth.PACKETS)
+    return Video(source, scan.stream, timeline, demuxer.sound_track(), packet_map, depth=Depth.PACKETS)
 
 
 def _trusted_samples(demuxer: Demuxer) -> Samples | None:
@@ -172,7 +172,8 @@ def _read_tables(source: Source, demuxer: Demuxer, samples: Samples) -> Video:
     if orders.min() == NONE or not np.array_equal(np.argsort(orders), np.argsort(scan.pts)):
         raise Irregular("the tables do not give the pictures' order")
     table_map, pts, last_duration = map_from_tables(source, demuxer, samples, head, scan.first_syntax, scan.setup)
-    return Video(source, scan.stream, _timeline(demuxer, pts, last_duration), table_map, depth=Depth.TABLES)
+    timeline = _timeline(demuxer, pts, last_duration)
+    return Video(source, scan.stream, timeline, demuxer.sound_track(), table_map, depth=Depth.TABLES)
 
 
 def _timeline(demuxer: Demuxer, pts: list[int | None] | np.ndarray, last_duration: int | None) -> Timeline:
@@ -187,5 +188,4 @@ def _describe(demuxer: Demuxer, frame: Any, look: Look) -> Stream:
 
     transfer, primaries = name(_TRANSFERS, int(frame.color_trc)), name(_PRIMARIES, int(frame.color_primaries))
     codec = demuxer.context.codec.canonical_name
-    facts = (bool(frame.interlaced_frame), transfer, primaries, demuxer.size, demuxer.has_audio)
-    return Stream(codec, frame.format.name, look, *facts)
+    return Stream(codec, frame.format.name, look, bool(frame.interlaced_frame), transfer, primaries)

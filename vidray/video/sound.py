@@ -12,13 +12,16 @@ import av
 import numpy as np
 
 from . import pulse
+from .demux.clock import Placing, allows_breaks, find_breaks, place_sound
 from .demux.container import SOUND_DECODERS, open_container
 from .probe import Video
 
 _JITTER_SECONDS = 0.002  # rounded timestamps, which are no gap
 _WARM_UP_SECONDS = 0.25  # a decoder needs the packets before the wanted ones
 _MARGIN_SECONDS = 0.02  # and the resampler needs the samples around them
-_SEEK_BEYOND_SECONDS, _BLOCK_SECONDS, _RESTART_SECONDS = 5, 30, 0.5
+_SEEK_BEYOND_SECONDS = 5
+_BLOCK_SECONDS = 30
+_RESTART_SECONDS = 0.5
 _HALF_POWER = 0.5**0.5
 
 
@@ -29,12 +32,24 @@ class _Piece:
     kind: tuple[int, Any]  # rate and layout
     samples: np.ndarray  # [channels, count]
 
+    def between(self, low: float, high: float) -> Iterator["_Piece"]:
+        """What is left of it between these times, if anything."""
+        if low <= self.start and self.end <= high:
+            yield self
+        elif (start := max(low, self.start)) < (end := min(high, self.end)):
+            rate = self.kind[0]
+            first, stop = round((start - self.start) * rate), round((end - self.start) * rate)
+            yield _Piece(self.start + first / rate, self.start + stop / rate, self.kind, self.samples[:, first:stop])
+
 
 class Sound:
     """Times count from the video's first frame. Stretches are best asked for in rising order."""
 
     def __init__(self, video: Video, rate: int, channels: int) -> None:
-        self._video, self._rate, self._channels = video, rate, channels
+        assert video.sound
+        self._video, self._track = video, video.sound
+        self._rate, self._channels = rate, channels
+        self._origin = (video.timeline.first_pts_seconds or 0.0) - video.sound.picture_delay
         self._open = ExitStack()
         self._source: Iterator[_Piece] | None = None
         self._held: deque[_Piece] = deque()
@@ -69,8 +84,8 @@ class Sound:
 
     def _pieces_between(self, low: float, high: float) -> list[_Piece]:
         is_behind, self._needed_from = low < self._needed_from, low
-        # Where the timeline was repaired, the file's own times are no guide.
-        may_seek = self._video.timeline.tick_seconds == self._video.timeline.time_base
+        # Where the timeline was repaired, or breaks were closed, the file's own times are no guide.
+        may_seek = self._video.timeline.tick_seconds == self._video.timeline.time_base and len(self._track.parts) < 2
         is_far = may_seek and low > self._reached + _SEEK_BEYOND_SECONDS
         if not self._source or is_behind or is_far:
             self._source = self._pieces_from(low if may_seek and low > _SEEK_BEYOND_SECONDS else None, is_behind)
@@ -102,25 +117,24 @@ class Sound:
         self._container, self._file = container, _ = self._open.enter_context(
             open_container(self._video.source, SOUND_DECODERS)
         )
-        self._stream = stream = container.streams.best("audio") or next(iter(container.streams.audio), None)
+        self._stream = stream = next((s for s in container.streams.audio if s.index == self._track.index), None)
         if stream is None or stream.codec_context is None:
             self.damage = "FFmpeg has no decoder for it"
             return False
-        self._origin = self._video.timeline.first_pts_seconds or 0.0
-        # Matroska's index lists only the video's keyframes.
-        self._guide = container.streams.video[0] if "matroska" in container.format.name else stream
+        self._guide = container.streams[self._track.guide_index]
         for other in container.streams:
             other.discard = av.stream.Discard.default if other is stream else av.stream.Discard.all
         return True
 
     def _decoded(self) -> Iterator[_Piece]:
         context, tick = self._stream.codec_context, float(self._stream.time_base)
-        shift, last, end = -self._origin, -np.inf, None
-        for packet in self._packets():
+        last, end = -np.inf, None
+        for packet, placing in self._placed_packets(tick):
+            shift = placing.shift - self._origin
+            if packet.is_corrupt:
+                self._note("the container marks a packet as corrupt")
             if packet.pts is not None:
-                if (time := packet.pts * tick + shift) < last - _RESTART_SECONDS:  # files that were joined
-                    shift, time = shift + last - time, last
-                last = time + (packet.duration or 0) * tick
+                last = (packet.pts + (packet.duration or 0)) * tick + shift
                 if packet.duration and last < self._needed_from - _WARM_UP_SECONDS:
                     continue
             try:
@@ -133,14 +147,24 @@ class Sound:
                 if end is not None and abs(start - end) <= max(_JITTER_SECONDS, 1.5 * tick if tick < 0.1 else 0):
                     start = end
                 end, kind = start + frame.samples / frame.sample_rate, (frame.sample_rate, _names(frame.layout))
-                yield _Piece(start, end, kind, _as_floats(frame, len(kind[1])))
+                piece = _Piece(start, end, kind, _as_floats(frame, len(kind[1])))
+                yield from piece.between(placing.start - self._origin, placing.end - self._origin)
+
+    def _placed_packets(self, tick: float) -> Iterator[tuple[Any, Placing]]:
+        if allows_breaks(self._container):
+            yield from place_sound(self._packets(), tick, self._track.parts)
+            return
+        # Elsewhere a jump ahead is a pause, and only a step back tells of files that were joined.
+        placing = Placing()
+        for packet, jump in find_breaks(self._packets(), tick):
+            if jump * tick < -_RESTART_SECONDS:
+                placing = Placing(placing.shift - jump * tick)
+            yield packet, placing
 
     def _packets(self) -> Iterator[Any]:
         try:
             for packet in self._container.demux(self._stream):
                 pulse.beat()
-                if packet.is_corrupt:
-                    self._note("the container marks a packet as corrupt")
                 yield packet
         except av.FFmpegError as error:
             self._note(f"it cannot be read to its end ({error.strerror})")
@@ -157,7 +181,13 @@ _layouts: dict[str, tuple[str, ...]] = {}
 
 def _names(layout: Any) -> tuple[str, ...]:
     """Looked up once for each layout: it takes longer than decoding a packet."""
-    return _layouts.get(layout.name) or _layouts.setdefault(layout.name, tuple(c.name for c in layout.channels))
+    if layout.name not in _layouts:
+        names = tuple(channel.name for channel in layout.channels)
+        if set(names) == {"NONE"}:  # as FFmpeg does, take the usual layout for so many channels, if there is one
+            with suppress(ValueError):
+                names = tuple(channel.name for channel in av.AudioLayout(f"{len(names)}c").channels)
+        _layouts[layout.name] = names
+    return _layouts[layout.name]
 
 
 def _as_floats(frame: Any, channels: int) -> np.ndarray:

@@ -1,7 +1,8 @@
 """Number an MP4's frames from its sample tables, and read only the stretches that are decoded.
 
 The tables are trusted only where FFmpeg's own first and last packets agree with them, and every stretch that is read
-is checked against them.
+is checked against them. A stretch starts from the first packet's parameter sets, or from its own. Where a skipped
+packet may have brought others, the file is scanned after all.
 """
 
 from collections.abc import Iterable, Iterator
@@ -23,6 +24,7 @@ from .packet_map import NONE, HeaderReader, number_pictures, reading_headers
 END_PACKETS = MAX_REORDER + 4  # compared with FFmpeg's, at each end
 _PACKETS_PAST_THE_WANTED = 4  # one of these would show it, were the tables to hide reordering
 _READ_BYTES = 1 << 20
+_TAGS_WITH_SETS_IN_PACKETS = ("avc3", "avc4", "dvav")
 _DIFFERS = "the packets are not what the sample tables say"
 
 
@@ -37,11 +39,12 @@ class TableMap:
     shown: np.ndarray  # each frame's sample
 
     def passages(self, wanted: np.ndarray, target_packets: int) -> Iterator[tuple[Passage, Iterable[bytes]]]:
+        history = _SetHistory(self)
         with open_bytes(self.source) as read_at:
             for stretches, frames in self._batches(wanted, target_packets):
                 reader, samples = HeaderReader(self.source, self.syntax), []
                 for first, stop in stretches:
-                    self._read_stretch(reader, read_at, first, stop)
+                    self._read_stretch(reader, read_at, first, stop, history)
                     reader.add_gap()
                     samples += [*range(first, stop), -1]
                 is_read = np.array(samples) >= 0
@@ -66,7 +69,9 @@ class TableMap:
                 yield stretches, wanted[done:stop_cut]
                 stretches, done = [], stop_cut
 
-    def _read_stretch(self, reader: HeaderReader, read_at: ReadAt, first: int, stop: int) -> None:
+    def _read_stretch(
+        self, reader: HeaderReader, read_at: ReadAt, first: int, stop: int, history: "_SetHistory"
+    ) -> None:
         places, sizes = self.samples.places[first:stop].tolist(), self.samples.sizes[first:stop].tolist()
         reader.syntax, before, end = self.syntax.fork(), len(reader), places[-1] + sizes[-1]
         block, block_start = b"", 0
@@ -75,13 +80,41 @@ class TableMap:
                 pulse.beat()
                 block, block_start = read_at(place, max(size, min(end - place, _READ_BYTES))), place
             try:
-                reader.add(block[place - block_start : place - block_start + size], place)
+                data = block[place - block_start : place - block_start + size]
+                if first and len(reader) == before and self.syntax.lacks_parameter_sets(data):
+                    history.require_unchanged_before(first)
+                reader.add(data, place)
             except (Irregular, ValueError, LookupError):
                 raise Mismatch(_DIFFERS) from None
+        history.note_read(first, stop, reader.syntax)
         roles, orders = reader.columns(before)
         is_in_order = (np.diff(orders[np.argsort(self.turns[first:stop])]) > 0).all() and orders.min() > NONE
         if not (roles[0] & START and is_in_order and reader.syntax.nvdec_obstacle == self.syntax.nvdec_obstacle):
             raise Mismatch(_DIFFERS)
+
+
+class _SetHistory:
+    """What is known of the parameter sets in a file's packets, while its stretches are read in rising order."""
+
+    def __init__(self, table_map: TableMap) -> None:
+        self._map = table_map
+        self._may_change = table_map.syntax.has_sets_in_packets or table_map.setup.tag in _TAGS_WITH_SETS_IN_PACKETS
+        self._checked = 0  # up to this sample, no keyframe holds any
+
+    def note_read(self, first: int, stop: int, syntax: Syntax) -> None:
+        self._may_change |= syntax.has_sets_in_packets
+        if first <= self._checked:
+            self._checked = max(self._checked, stop)
+
+    def require_unchanged_before(self, sample: int) -> None:
+        """Some muxers put sets into packets though their header says otherwise, so skipped keyframes are looked at."""
+        samples, peek = self._map.samples, self._map.source.peek
+        skipped = samples.places[samples.syncs[slice(*np.searchsorted(samples.syncs, (self._checked, sample)))]]
+        with pulse.expected(False):
+            may_differ = self._may_change or not peek or self._map.syntax.holds_parameter_sets(skipped.tolist(), peek)
+        if may_differ:
+            raise Mismatch("a packet that was skipped may change the codec's headers")
+        self._checked = max(self._checked, sample)
 
 
 def map_from_tables(

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..dataset.format import Fields, clip_schema
-from ..dataset.shards import Placement, ShardWriter
-from ..dataset.tables import ClipFacts, fixed_clips, shared_columns, with_shared
 from ..extract.assembly import Assembled, Assembler
 from ..extract.path import Place, Settled
 from ..extract.selection import Selection
 from ..extract.steps import Event, forms_for
+from ..format.schema import Fields, clip_schema
+from ..format.shards.fixed_writer import Placement, ShardWriter
+from ..format.tables import ClipFacts, fixed_clips, shared_columns, with_shared
 from ..settings import Settings
 from ..video.tasks import Output
 

@@ -15,9 +15,10 @@ from typing import Any
 import numpy as np
 
 from ..clip import Batch
-from ..dataset.format import Fields
 from ..errors import JobError, UsageError
-from ..settings import Settings, is_secret
+from ..format.schema import Fields
+from ..redaction import scrub
+from ..settings import Settings
 from .model_results import BadResult, read_result, require_same
 
 Result = tuple[Fields, list[dict[str, Any]]]  # the fields' kinds, and each clip's values
@@ -109,6 +110,5 @@ class LoadedModel:
         is_memory = isinstance(error, MemoryError) or re.search("OutOfMemory|ResourceExhausted", type(error).__name__)
         advice = f"; it is out of memory, so lower --batch-size from {self._settings.batch_size}" * bool(is_memory)
         trace = "".join(traceback.format_exception(error.with_traceback(error.__traceback__.tb_next)))  # type: ignore[union-attr]
-        for name, value in (self._settings.model_option or {}).items():
-            trace = trace.replace(value, "***") if value and isinstance(value, str) and is_secret(name) else trace
+        trace = scrub(trace, self._settings.model_option)
         return JobError(f"the model {self._settings.model} {what}{advice}\n{trace.rstrip()}")

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from ..dataset.format import ARRAY_TYPES, COLUMN, Fields
+from ..format.schema import ARRAY_TYPES, COLUMN, Fields
 from ..settings import Settings
 from ..settings.rules import FIELD_NAME, SCORES, VIDEO_FACTS
 

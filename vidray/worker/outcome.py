@@ -4,10 +4,10 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import Any
 
-from ..dataset.totals import HELPED
 from ..extract.blame import InternalError
 from ..extract.path import Settled
 from ..extract.selection import video_facts
+from ..format.totals import HELPED
 from ..plan.geometry import displayed_box
 from ..settings.rules import Rule
 from ..video import lane
@@ -24,6 +24,8 @@ class Outcome:
     @classmethod
     def of(cls, settled: Settled, gpu: int | None, failed_rules: list[Rule]) -> "Outcome":
         entry, selection, decoders, error = settled.entry, settled.selection, settled.decoders, settled.error
+        stamp = settled.stamp
+        file = {"file_size": stamp.size, "file_version": stamp.version, "file_hash": stamp.hash} if stamp else {}
         if not selection:
             row: dict[str, Any] = {
                 "status": "failed",
@@ -31,6 +33,7 @@ class Outcome:
                 "start": entry.start,
                 "end": entry.end,
                 "num_clips": 0,
+                **file,
             }
             report = error.report if isinstance(error, InternalError) else None
             return cls(row | {"num_dropped_clips": 0}, Counter(), bug_report=report)
@@ -63,10 +66,10 @@ class Outcome:
             "color_range": "full" if encoding.full_range else "limited",
             "color_primaries": stream.primaries,
             "color_transfer": stream.transfer,
-            "file_size": stream.file_size,
+            **file,
             "shots": selection.shots,
             "content_box": displayed_box(shape, canvas.content) if selection.is_surveyed else None,
             "num_dropped_clips": dropped.total(),
-            "has_audio": stream.has_audio,
+            "has_audio": video.sound is not None,
         }
         return cls(row, dropped, canvas.stretched and kept > 0, kept * canvas.enlarged)

@@ -6,13 +6,13 @@ import numpy as np
 import pyarrow as pa
 
 from ..clip import Batch, Clip, batch_of
-from ..dataset.format import COLUMN, Fields, array_names, clip_schema, own_fields
-from ..dataset.packed_shards import PackedWriter, place_row
-from ..dataset.packing import Row
-from ..dataset.tables import member_facts, shared_columns, with_shared
 from ..extract.assembly import Assembled, Assembler
 from ..extract.path import Retracted, Settled
 from ..extract.steps import Event, forms_for
+from ..format.schema import COLUMN, Fields, array_names, clip_schema, own_fields
+from ..format.shards.packed_writer import PackedWriter, place_row
+from ..format.shards.packing import Row
+from ..format.tables import member_facts, shared_columns, with_shared
 from ..settings import Settings
 from .model import CallModel
 

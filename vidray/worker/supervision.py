@@ -15,8 +15,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from ..dataset.format import to_json
 from ..errors import JobError
+from ..format.files import to_json
 from ..ledger.ledger import Ledger
 from ..video import pulse
 

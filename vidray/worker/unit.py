@@ -9,17 +9,18 @@ from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from ..dataset.destination import Destination
-from ..dataset.format import Fields, unit_name, video_schema
-from ..dataset.packed_shards import PackedWriter
-from ..dataset.shards import ShardWriter
-from ..dataset.tables import beside, shared_columns
-from ..dataset.totals import count_unit
 from ..extract.assembly import Assembled
 from ..extract.audio import with_audio
 from ..extract.path import Extraction, Progress, Settled, Tools
 from ..extract.probes import Probes
 from ..extract.steps import Event, through_steps
+from ..format.files import unit_name
+from ..format.schema import Fields, video_schema
+from ..format.shards.destination import Destination
+from ..format.shards.fixed_writer import ShardWriter
+from ..format.shards.packed_writer import PackedWriter
+from ..format.tables import beside, shared_columns
+from ..format.totals import count_unit
 from ..inputs.table import entries_of
 from ..ledger.lease import Claim
 from ..ledger.ledger import Ledger, Marker
@@ -50,7 +51,8 @@ def actor_tools(scheduler: Scheduler) -> Tools:
 class Worker:
     def __init__(self, job: Job, scheduler: Scheduler, call_model: CallModel | None = None) -> None:
         self.job, self.ledger = job, Ledger(job.claim.output, job.revision)
-        self._scheduler, self._tools, self._call_model = scheduler, actor_tools(scheduler), call_model
+        self._scheduler, self._call_model = scheduler, call_model
+        self._tools = replace(actor_tools(scheduler), stamps_files=True)
         self._sealers = ThreadPoolExecutor(4, "sealer")
         self._step_threads = ThreadPoolExecutor(scheduler.counts.cpu + 1, "step")
         self._running: dict[int, Callable[[], Progress]] = {}

@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from ...plan.passages import Role
@@ -9,6 +10,7 @@ from ...plan.passages import Role
 # Plain integers, since flag arithmetic is slow and this runs for every packet.
 START, LEADING, DROPPABLE = Role.START.value, Role.LEADING.value, Role.DROPPABLE.value
 RESET = START | Role.RESET.value
+Peek = Callable[[Sequence[int], int], list[bytes]]  # so many bytes at each of these places in a file
 
 
 class Irregular(Exception):
@@ -30,6 +32,7 @@ class Syntax(ABC):
         self.nvdec_obstacle: str | None = None
         self.coded_size: object = None  # equal for streams that differ only in their crop
         self.count = 0
+        self.has_sets_in_packets = False  # so far, and not only in the container's header
         self._format: object = None
 
     @abstractmethod
@@ -39,6 +42,14 @@ class Syntax(ABC):
     def payload(self, data: bytes, headers: bytes) -> bytes:
         """The packet as both decoders take it."""
         return headers + data
+
+    def lacks_parameter_sets(self, data: bytes) -> bool:
+        """Whether this packet leans on headers that an earlier packet may have replaced."""
+        return False
+
+    def holds_parameter_sets(self, places: Sequence[int], peek: Peek) -> bool:
+        """Whether any of the packets at these places in the file starts with such headers."""
+        return False
 
     def fork(self) -> Self:
         """A reader that knows this one's headers, to go on at a later start point."""

@@ -16,6 +16,7 @@ _ENCODER_NOTE = 9  # sorts after the parameter sets
 
 class H264(NalSyntax):
     header_bytes = 1
+    parameter_set_kinds = frozenset({SPS, PPS})
 
     def __init__(self, extradata: bytes) -> None:
         super().__init__(extradata)
@@ -30,6 +31,9 @@ class H264(NalSyntax):
             units = self._split(extradata)
         for unit in units:
             self._read_other(unit)
+
+    def _kind(self, unit: bytes) -> int:
+        return unit[0] & 31
 
     def _matters(self, unit: bytes) -> bool:
         return unit[0] & 31 <= PPS

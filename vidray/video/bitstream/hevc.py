@@ -25,6 +25,7 @@ class _PictureSet(NamedTuple):
 
 class Hevc(NalSyntax):
     header_bytes = 2
+    parameter_set_kinds = frozenset({_SPS, _PPS})
 
     def __init__(self, extradata: bytes) -> None:
         super().__init__(extradata)
@@ -43,6 +44,9 @@ class Hevc(NalSyntax):
             units = self._split(extradata)
         for unit in units:
             self._read_other(unit)
+
+    def _kind(self, unit: bytes) -> int:
+        return unit[0] >> 1
 
     def _matters(self, unit: bytes) -> bool:
         return unit[0] >> 1 <= _PPS and _in_base_layer(unit)

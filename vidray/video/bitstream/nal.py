@@ -1,18 +1,21 @@
 """NAL units, the framing of H.264 and HEVC."""
 
 from abc import abstractmethod
+from collections.abc import Sequence
 
-from .base import DROPPABLE, Bits, Irregular, Syntax
+from .base import DROPPABLE, Bits, Irregular, Peek, Syntax
 
 START_CODE = b"\0\0\0\1"
 SLICE_HEADER_BYTES = 24
 _ZERO_RUN = bytes(32)
 _FILM_GRAIN = 19
+_UNITS_BEFORE_A_SLICE_MOST = 16
 
 
 class NalSyntax(Syntax):
     bit_exact = True
     header_bytes: int  # of each unit
+    parameter_set_kinds: frozenset[int]
 
     def __init__(self, extradata: bytes) -> None:
         super().__init__(extradata)
@@ -20,6 +23,9 @@ class NalSyntax(Syntax):
         self._kept: dict[tuple[int, int], bytes] = {}
         self._epoch = 0  # picture order counts start again in each
         self._previous_order = 0
+
+    @abstractmethod
+    def _kind(self, unit: bytes) -> int: ...
 
     @abstractmethod
     def _matters(self, unit: bytes) -> bool:
@@ -41,6 +47,7 @@ class NalSyntax(Syntax):
         for unit in self._split(data):
             if not self._is_slice(unit):
                 only_slices &= not self._read_other(unit)
+                self.has_sets_in_packets |= not only_slices
                 continue
             _refuse_zero_run(unit)
             starts_picture = unit[self.header_bytes] >= 128
@@ -53,6 +60,27 @@ class NalSyntax(Syntax):
 
     def payload(self, data: bytes, headers: bytes) -> bytes:
         return START_CODE.join([headers, *filter(self._matters, self._split(data))])
+
+    def lacks_parameter_sets(self, data: bytes) -> bool:
+        kinds = [self._kind(unit) for unit in self._split(data)]
+        kept = [kind for kind, _ in self._kept]
+        return any(kinds.count(kind) < max(kept.count(kind), 1) for kind in self.parameter_set_kinds)
+
+    def holds_parameter_sets(self, places: Sequence[int], peek: Peek) -> bool:
+        if not (length_bytes := self._length_bytes):
+            return bool(places)
+        # Step over one unit of each packet at a time, up to its first slice.
+        for _ in range(_UNITS_BEFORE_A_SLICE_MOST):
+            heads = peek(places, length_bytes + self.header_bytes) if places else []
+            units = [head[length_bytes:] for head in heads]
+            if any(len(unit) < self.header_bytes or self._kind(unit) in self.parameter_set_kinds for unit in units):
+                return True
+            places = [
+                place + length_bytes + int.from_bytes(head[:length_bytes])
+                for place, head, unit in zip(places, heads, units, strict=True)
+                if not self._is_slice(unit)
+            ]
+        return bool(places)
 
     def _split(self, data: bytes) -> list[bytes]:
         if not self._length_bytes:

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from fractions import Fraction
@@ -15,6 +15,7 @@ from ...errors import VideoError
 from ...plan.geometry import Margins
 from ...settings.values import MAX_SIDE
 from .. import pulse
+from .clock import Part, allows_breaks, close_breaks
 from .crop import clean_aperture, pixel_crop
 from .diagnosis import explain_refusal, find_truncation
 
@@ -52,6 +53,17 @@ class Source:
     name: str  # its extension helps FFmpeg to tell the format
     open: Callable[[], IO[bytes]]
     times_out: bool = False  # the store ends a stalled read itself, so the wait is not held against the video
+    peek: Callable[[Sequence[int], int], list[bytes]] | None = None  # a few bytes at each of many places, cheaply
+
+
+@dataclass(frozen=True)
+class SoundTrack:
+    """The sound that belongs to a video stream."""
+
+    index: int
+    guide_index: int  # of the stream by which to seek
+    picture_delay: float  # seconds by which the picture's timestamps are late against the sound's
+    parts: Sequence[Part]  # of the picture; none where the container allows no breaks
 
 
 class _File:
@@ -115,7 +127,9 @@ class Demuxer:
         self.context.thread_count = 1
         self.context.options = {"max_pixels": str(MAX_PIXELS)}
         self.read_at, self.size = file.read_at, file.size
-        self.damage, self.has_audio = find_truncation(file.read_at, file.size), bool(container.streams.audio)
+        self.damage = find_truncation(file.read_at, file.size)
+        self._parts: list[Part] = []
+        self._first_delay: int | None = None  # the first packet's pts less its dts
         for other in container.streams:
             if other is not self.stream:
                 other.discard = av.stream.Discard.all
@@ -131,14 +145,37 @@ class Demuxer:
             return pixel_crop(read_at, self.size, list(self._container.streams.video).index(self.stream))
         return clean_aperture(read_at, self.size, self.stream.id, self.context.width, self.context.height)
 
+    def sound_track(self) -> SoundTrack | None:
+        """Ask after the packets have been read, which shows the breaks in the clock."""
+        sound = _own_sound(self._container, self.stream)
+        if sound is None:
+            return None
+        format_name = self._container.format.name
+        # AVI stores no times. FFmpeg makes them up, and adds the decoder's delay to the picture's alone.
+        delay = (self._first_delay or 0) * self._tick if format_name == "avi" else 0.0
+        guide = self.stream if "matroska" in format_name else sound  # Matroska indexes only the video's keyframes
+        return SoundTrack(sound.index, guide.index, delay, self._parts)
+
+    @property
+    def _tick(self) -> float:
+        return float(fraction(self.stream.time_base) or 0)
+
     def skip_to(self, pts: int) -> None:
         """Go to the packet at about this time, keyframe or not."""
         self._container.seek(pts, stream=self.stream, any_frame=True)
 
     def packets(self, most: int | None = None) -> Iterator[av.Packet]:
+        if allows_breaks(self._container):
+            return close_breaks(self._stored_packets(most), self._tick, self._parts)
+        return self._stored_packets(most)
+
+    def _stored_packets(self, most: int | None) -> Iterator[av.Packet]:
         remaining = islice(self._container.demux(self.stream), most)
         while burst := self._read_burst(remaining):
             pulse.beat()
+            if self._first_delay is None:
+                pts, dts = burst[0].pts, burst[0].dts
+                self._first_delay = 0 if pts is None or dts is None else pts - dts
             yield from burst
         self._file.raise_failure()
 
@@ -200,6 +237,15 @@ def fraction(value: Any) -> Fraction | None:
     """PyAV's rationals differ between versions; here an unknown one is None."""
     known = value is not None and value.numerator > 0 and value.denominator > 0
     return Fraction(value.numerator, value.denominator) if known else None
+
+
+def _own_sound(container: Any, video: Any) -> Any:
+    """The best sound of the video's own programme. Where that has none, FFmpeg would offer another programme's."""
+    streams = container.streams
+    sound = streams.best("audio", video) or next(iter(streams.audio), None)
+    if sound is None or streams.best("video", sound) is not streams.best("video", video):
+        return None
+    return sound
 
 
 def _best_stream(container: Any) -> Any:

@@ -1,0 +1,1 @@
+"""The dataset format: its manifest, tables and shards."""

@@ -1,0 +1,1 @@
+"""Shard files, in both format versions."""

@@ -1,0 +1,25 @@
+"""Where a work unit's shards go, in either format version."""
+
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor, Future
+from dataclasses import dataclass
+from typing import Any
+
+from ...storage.location import Location
+
+_SEALING_MOST = 2  # bounds the local disk that a slow store can fill
+
+
+@dataclass(frozen=True)
+class Destination:
+    output: Location
+    staging: Location
+    name: str  # how the shards' names begin
+    sealer: Executor
+    fence: Callable[[], None]  # raises if another job has taken over the output
+
+
+def wait_for_room(seals: Iterable[Future[Any] | None]) -> None:
+    """Until only the last few of these shards are still being sealed."""
+    for seal in [seal for seal in seals if seal][:-_SEALING_MOST]:
+        seal.result()

@@ -1,0 +1,1 @@
+"""What a job would write, from a sample of its entries."""

@@ -1,0 +1,1 @@
+"""Change a finished dataset: updates and removals."""

@@ -1,0 +1,134 @@
+"""What an update has to do: compare the inputs, and their files, with the stored entries."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...errors import UsageError
+from ...format.schema import VIDEO_FIELDS
+from ...format.tables import take_rows, with_columns
+from ...inputs.keys import uris_of
+from ...inputs.table import Inputs
+from ...settings import Settings
+from ...storage.versions import Stamp
+from .freshness import Freshness, check_sources
+from .labels import Labels, merged_classes
+from .pairing import NEW, pair_entries
+from .stored import FILE_COLUMNS, Stored
+
+
+@dataclass(frozen=True)
+class Changes:
+    entries: pa.Table  # the inputs' rows that bring a change, by video_id, with the labels and `extra` that they get
+    classes: list[Any]
+    refreshed: pa.Table  # by video_id, the FILE_COLUMNS of unchanged files that have a new version or key
+    # These are video ids, rising.
+    added: np.ndarray
+    restored: np.ndarray
+    relabelled: np.ndarray
+    redone: np.ndarray
+    changed: np.ndarray  # those of the redone whose file is another, unless they are retried anyway
+    unreachable: np.ndarray
+    lost: np.ndarray  # those that lack clips, be they in the inputs or not
+    # These are counts.
+    skipped: int
+    left: int
+
+    @property
+    def decoded(self) -> np.ndarray:
+        return np.sort(np.concatenate([self.redone, self.restored, self.added]))
+
+    def only(self, ids: np.ndarray) -> pa.Table:
+        return take_rows(self.entries, np.searchsorted(self.entries["video_id"].to_numpy(), ids))
+
+
+def find_changes(stored: Stored, inputs: Inputs, settings: Settings, may_retry: np.ndarray) -> Changes:
+    """`may_retry` says of each stored row whether to decode it again if it failed."""
+    classes = merged_classes(stored.manifest["classes"], inputs.classes, settings.classes)
+    labels = Labels(stored.entries, inputs, classes)
+    pairing = pair_entries(inputs.table, stored.entries, labels.wanted_likeness, labels.stored_likeness)
+    is_skipped = pairing.is_barred & (not settings.restore)
+    new_rows = np.flatnonzero((pairing.ids == NEW) & ~is_skipped)
+
+    # From here on, each array has an item for each entry that has a stored row, in the order of their ids.
+    rows = np.flatnonzero((pairing.ids != NEW) & ~is_skipped)
+    rows = rows[np.argsort(pairing.ids[rows])]
+    ids = pairing.ids[rows]
+    is_restored = stored.has_status("removed")[ids]
+    has_failed = stored.has_status("failed")[ids]
+    freshness = _check(stored, inputs, rows, ids, settings)
+    is_unreachable = freshness.is_unreachable
+    if settings.captions:
+        labels.keep_missing_captions(rows[is_unreachable])
+
+    is_relabelled = labels.differ(rows, ids) & ~is_restored
+    _refuse_ambiguous(inputs, rows[is_relabelled & pairing.is_uncertain[rows]])
+    lost = stored.videos_with_lost_clips()
+    is_retried = has_failed & may_retry[ids]
+    # A model may have read the labels, so there they change only together with its outputs.
+    is_redone = freshness.has_changed | is_retried | np.isin(ids, lost) | (is_relabelled & bool(settings.model))
+    is_redone = (is_redone | settings.redo) & ~is_restored
+
+    brings_change = is_relabelled | is_redone | is_restored
+    added = len(stored.entries) + np.arange(len(new_rows))
+    entries = labels.merged(inputs.table, rows[brings_change], ids[brings_change], new_rows)
+    stamps = [freshness.stamps[index] or Stamp() for index in np.flatnonzero(brings_change)]
+    entries = with_columns(
+        entries,
+        video_id=np.append(ids[brings_change], added),
+        size=pa.array([*(stamp.size or 0 for stamp in stamps), *inputs.sizes[new_rows].tolist()], pa.int64()),
+        version=pa.array([stamp.version for stamp in stamps] + [None] * len(new_rows), pa.string()),
+    )
+    return Changes(
+        entries=entries,
+        classes=classes,
+        refreshed=_refreshed(stored, inputs.table["entry_key"].take(rows).to_pylist(), ids, freshness, settings),
+        added=added,
+        restored=ids[is_restored],
+        relabelled=ids[is_relabelled],
+        redone=ids[is_redone],
+        changed=ids[freshness.has_changed & ~is_retried],
+        unreachable=ids[is_unreachable & ~has_failed & ~is_restored],
+        lost=lost,
+        skipped=int(is_skipped.sum()),
+        left=int((~stored.has_status("removed")).sum() - (~is_restored).sum()),
+    )
+
+
+def _check(stored: Stored, inputs: Inputs, rows: np.ndarray, ids: np.ndarray, settings: Settings) -> Freshness:
+    recorded = [Stamp(*stamp) for _, *stamp in _file_facts(stored, ids)]
+    if settings.update:
+        uris = uris_of(inputs.table.select(["source", "uri"]).take(rows))
+        return check_sources(uris, recorded, stored.has_status("failed")[ids], stored.reader.location.storage)
+    # --retry-failed alone looks nothing up, so only the sizes in a folder's listing can tell.
+    listed = inputs.sizes[rows]
+    recorded_sizes = np.array([stamp.size or 0 for stamp in recorded], np.int64)
+    has_changed = (listed != recorded_sizes) & (listed > 0) & (recorded_sizes > 0)
+    return Freshness([Stamp(size or None) for size in listed.tolist()], has_changed)
+
+
+def _refreshed(stored: Stored, keys: list[str], ids: np.ndarray, freshness: Freshness, settings: Settings) -> pa.Table:
+    rows = []
+    for index, old in enumerate(_file_facts(stored, ids)):
+        stamp = freshness.stamps[index]
+        is_confirmed = stamp and settings.update and not freshness.has_changed[index]
+        new = (keys[index], *((stamp.size, stamp.version, stamp.hash) if stamp and is_confirmed else old[1:]))
+        if new != old:
+            rows.append({"video_id": ids[index], **dict(zip(FILE_COLUMNS, new, strict=True))})
+    return pa.Table.from_pylist(rows, pa.schema([("video_id", pa.int64()), *map(VIDEO_FIELDS.field, FILE_COLUMNS)]))
+
+
+def _file_facts(stored: Stored, ids: np.ndarray) -> list[tuple[Any, ...]]:
+    return list(zip(*take_rows(stored.entries.select(FILE_COLUMNS), ids).to_pydict().values(), strict=True))
+
+
+def _refuse_ambiguous(inputs: Inputs, rows: np.ndarray) -> None:
+    if len(rows):
+        source = inputs.table["source"][int(rows[0])]
+        raise UsageError(
+            f"{source} is ambiguous: it is given with a new label or extra, and the dataset holds more such entries "
+            "of it than the inputs do, so this could be a correction or one more entry. Give all entries of that "
+            "video, removed ones too; nothing was changed"
+        )

@@ -1,0 +1,103 @@
+"""Match each of the inputs' entries to its stored row."""
+
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ...format.tables import take_rows
+from ...format.upgrade import former_keys
+from ...inputs.keys import addresses_of
+
+NEW = -1
+Likeness = Callable[[np.ndarray], list[Any]]  # for some rows, what tells entries with one key apart
+
+
+@dataclass(frozen=True)
+class Pairing:
+    """Each array has an item for each of the inputs' entries."""
+
+    ids: np.ndarray  # the video_id of its row, which may be a removed one, or NEW
+    is_barred: np.ndarray  # it was removed, or its whole video was
+    is_uncertain: np.ndarray  # the dataset holds more entries with its key than the inputs do
+
+
+@dataclass(frozen=True)
+class _Side:
+    rows: np.ndarray
+    codes: np.ndarray  # a number for each row's key
+    likeness: Likeness
+
+
+def pair_entries(wanted: pa.Table, stored: pa.Table, wanted_likeness: Likeness, stored_likeness: Likeness) -> Pairing:
+    is_removed = stored["status"].to_numpy() == "removed"
+    removed = stored.select(["entry_key", "removed_by"]).filter(is_removed)
+    barred_keys = pc.unique(removed["entry_key"])
+    barred_addresses = pc.unique(addresses_of(removed.filter(pc.field("removed_by") == "name")["entry_key"]))
+
+    ids = np.full(len(wanted), NEW)
+    is_barred = np.zeros(len(wanted), bool)
+    is_uncertain = np.zeros(len(wanted), bool)
+    for rows, keys in _keys_to_try(wanted, ids):
+        is_free = np.ones(len(stored), bool)
+        is_free[ids[ids != NEW]] = False
+        free = np.flatnonzero(is_free)
+        both = pa.chunked_array([*keys.chunks, *stored["entry_key"].take(free).chunks], pa.string())
+        codes = pc.dictionary_encode(both.combine_chunks()).indices.to_numpy()
+        seeking = _Side(rows, codes[: len(rows)], wanted_likeness)
+        offered = _Side(free, codes[len(rows) :], stored_likeness)
+
+        surplus = np.bincount(offered.codes, minlength=len(codes)) - np.bincount(seeking.codes, minlength=len(codes))
+        ids[rows] = _pair_off(seeking, offered, goes_last=is_removed[free] & (surplus[offered.codes] > 0))
+        is_uncertain[rows] = surplus[seeking.codes] > 0
+        is_barred[rows] |= pc.or_(
+            pc.is_in(keys, barred_keys), pc.is_in(addresses_of(keys), barred_addresses)
+        ).to_numpy()
+
+    has_live_row = (ids != NEW) & ~is_removed[ids]
+    return Pairing(ids, is_barred & ~has_live_row, is_uncertain)
+
+
+def _keys_to_try(wanted: pa.Table, ids: np.ndarray) -> Iterator[tuple[np.ndarray, pa.ChunkedArray]]:
+    """All rows with their keys. Then those that `ids` still has as new, with the keys that earlier releases gave."""
+    yield np.arange(len(wanted)), wanted["entry_key"]
+    rows = np.flatnonzero(ids == NEW)
+    for keys in former_keys(take_rows(wanted, rows)):
+        is_new = ids[rows] == NEW
+        if is_new.any():
+            yield rows[is_new], pa.chunked_array([keys], pa.string()).filter(is_new)
+
+
+def _pair_off(seeking: _Side, offered: _Side, goes_last: np.ndarray) -> np.ndarray:
+    """Match each input entry to the stored row with the same key.
+
+    A key repeats when a list names one video twice. Entries with equal labels are then matched first, so that
+    reordering the list changes nothing. The others are matched in order.
+    """
+    id_by_code = np.full(len(seeking.rows) + len(offered.rows), NEW)
+    id_by_code[offered.codes] = offered.rows
+    uses = np.bincount(np.append(seeking.codes, offered.codes), minlength=len(id_by_code))
+    repeats = (id_by_code != NEW) & (uses > 2)
+    pairs = np.where(repeats[seeking.codes], NEW, id_by_code[seeking.codes])
+
+    unpaired = np.flatnonzero(repeats[seeking.codes])
+    untaken = np.flatnonzero(repeats[offered.codes])
+    untaken = untaken[np.argsort(goes_last[untaken], kind="stable")]
+    for like_wanted, like_stored in ((seeking.likeness, offered.likeness), (_all_alike, _all_alike)):
+        queues = defaultdict[Any, deque[int]](deque)
+        for index, likeness in zip(untaken.tolist(), like_stored(offered.rows[untaken]), strict=True):
+            queues[int(offered.codes[index]), likeness].append(offered.rows[index])
+        for index, likeness in zip(unpaired.tolist(), like_wanted(seeking.rows[unpaired]), strict=True):
+            if queue := queues.get((int(seeking.codes[index]), likeness)):
+                pairs[index] = queue.popleft()
+        unpaired = unpaired[pairs[unpaired] == NEW]
+        untaken = untaken[~np.isin(offered.rows[untaken], pairs)]
+    return pairs
+
+
+def _all_alike(rows: np.ndarray) -> list[Any]:
+    return [None] * len(rows)

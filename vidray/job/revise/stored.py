@@ -1,0 +1,85 @@
+"""A finished dataset as an update or a removal sees it: its entries, and the files of each work unit."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ...format import upgrade
+from ...format.files import unit_of
+from ...format.reader import Reader
+from ...format.schema import SHARED_COLUMNS
+from ...format.tables import take_rows, with_columns
+from ...inputs.keys import addresses_of
+from ...ledger.ledger import Ledger
+from ...storage.location import Location
+from ...storage.parallel import in_parallel
+
+# What an update may learn of an entry without decoding it.
+FILE_COLUMNS = ("entry_key", "file_size", "file_version", "file_hash")
+_COLUMNS = (*SHARED_COLUMNS, *FILE_COLUMNS, "status", "start", "end", "num_lost_clips", "removed_by")
+
+
+class Stored:
+    def __init__(self, location: Location) -> None:
+        self.reader = Reader(location)
+        self.ledger = Ledger(location)
+        self.manifest = self.reader.manifest
+        self.revision: int = self.manifest["revision"]
+        self.files: dict[str, dict[int, dict[str, Any]]] = {
+            name: {unit_of(file["path"]): file for file in self.reader.table_files(name)}
+            for name in ("clips", "videos")
+        }
+        parts = in_parallel(lambda file: self.reader.table_part(file, _COLUMNS), self.files["videos"].values())
+        self._starts = np.cumsum([0, *map(len, parts)])
+        entries = pa.concat_tables(parts, promote_options="default")
+        self.is_outdated = not upgrade.has_all_columns(entries)  # then its next revision rewrites every table
+        if self.is_outdated:
+            entries = upgrade.with_planned_sizes(upgrade.upgraded_videos(entries), self.ledger.saved_inputs())
+            entries = upgrade.with_removal_kinds(entries, addresses_of(entries["entry_key"]))
+            entries = upgrade.without_stored_secrets(entries)[0]
+        self.entries = entries  # row i is video i
+
+    @cached_property
+    def present(self) -> dict[str, int]:
+        """The size of each file."""
+        return self.ledger.data_files()
+
+    @cached_property
+    def lost_shards(self) -> set[str]:
+        return {path for path, shard in self.reader.shards.items() if self.present.get(path) != shard["size"]}
+
+    def is_current(self) -> bool:
+        return self.ledger.manifest() == self.manifest
+
+    def has_status(self, status: str) -> np.ndarray:
+        return np.asarray(self.entries["status"].to_numpy() == status)
+
+    def units_of(self, ids: np.ndarray) -> np.ndarray:
+        return np.array(list(self.files["videos"]))[np.searchsorted(self._starts, ids, side="right") - 1]
+
+    def clips_of(self, unit: int) -> pa.Table:
+        return self.reader.table_part(self.files["clips"][unit])
+
+    def videos_of(self, unit: int) -> tuple[pa.Table, np.ndarray]:
+        """A unit's `videos` table in today's form, and the ids of the rows that lost a secret on the way."""
+        videos = self.reader.table_part(self.files["videos"][unit])
+        if not self.is_outdated:
+            return videos, np.zeros(0, np.int64)
+        known = take_rows(self.entries.select(["file_size", "removed_by"]), videos["video_id"].to_numpy())
+        videos = upgrade.upgraded_videos(videos)
+        return upgrade.without_stored_secrets(
+            with_columns(videos, file_size=known["file_size"], removed_by=known["removed_by"])
+        )
+
+    def videos_with_lost_clips(self) -> np.ndarray:
+        """Those with clips in a lost shard, and those whose lost clips an earlier update could not rebuild."""
+
+        def ids_in(unit: int) -> list[int]:
+            rows = self.reader.table_part(self.files["clips"][unit], ["video_id", "shard"]).to_pylist()
+            return [row["video_id"] for row in rows if row["shard"] in self.lost_shards]
+
+        in_lost_shards = [i for ids in in_parallel(ids_in, set(map(unit_of, self.lost_shards))) for i in ids]
+        still_lacking = np.flatnonzero(self.entries["num_lost_clips"].fill_null(0).to_numpy())
+        return np.union1d(np.array(in_lost_shards, np.int64), still_lacking)

@@ -1,0 +1,153 @@
+"""`--update` and `--retry-failed`: decode only what is new or changed, and write the dataset's next revision."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from ...display.report import changes_line, counted
+from ...errors import UsageError
+from ...format.files import checksum
+from ...format.tables import shared_columns
+from ...format.upgrade import known_faults
+from ...ledger.ledger import Ledger, Marker
+from ...plan.units import unit_bounds
+from ...version import __version__
+from ..dry_run.report import dry_run
+from ..resume import START_OVER, has_these_inputs, require_same_device, require_same_settings
+from ..session import Session
+from .changes import Changes, find_changes
+from .edits import Edits
+from .lookalikes import find_lookalikes
+from .revision import Revision, reader_with
+from .setbacks import find_setbacks
+from .stored import Stored
+
+_SETBACKS_NAMED = 20
+
+
+def update(session: Session, may_retry: np.ndarray | None = None) -> str:
+    """Bring the dataset up to date, and give the summary's line. With nothing to do, it takes no lease and no Ray."""
+    stored, changes = _compare(session, may_retry)
+    if _has_work(stored, changes) or stored.ledger.leftovers(stored.manifest):
+        session.claim  # noqa: B018
+        if not stored.is_current():
+            stored, changes = _compare(session, may_retry)
+        _warn(session, stored, changes)
+        if _has_work(stored, changes):
+            return _counts(changes, _revise(session, stored, changes))
+        stored.ledger.clear_leftovers(stored.manifest)
+    else:
+        _warn(session, stored, changes)
+    return _counts(changes)
+
+
+def dry_update(session: Session) -> None:
+    stored, changes = _compare(session, None)
+    _warn(session, stored, changes)
+    print(f"Dry run: {stored.reader.location} would change as follows; nothing was written", _counts(changes), sep="\n")
+    if len(changes.decoded):
+        entries = changes.only(changes.decoded)
+        dry_run(entries, stored.reader.location, session.settings, stored.manifest["format_version"])
+
+
+def _compare(session: Session, may_retry: np.ndarray | None) -> tuple[Stored, Changes]:
+    output, settings = session.ledger.output, session.settings
+    stored = Stored(output)
+    require_same_settings(output, stored.manifest, settings)
+    if may_retry is None:
+        may_retry = np.full(len(stored.entries), settings.retry_failed)
+    changes = find_changes(stored, session.inputs, settings, may_retry)
+    difference = None if settings.update else _difference(stored, changes)
+    if difference and not has_these_inputs(stored.ledger, stored.manifest, session.inputs):
+        advice = f"add --update to add and correct entries, or {START_OVER}"
+        raise UsageError(f"{output} was written from other inputs: {difference}; {advice}")
+    return stored, changes
+
+
+def _difference(stored: Stored, changes: Changes) -> str | None:
+    if len(changes.added):
+        return f"{changes.only(changes.added[:1])['source'][0]} is new"
+    if len(changes.relabelled):
+        return f"the label or extra of video {changes.relabelled[0]} has changed"
+    if len(changes.changed):
+        return f"the size of video {changes.changed[0]} has changed"
+    if changes.left and not stored.revision:
+        return f"they lack {counted(changes.left, 'video')}"
+    return None
+
+
+def _has_work(stored: Stored, changes: Changes) -> bool:
+    has_new_classes = changes.classes != stored.manifest["classes"]
+    return bool(len(changes.entries) or len(changes.refreshed) or has_new_classes or stored.is_outdated)
+
+
+def _revise(session: Session, stored: Stored, changes: Changes) -> np.ndarray:
+    """Gives the ids of the entries that came out worse, and stay as they were."""
+    decoded = _decode(session, stored, changes)
+    setbacks = find_setbacks(stored, reader_with(stored, decoded), decoded, allows_shorter=session.settings.redo)
+    refused = np.array(sorted(setbacks), np.int64)
+    edits = Edits(
+        labels=shared_columns(changes.only(np.setdiff1d(changes.relabelled, refused))),
+        refreshed=changes.refreshed,
+        decoded=decoded,
+        refused=refused,
+        facts={"classes": changes.classes, "inputs_checksum": session.inputs.checksum},
+    )
+    Revision(stored, edits, session.claim).write()
+    if setbacks:
+        session.console.warn(
+            f"{counted(len(setbacks), 'video')} could not be decoded again as well as before, and kept the stored "
+            "clips and labels; the next update tries again"
+        )
+        for video_id in refused[:_SETBACKS_NAMED]:
+            session.console.warn(f"kept video {video_id}, {setbacks[video_id]}")
+    return refused
+
+
+def _counts(changes: Changes, refused: np.ndarray | tuple[()] = ()) -> str:
+    line = changes_line(
+        added=len(changes.added) + len(changes.restored),
+        relabelled=len(np.setdiff1d(changes.relabelled, refused)),
+        redone=len(np.setdiff1d(changes.redone, refused)),
+        skipped=changes.skipped,
+        left=changes.left,
+    )
+    return f"{line}; {len(refused):,} came out worse, and kept what was stored" if len(refused) else line
+
+
+def _warn(session: Session, stored: Stored, changes: Changes) -> None:
+    warn = session.console.warn
+    if len(changes.added) and (alike := find_lookalikes(changes.only(changes.added), stored.entries)):
+        what = "the same file name in another folder, or an overlapping range"
+        warn(f"{len(alike):,} of the new entries look like stored ones ({what}), such as {alike[0]}")
+    if len(changes.unreachable):
+        example = stored.entries["source"][int(changes.unreachable[0])]
+        warn(f"{counted(len(changes.unreachable), 'video')} cannot be reached, such as {example}; stored clips stay")
+    if unnamed := len(np.setdiff1d(changes.lost, changes.redone)):
+        warn(f"a lost shard held clips of {counted(unnamed, 'video')} that the inputs do not name")
+    if len(changes.decoded):
+        for warning in known_faults(stored.manifest["vidray_version"], changes.only(changes.decoded), session.settings):
+            warn(warning)
+
+
+def _decode(session: Session, stored: Stored, changes: Changes) -> dict[int, Marker]:
+    """An entry that has a row stays in its work unit, and new ones make new units."""
+    again = changes.only(np.union1d(changes.redone, changes.restored))
+    homes = stored.units_of(again["video_id"].to_numpy())
+    cuts = [*np.flatnonzero(np.diff(homes, prepend=-1)).tolist(), len(homes)]
+    units = {int(homes[first]): again[first:stop] for first, stop in pairwise(cuts)}
+
+    added, version = changes.only(changes.added), stored.manifest["format_version"]
+    sizes = added["size"].to_numpy()
+    bounds = unit_bounds(sizes, session.settings.batch_size) if version == 1 else unit_bounds(sizes)
+    for unit, (first, stop) in enumerate(pairwise(bounds), max(stored.files["videos"]) + 1):
+        units[unit] = added[first:stop]
+    if not units:
+        return {}
+
+    require_same_device(session.ledger.output, stored.manifest["device"], session.device)
+    revision = stored.revision + 1
+    # The files' versions are part of it, so what a stopped update made of a file that changed again is not used.
+    work = checksum(repr(table.drop_columns("uri").to_pylist()).encode() for table in units.values())
+    Ledger(session.ledger.output, revision).begin_update(f"{__version__} {revision} {work}")
+    return session.decode(units, version, revision, stored.reader.fields)

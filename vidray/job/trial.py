@@ -1,0 +1,56 @@
+"""Before --overwrite erases anything, show that the new job can read a video.
+
+The trial is a tiny job of its own in the private folder, on the same cluster. It takes one frame of each entry, and
+ends at the first that gives one.
+"""
+
+from collections import Counter
+from contextlib import closing
+from dataclasses import replace
+
+import pyarrow as pa
+
+from ..errors import JobError
+from ..format.tables import with_columns
+from ..ledger.lease import lease
+from ..ledger.ledger import TRIAL_FOLDER
+from ..plan.sampling import spread
+from ..plan.units import unit_bounds
+from ..settings import DEFAULTS, Settings
+from ..settings.values import PICKS
+from ..worker.unit import Job
+from .session import Session
+
+_FIRST_TRIED = 4
+_LEFT_OUT = ("model", "model_option", "keep", "scores", "audio", "frames", "compress", "split_shots", "trim_bars")
+
+
+def require_readable_video(session: Session) -> None:
+    output, entries = session.ledger.output, session.inputs.table
+    entries = entries.drop_columns([role for role in PICKS if role in entries.column_names])
+    entries = with_columns(entries, frame_numbers=pa.repeat(pa.scalar([0]), len(entries)))
+    bounds = unit_bounds(session.inputs.sizes)
+    # A few entries need only one actor. All are tried only if those fail.
+    rounds = [{0: entries.take(spread(len(entries), min(len(entries), _FIRST_TRIED)))}]
+    if len(entries) > _FIRST_TRIED:
+        rounds.append({unit: entries[bounds[unit - 1] : bounds[unit]] for unit in range(1, len(bounds))})
+
+    causes = Counter[str]()
+    session.ledger.clear_trial()
+    try:
+        with lease(output / TRIAL_FOLDER, session.console.tell) as claim:
+            job = Job(_for_one_frame(session.settings), claim, format_version=2)
+            for units in rounds:
+                with closing(session.run(job, units)) as markers:
+                    for marker in markers:
+                        if marker.totals.get("failed", 0) < marker.totals["videos"]:
+                            return
+                        causes.update(marker.failures)
+    finally:
+        session.ledger.clear_trial()
+    cause = causes.most_common(1)[0][0]
+    raise JobError(f"every video failed, most often with: {cause}; {output} was left as it is", resumable=False)
+
+
+def _for_one_frame(settings: Settings) -> Settings:
+    return replace(settings, **{name: getattr(DEFAULTS, name) for name in _LEFT_OUT})

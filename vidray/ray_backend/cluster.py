@@ -1,0 +1,69 @@
+"""The Ray cluster, as the driver sees it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from functools import cached_property
+
+import ray
+
+from ..errors import UsageError
+from ..extract.path import Progress
+from ..ledger.ledger import Marker
+from ..plan.resources import Node, Pool
+from ..storage.uris import public_uri
+from ..worker.model import ModelCode
+from ..worker.unit import Job
+from .local import ray_session
+from .nodes import addable_nodes, alive_nodes, resources_of, start_on
+from .pool import Bundle
+from .private import Board
+from .units import live_progress, run_units
+
+
+class Cluster:
+    def __init__(self, is_ours: bool) -> None:
+        self.is_ours = is_ours  # started for this job, on this machine
+        self._board = Board()
+
+    def nodes(self) -> list[Node]:
+        return [resources_of(node["Resources"]) for node in alive_nodes()]
+
+    @cached_property
+    def addable(self) -> list[Node] | None:
+        """The workers that an autoscaler may run; None if there is one that does not tell."""
+        return [] if self.is_ours else addable_nodes()
+
+    def node_without(self, path: str, on_gpu: bool) -> str | None:
+        """The address of a node that could run actors and does not see this local path."""
+        own = ray.get_runtime_context().get_node_id()
+        others = [n for n in alive_nodes() if n["NodeID"] != own and n["Resources"].get("GPU" if on_gpu else "CPU")]
+        for node, answer in [(node, start_on(node["NodeID"], lambda: os.path.exists(path))) for node in others]:
+            try:
+                if not ray.get(answer):
+                    return str(node["NodeManagerAddress"])
+            except ray.exceptions.RayError:  # a node that is going away will run no actor
+                continue
+        return None
+
+    def run_units(self, job: Job, bundles: Iterable[Bundle], pool: Pool, model: ModelCode | None) -> Iterator[Marker]:
+        self._board = Board()
+        return run_units(job, bundles, pool, self._board, model)
+
+    def live_progress(self) -> dict[int, Progress]:
+        return live_progress(self._board)
+
+
+@contextmanager
+def connect(address: str | None, stay: bool = False, moves_clips: bool = False) -> Iterator[Cluster]:
+    """Use the caller's Ray if there is one, and leave it running. With `stay`, a Ray started here is left too."""
+    if ray.is_initialized():
+        yield Cluster(is_ours=False)
+        return
+    address = address or os.environ.get("RAY_ADDRESS") or "local"
+    if "://" in address:
+        raise UsageError(
+            f"--address takes HOST:PORT or auto, not {public_uri(address)}; from afar, use `ray job submit`"
+        )
+    with ray_session(address, stay, moves_clips):
+        yield Cluster(is_ours=address == "local")
