@@ -18,10 +18,12 @@ from .workloads import LOOP_FRAMES, Encode, Item, Workload
 
 _SOUND_RATE = 44_100
 _X265 = "log-level=none:keyint=30:open-gop=0"
+_HLG_TAGS = {"color_trc": "arib-std-b67", "color_primaries": "bt2020", "colorspace": "bt2020nc"}
 # The extension, encoder, frame rate, pixel format and options.
 _CODECS = {
     "h264": ("mp4", "libx264", 30, "yuv420p", {"crf": "23", "g": "150"}),
     "hevc": ("mp4", "libx265", 30, "yuv420p10le", {"x265-params": _X265}),
+    "hevc-hlg": ("mov", "libx265", 30, "yuv420p10le", {"x265-params": _X265, **_HLG_TAGS}),
     "vp9": ("webm", "libvpx-vp9", 12, "yuv420p", {"crf": "32", "b": "0"}),
     "mpeg4": ("avi", "mpeg4", 25, "yuv420p", {"b": "800k"}),
 }

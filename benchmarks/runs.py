@@ -76,7 +76,8 @@ def _require_wanted_frames(dataset: vidray.Dataset, inputs: Inputs, expected: np
     numbers = np.concatenate(dataset.clips["frame_numbers"].to_pylist())
     if numbers[numbers >= 0].tolist() != [number for _, clips in inputs.items for clip in clips for number in clip]:
         raise RuntimeError("vidray wrote other frames than were asked for")
-    if (frames := dataset[0].frames) is not None:
+    is_as_coded = not dataset.videos["corrections"][0].as_py()
+    if (frames := dataset[0].frames) is not None and is_as_coded:  # the reference has no tone mapping
         require_same_frames("vidray", frames[: len(expected)], expected)
 
 

@@ -73,6 +73,7 @@ WORKLOADS = [
     Workload("glance", _TWENTY_MINUTES, files=1400, is_spread=True),
 ]
 FURTHER_WORKLOADS = [
+    Workload("phone-hdr", (Encode((3840, 2160), 60, "hevc-hlg"),), files=800, stride=4),
     Workload("strided", (Encode(_720P),), files=576, stride=4),
     Workload("small", (Encode((340, 256)),), files=1600, stride=4),
     Workload("sparse", (_WEB[2],), files=400, length=10, side=256, is_spread=True),

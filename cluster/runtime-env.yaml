@@ -4,6 +4,7 @@ pip:
   - av>=18,<20
   - chardet>=7.4
   - fsspec>=2026.1
+  - numba>=0.62
   - numpy>=2
   - pillow>=10.1
   - psutil>=6

@@ -102,6 +102,16 @@ def test_removals_of_release_1_1_bar_what_they_meant(tmp_path):
     assert dataset.videos.select(["source", "end"]).to_pylist()[6:] == [{"source": paths[1], "end": 0.3}]
 
 
+def test_added_videos_get_the_datasets_own_treatment(tmp_path):
+    old, hdr = unpack("1.1/webdataset", tmp_path), "memory://old/hdr.mp4"
+    (as_coded,) = vidray.read_video(hdr, hdr="keep", size=16, sequence_length=4, device="cpu")
+    with pytest.raises(vidray.UsageError, match="written with --hdr keep, not --hdr tonemap"):
+        old.run(hdr, update=True, hdr="tonemap")
+    dataset = old.run(hdr, update=True)
+    assert (dataset[-1].frames == as_coded.frames).all() and dataset.videos["corrections"][-1].as_py() == []
+    assert old.run(hdr, overwrite=True).videos["corrections"].to_pylist() == [["tone_map"]]
+
+
 def test_an_unfinished_job_is_refused_with_the_way_out(old):
     (old.output / "dataset.json").unlink()
     with pytest.raises(vidray.UsageError, match=r"unfinished job of vidray 1\.[01]\.0; .* --overwrite"):

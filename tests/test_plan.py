@@ -3,13 +3,12 @@
 import random
 from fractions import Fraction
 from itertools import pairwise
-from math import ceil, floor
+from math import floor
 
 import numpy as np
 import pytest
 
 from vidray.plan.batches import plain_epoch
-from vidray.plan.filters import plan_taps
 from vidray.plan.geometry import Orientation, Shape, plan_axes, plan_canvas
 from vidray.plan.resources import LaneCounts, Node, Pool, plan_lanes, plan_pool, plan_readers
 from vidray.plan.sampling import sample_clips
@@ -141,7 +140,7 @@ def test_1080p_at_short_side_256():
 
 
 @pytest.mark.parametrize("seed", range(10))
-def test_geometry_keeps_the_aspect_and_taps_stay_inside(seed):
+def test_geometry_keeps_the_aspect(seed):
     draw = random.Random(seed)
     for _ in range(60):
         turn = Orientation(*(draw.random() < 0.5 for _ in range(3)))
@@ -154,15 +153,10 @@ def test_geometry_keeps_the_aspect_and_taps_stay_inside(seed):
 
         fit, roi = draw.choice(["stretch", "crop", "pad"]), draw.choice([None, "0.1,0.3,0.5,0.7"])
         settings = parse_settings({"size": (side, draw.randint(1, 200)), "fit": fit, "roi": roi})
-        axes = plan_axes(shape, plan_canvas(shape, Entry(""), settings), settings)
+        axes = plan_axes(shape, plan_canvas(shape, Entry(""), settings))
         assert tuple(axis.output for axis in axes) == settings.size and any(a.resized == a.output for a in axes)
         for axis in axes:
             assert axis.resized <= axis.output if fit == "pad" else axis.resized >= axis.output
-            samples = ceil(axis.length / draw.choice([1, 2]))
-            taps = plan_taps(axis, samples, draw.choice(["linear", "cubic", "lanczos", "nearest"]), draw.random() < 0.5)
-            assert (taps.first >= 0).sum() == min(axis.resized, axis.output)
-            assert taps.first.max() + taps.weights.shape[1] <= samples
-            assert np.allclose(taps.weights.sum(axis=1), 1, atol=1e-5)
 
 
 def test_ranks_are_sharded_as_dali_does():

@@ -14,6 +14,7 @@ from support.videos import encode, numbers_in, rewrite
 
 import vidray
 from vidray.extract import probes
+from vidray.settings import Corrections
 from vidray.storage import sources, versions
 from vidray.storage.location import Location
 from vidray.video import probe, table_map
@@ -39,7 +40,7 @@ def tables_for_all(monkeypatch):
 
 
 def depth_of(path):
-    return probe.probe(Source(path.name, lambda: path.open("rb"))).depth
+    return probe.probe(Source(path.name, lambda: path.open("rb")), Corrections()).depth
 
 
 @pytest.mark.usefixtures("tables_for_all")

@@ -12,6 +12,7 @@ from support.videos import encode, numbers_in
 
 import vidray
 from vidray.plan.passages import plan_passages
+from vidray.settings import Corrections
 from vidray.video import tasks
 from vidray.video.demux.container import Source
 from vidray.video.probe import probe
@@ -24,7 +25,7 @@ STRUCTURES = [
 
 
 def passages_for(path, wanted):
-    video = probe(Source(path.name, lambda: path.open("rb")))
+    video = probe(Source(path.name, lambda: path.open("rb")), Corrections())
     return [list(passage.packets) for passage in plan_passages(video.packet_map.packets, np.array(wanted), 1000)]
 
 

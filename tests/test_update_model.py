@@ -3,7 +3,6 @@
 VIDRAY_MODEL_RUNS=50 runs fifty times as many sequences.
 """
 
-import copy
 import os
 import shutil
 import tempfile
@@ -219,7 +218,8 @@ class Dataset(RuleBasedStateMachine):
         if self.earlier:
             reader, expected = self.earlier
             assert all(clip in (own, None) for clip, own in zip(clips_in(reader), expected, strict=True))
-        self.earlier = dataset, clips_expected(copy.deepcopy(self.model))
+        unbroken = {name: replace(entry, broken=set()) for name, entry in self.model.items()}
+        self.earlier = dataset, clips_expected(unbroken)
 
 
 def clips_in(dataset):

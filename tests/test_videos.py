@@ -12,13 +12,14 @@ from support.kinds import KINDS, write_streams
 from support.videos import encode, numbers_in
 
 SIZE = (64, 48)
+AS_CODED = {"size": SIZE, "batch_size": 1, "hdr": "keep", "deinterlace": "off", "alpha": "ignore"}
 
 
 @pytest.mark.parametrize("name", KINDS)
 def test_frames_are_those_of_a_straight_decode(name, kind, device, tmp_path):
     path, expected = kind(name), KINDS[name]
     frames = reference.decode(path)
-    dataset = write_without_ray(path, tmp_path / "all", device, size=SIZE, sequence_length=len(frames), batch_size=1)
+    dataset = write_without_ray(path, tmp_path / "all", device, sequence_length=len(frames), **AS_CODED)
     (video,), (clip,) = dataset.videos.to_pylist(), dataset
 
     assert video["status"] == expected.status or not expected.status, video["error"]
@@ -38,7 +39,7 @@ def test_frames_are_those_of_a_straight_decode(name, kind, device, tmp_path):
 
     # Skipping changes no byte.
     for stride in (3, 11, 26) if expected.status == "ok" else ():
-        (sparse,) = write_without_ray(path, tmp_path / str(stride), device, size=SIZE, stride=stride, batch_size=1)
+        (sparse,) = write_without_ray(path, tmp_path / str(stride), device, stride=stride, **AS_CODED)
         assert np.array_equal(sparse.frames[: sparse.num_real_frames], clip.frames[::stride])
 
 

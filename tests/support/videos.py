@@ -65,7 +65,9 @@ def encode(path, codec="libx264", frames=40, size=SIZE, pix_fmt="yuv420p", param
         for name, value in more.items():
             setattr(context, name, value)
         for number in range(first, first + frames):
-            frame = av.VideoFrame.from_ndarray(draw(number), "rgb24")
+            frame = draw(number)
+            if isinstance(frame, np.ndarray):
+                frame = av.VideoFrame.from_ndarray(frame, "rgba" if frame.shape[2] == 4 else "rgb24")
             frame.pts, frame.time_base = pts(number), Fraction(1, rate)
             output.mux(stream.encode(frame))
         output.mux(stream.encode())

@@ -32,7 +32,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"vidray: {str(error) or 'stopped'}", file=sys.stderr)
         resumable = isinstance(error, KeyboardInterrupt) or (isinstance(error, JobError) and error.resumable)
         if "inputs" in options and resumable:
-            print(_RESUME.format(", without --overwrite," * bool(options.get("overwrite"))), file=sys.stderr)
+            print(
+                _RESUME.format(", without --overwrite once the old dataset is gone," * bool(options.get("overwrite"))),
+                file=sys.stderr,
+            )
         return 2 if isinstance(error, UsageError) else 1
 
 

@@ -23,6 +23,7 @@ from ..storage.location import Location
 _CAUSES_SHOWN, _SHAPES_SHOWN = 8, 20
 _PERCENTILES = (0, 5, 25, 50, 75, 95, 100)
 _LARGE_RAW_BYTES = 100e9
+_CORRECTED = {"tone_map": "tone-mapped", "deinterlace": "deinterlaced", "alpha": "blended"}
 STRETCH_ADVICE = "stretching changes the aspect of {} by over 20%; --fit crop or --fit pad would keep it"
 
 
@@ -95,6 +96,7 @@ def summary_lines(name: str, facts: Mapping[str, Any]) -> Iterator[str]:
         share = padding / (padding + totals["frames"])
         parts = f"{totals['padded_frames']:,} in short clips, {totals['padding_clips'] * length:,} in short batches"
         yield f"  padding   {share:.1%} of the stored frames ({parts})"
+    yield from picture_lines(totals, "video", facts["settings"]["untagged"])
     if totals["lost_clips"]:
         yield f"  lost      {counted(totals['lost_clips'], 'clip')}; an update that can read the sources rebuilds them"
     if totals["shared_captions"]:
@@ -102,6 +104,17 @@ def summary_lines(name: str, facts: Mapping[str, Any]) -> Iterator[str]:
         yield f"  note      {shots} of {videos} each carry their whole video's caption, which may not describe them"
     if totals["stretched"]:
         yield f"  note      {STRETCH_ADVICE.format(counted(totals['stretched'], 'video'))}"
+
+
+def picture_lines(counts: Mapping[str, int], noun: str, untagged: str) -> Iterator[str]:
+    """How many videos each correction applied to, and how many leave their colour matrix open."""
+    if corrected := [f"{counts[name]:,} {words} ({name})" for name, words in _CORRECTED.items() if counts.get(name)]:
+        yield f"  corrected {', '.join(corrected)}"
+    if count := counts.get("untagged_hd"):
+        read_as = "BT.601, as ffmpeg writes; if cameras made them, use --untagged by-size"
+        if untagged != "bt601":
+            read_as = f"BT.709, by --untagged {untagged}"
+        yield f"  note      {counted(count, noun)} in HD without a colour matrix, read as {read_as}"
 
 
 def changes_line(**counts: int) -> str:

@@ -8,9 +8,8 @@ from typing import Any
 import numpy as np
 
 from ..plan.slots import SlotMap
-from ..settings import Settings
+from ..settings import Pixels, Settings
 from ..settings.rules import Rule
-from ..video.tasks import Output
 from .selection import Selection
 
 _UNREAD_BYTES_MOST = 64 << 20
@@ -38,7 +37,7 @@ class Assembled:
 
 
 class Assembler:
-    def __init__(self, forms: Mapping[str, Settings], arrays: Any = np) -> None:
+    def __init__(self, forms: Mapping[str, Pixels], arrays: Any = np) -> None:
         """`forms` names the pixel settings in which each clip is wanted. `arrays` is NumPy or CuPy."""
         self._forms, self._arrays = forms, arrays
 
@@ -51,19 +50,20 @@ class Assembler:
 
 class _Clips:
     def __init__(
-        self, position: int, selection: Selection, forms: Mapping[str, Settings], arrays: Any, wakeup: threading.Event
+        self, position: int, selection: Selection, forms: Mapping[str, Pixels], arrays: Any, wakeup: threading.Event
     ) -> None:
         self._position, self._selection, self._forms, self._arrays = position, selection, forms, arrays
-        self.outputs = [Output(settings, selection.canvas) for settings in dict.fromkeys(forms.values())]
+        self.forms = list(dict.fromkeys(forms.values()))
+        self._frame_bytes = sum(form.frame_bytes(*selection.canvas.size) for form in self.forms)
         self._slots = SlotMap(selection.sample.shown)
         self._missing = ((selection.sample.shown >= 0).sum(axis=1) * bool(forms)).tolist()
         self._begun: dict[int, list[Any]] = {}
         self._next, self._is_halted = 0, False
-        self._clip_bytes = selection.sample.shown.shape[1] * sum(output.frame_bytes for output in self.outputs)
+        self._clip_bytes = selection.sample.shown.shape[1] * self._frame_bytes
         self._wakeup, self._changed = wakeup, threading.Condition()
 
     def held_bytes(self, numbers: np.ndarray) -> int:
-        return self._slots.count(numbers) * sum(output.frame_bytes for output in self.outputs)
+        return self._slots.count(numbers) * self._frame_bytes
 
     def put(self, numbers: np.ndarray, pixels: list[Any]) -> None:
         with self._changed:
@@ -72,8 +72,8 @@ class _Clips:
         for clip, time, frames in self._slots.blocks(numbers):
             with self._changed:
                 targets = self._begun.get(clip) or self._begun.setdefault(clip, self._new_clip(clip))
-            for target, block, output in zip(targets, pixels, self.outputs, strict=True):
-                by_time = target.swapaxes(0, output.settings.layout.index("T"))
+            for target, block, form in zip(targets, pixels, self.forms, strict=True):
+                by_time = target.swapaxes(0, form.layout.index("T"))
                 by_time[time : time + frames.stop - frames.start] = block[frames]
             if self._arrays is not np:
                 self._arrays.cuda.get_current_stream().synchronize()
@@ -86,7 +86,7 @@ class _Clips:
         while self._next_is_whole():
             with self._changed:
                 clip, self._next = self._next, self._next + 1
-                arrays = dict(zip((output.settings for output in self.outputs), self._begun.pop(clip, ()), strict=True))
+                arrays = dict(zip(self.forms, self._begun.pop(clip, ()), strict=True))
                 self._changed.notify_all()
             yield Assembled(self._position, self._selection, clip, {n: arrays[form] for n, form in self._forms.items()})
 
@@ -107,4 +107,4 @@ class _Clips:
     def _new_clip(self, clip: int) -> list[Any]:
         shown = self._selection.sample.shown[clip, : self._selection.sample.lengths[clip]]
         make = self._arrays.zeros if shown.min() < 0 else self._arrays.empty
-        return [make(o.settings.clip_shape(*o.canvas.size, len(shown)), o.settings.dtype) for o in self.outputs]
+        return [make(form.clip_shape(*self._selection.canvas.size, len(shown)), form.dtype) for form in self.forms]

@@ -61,7 +61,7 @@ def find_shots_in(
     path: str | os.PathLike[str], span: tuple[float | None, float | None], settings: Settings
 ) -> list[Shot]:
     entry, location = _entry(path, span, settings)
-    settings, probes = replace(settings, split_shots=True), Probes()
+    settings, probes = replace(settings, split_shots=True), Probes(settings.corrections)
     with _borrowed_decoders(_gpu(settings.device), False) as decoders:
         selection = _selected(Extraction([(entry, location)], settings, Tools(decoders, probes), Assembler({})), entry)
     if selection.video.damage:
@@ -97,7 +97,7 @@ def _clips(
     entry: Entry, location: Location, settings: Settings, gpu: int | None, keep_on_gpu: bool
 ) -> Iterator[Clip | None]:
     """Gives None once the file is probed, and then the clips."""
-    probes, arrays = Probes(), import_module("cupy") if keep_on_gpu else np
+    probes, arrays = Probes(settings.corrections), import_module("cupy") if keep_on_gpu else np
     with probes.expecting([location]), _borrowed_decoders(gpu, keep_on_gpu) as decoders:
         extraction = Extraction(
             [(entry, location)], settings, Tools(decoders, probes), Assembler(forms_for(settings), arrays)

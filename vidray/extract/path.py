@@ -19,13 +19,13 @@ import numpy as np
 
 from ..errors import VideoError
 from ..plan.units import Entry
-from ..settings import Settings
+from ..settings import Pixels, Settings
 from ..storage.location import Location
 from ..storage.versions import Stamp
 from ..video.cpu.decoder import Mismatch
-from ..video.probe import Depth
+from ..video.facts import Depth
 from ..video.scheduler import Decoders, Decoding
-from ..video.tasks import Output, plan_tasks
+from ..video.tasks import plan_tasks
 from .blame import assign_blame
 from .probes import Probes
 from .selection import Selection, select
@@ -39,7 +39,7 @@ class Place(Protocol[Ready]):
     """Where one entry's frames go."""
 
     @property
-    def outputs(self) -> Sequence[Output]: ...
+    def forms(self) -> Sequence[Pixels]: ...
 
     def held_bytes(self, numbers: np.ndarray) -> int:
         """The memory that these frames will take until `ready` gives them."""
@@ -90,6 +90,7 @@ class Settled:
     entry: Entry
     selection: Selection | None
     decoders: set[str]
+    corrections: set[str]  # that its frames needed
     error: VideoError | None
     stamp: Stamp | None  # of the file, if the tools ask for it
     sound_damage: str | None = None
@@ -120,6 +121,7 @@ class _Item:
     selection: "Future[Selection] | None" = None
     place: Place[Any] | None = None
     decoders: set[str] = field(default_factory=set)
+    corrections: list[set[str]] = field(default_factory=list)  # of each task
 
 
 @dataclass(frozen=True)
@@ -256,8 +258,10 @@ class Extraction(Generic[Ready]):
             return
         selection = item.selection.result()
         wanted, item.decoders = selection.sample.wanted(), set()
+        item.corrections = []
         item.place = place = self._sink.reserve(item.position, selection, self._wakeup)
-        for task in plan_tasks(selection.video, place.outputs, wanted):
+        for task in plan_tasks(selection.video, selection.canvas, place.forms, wanted):
+            item.corrections.append(task.corrections)
             future = self._tools.decoders.submit(task, partial(self._receive, place, 1 / len(wanted)), self._priority)
             yield _Step(item, future, task.memory_bytes, place.held_bytes(task.wanted))
 
@@ -285,7 +289,8 @@ class Extraction(Generic[Ready]):
                 item.place.commit()
             self.progress.videos += not item.decoders
             item.selection = item.place = None
-            yield Settled(item.position, item.entry, selection, item.decoders, item.error, item.stamp)
+            corrections = set[str]().union(*item.corrections)
+            yield Settled(item.position, item.entry, selection, item.decoders, corrections, item.error, item.stamp)
 
     def _stop_lanes(self, items: list[_Item]) -> None:
         self._stopping = True

@@ -7,13 +7,15 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..errors import VideoError
+from ..settings import Corrections
 from ..storage.location import Location
 from ..storage.sources import SourceFile, source_file, times_out
 from ..storage.uris import own_part
 from ..storage.versions import Stamp
 from ..video import pulse
 from ..video.demux.container import Source
-from ..video.probe import Depth, Video, probe
+from ..video.facts import Depth, Video
+from ..video.probe import probe
 
 _LINGERING_FILES = 2
 
@@ -29,7 +31,8 @@ class _File:
 
 
 class Probes:
-    def __init__(self) -> None:
+    def __init__(self, corrections: Corrections) -> None:
+        self._corrections = corrections
         self._files: dict[str, _File] = {}
         self._users = Counter[str]()
         self._lingering: deque[str] = deque()
@@ -64,7 +67,7 @@ class Probes:
         with file.lock:
             if depth not in file.found:
                 try:
-                    file.found[depth] = probe(file.source, depth, why_straight)
+                    file.found[depth] = probe(file.source, self._corrections, depth, why_straight)
                 except VideoError as error:
                     file.found[depth] = error
         if isinstance(found := file.found[depth], VideoError):

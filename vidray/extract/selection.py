@@ -10,7 +10,7 @@ from ..plan.sampling import Sample, no_clips, resolve_range, sample_clips
 from ..plan.units import Entry
 from ..settings import Settings, oversized_clip, oversized_sound
 from ..settings.rules import VIDEO_FACTS, Rule
-from ..video.probe import Video
+from ..video.facts import Video
 from .survey import Survey
 
 

@@ -9,21 +9,20 @@ from typing import Any
 
 from ..format.compression import encode_h264, encode_jpeg, mean_rate
 from ..plan.scores import score
-from ..settings import DEFAULTS, Settings
+from ..settings import Pixels, Settings
 from .assembly import Assembled
 from .path import Retracted, Settled
 
 Event = Assembled | Retracted | Settled
 Model = Callable[[list[Assembled]], list[dict[str, Any]]]  # gives each clip's fields
-_PIXEL_OPTIONS = ("color", "dtype", "normalize", "mean", "std", "layout")
 _CLIPS_IN_THREADS, _BYTES_IN_THREADS, _BYTES_AWAITING_A_CALL = 16, 64 << 20, 256 << 20
 
 
-def forms_for(settings: Settings) -> dict[str, Settings]:
+def forms_for(settings: Settings) -> dict[str, Pixels]:
     """The pixel settings in which the steps and the sink need each clip."""
-    pictures = replace(settings, **{name: getattr(DEFAULTS, name) for name in _PIXEL_OPTIONS})
+    pictures = Pixels(interpolation=settings.interpolation, antialias=settings.antialias)
     forms = {
-        "frames": (settings, settings.model or (settings.frames and not settings.compress)),
+        "frames": (settings.pixels, settings.model or (settings.frames and not settings.compress)),
         "pictures": (pictures, settings.compress),
         "gray": (replace(pictures, color="gray"), settings.scores),
     }

@@ -5,7 +5,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial, reduce
-from math import ceil
 from typing import Any
 
 import numpy as np
@@ -16,13 +15,13 @@ from ..plan.sampling import spread
 from ..plan.shots import THUMBNAIL_SIDES, split_into_shots
 from ..plan.units import Entry
 from ..settings import DEFAULTS, Settings
-from ..video.probe import Video
+from ..video.facts import Video
 from ..video.scheduler import Decoders, Decoding
-from ..video.tasks import Output, plan_tasks
+from ..video.tasks import plan_tasks
 
 _FRAMES_FOR_BARS = 32
 _UNREAD_TASKS_MOST = 64
-_SWSCALE_SHRINKS_MOST = 20  # beyond that the CPU takes a slower resizer
+_OVERSAMPLING = 2  # a thumbnail's pixel is the mean of so many, squared
 
 
 class Stopped(Exception):
@@ -39,7 +38,7 @@ class Survey:
         shape = video.stream.look.shape
         width, height = shape.cropped[:: -1 if shape.orientation.transpose else 1]
         sides = THUMBNAIL_SIDES[:: 1 if width >= height else -1]
-        scale = max(2, ceil(max(width / sides[0], height / sides[1]) / _SWSCALE_SHRINKS_MOST))
+        scale = _OVERSAMPLING
         settings = replace(DEFAULTS, size=(sides[0] * scale, sides[1] * scale))
         thumbnails = self._frames(video, settings, np.arange(first, stop), partial(_shrunk, scale))
         return [(first + start, first + end) for start, end in split_into_shots(thumbnails)]
@@ -68,8 +67,8 @@ class Survey:
             running = sum(not future.done() for future, _ in window)
             return len(window) < _UNREAD_TASKS_MOST and self.decoders.has_room(running, self.priority)
 
-        output = Output(settings, plan_canvas(video.stream.look.shape, Entry(""), settings))
-        tasks = plan_tasks(video, [output], wanted)
+        canvas = plan_canvas(video.stream.look.shape, Entry(""), settings)
+        tasks = plan_tasks(video, canvas, [settings.pixels], wanted)
         with self.decoders.waking(wakeup):
             try:
                 while True:

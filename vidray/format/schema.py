@@ -69,6 +69,8 @@ VIDEO_FIELDS = pa.schema(
         "file_hash": pa.string(),
         "num_lost_clips": pa.int64(),
         "removed_by": pa.string(),
+        "untagged": pa.bool_(),
+        "corrections": pa.list_(pa.string()),
     }
 )
 _LENGTHS = pa.list_(pa.int64())

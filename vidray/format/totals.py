@@ -8,13 +8,17 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ..plan.color import is_hd
+
 Counts = dict[str, dict[str, int]]
 # Failures by cause, videos that NVDEC did not take by reason, clips by shape, and dropped clips by rule.
 KINDS = ("totals", "failures", "fallbacks", "shapes", "dropped")
+CORRECTIONS = ("tone_map", "deinterlace", "alpha")
 TOTALS = (
     *("videos", "ok", "partial", "failed", "removed", "without_clips", "stretched", "nvdec", "cpu", "mixed"),
     *("clips", "padding_clips", "dropped_clips", "enlarged_clips", "frames", "padded_frames", "bytes"),
     *("lost_clips", "shared_captions", "captioned_shots"),
+    *(*CORRECTIONS, "untagged_hd"),
 )
 _CAPTION_COLUMN = re.compile(r"caption|description|narration|prompt|sentence|\btext$", re.IGNORECASE)
 HELPED = "NVDEC was busy, so spare cores helped; the pixels are the same"
@@ -23,6 +27,7 @@ HELPED = "NVDEC was busy, so spare cores helped; the pixels are the same"
 def count_unit(videos: pa.Table, clips: pa.Table, shards: Iterable[dict[str, Any]], on_gpu: bool) -> Counts:
     """All that one work unit's tables tell."""
     names = {"status", "error", "decoder", "decoder_reason", "num_clips", "num_dropped_clips", "num_lost_clips"}
+    names |= {"corrections", "untagged", "width", "height"}
     rows, records = videos.select(list(names & {*videos.column_names})).to_pylist(), {s["path"]: s for s in shards}
     read = [row for row in rows if row["status"] in ("ok", "partial")]
     real = clips.filter(~pc.field("is_padding"))
@@ -37,6 +42,8 @@ def count_unit(videos: pa.Table, clips: pa.Table, shards: Iterable[dict[str, Any
         "dropped_clips": sum(row.get("num_dropped_clips") or 0 for row in read),
         "lost_clips": sum(row["num_lost_clips"] or 0 for row in read),
         **_count_shared_captions(videos),
+        **Counter(name for row in read for name in row["corrections"] or ()),
+        "untagged_hd": sum(bool(row["untagged"]) and is_hd(row["width"], row["height"]) for row in read),
         "frames": frames,
         "padded_frames": len(pc.list_flatten(real["frame_numbers"])) - frames,
         "bytes": sum(shard["size"] for shard in records.values()),

@@ -17,6 +17,7 @@ from ..version import __version__
 from .schema import VIDEO_FIELDS
 from .tables import with_columns
 
+_UNCORRECTED = {"hdr": "keep", "deinterlace": "off", "alpha": "ignore", "untagged": "bt601"}  # as before release 1.2
 # Release 1.1 left these query parameters out of an entry's key. Today's list is longer.
 _UNKEYED_IN_1_1 = re.compile(
     r"x-(amz|goog|oss|ms)-.*|.*(signature|token|credential|secret|password|accesskeyid|accessid|api_?key)"
@@ -32,6 +33,8 @@ def is_this_release(version: str) -> bool:
 
 def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     settings = dict(manifest["settings"])
+    for name, value in _UNCORRECTED.items():
+        settings.setdefault(name, value)
     if model_options := public_options(settings.pop("model_option", None)):
         settings["model_option"] = model_options
     return {"revision": 0, **manifest, "settings": settings}

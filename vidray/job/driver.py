@@ -11,7 +11,7 @@ from ..errors import JobError, UsageError
 from ..format.files import MANIFEST
 from ..inputs.table import InputNames, Inputs, read_inputs
 from ..ledger.conclusion import conclude
-from ..ledger.ledger import Plan
+from ..ledger.ledger import Ledger, Plan
 from ..plan.resources import plan_readers
 from ..plan.units import unit_bounds
 from ..settings import Settings, doubts
@@ -21,7 +21,7 @@ from ..worker.model import find_model
 from . import connection
 from .dry_run.report import dry_run
 from .dry_run.size_warning import size_warning
-from .resume import is_finished, take_up
+from .resume import is_finished, take_up, with_stored_corrections
 from .revise.update import dry_update, update
 from .session import Session, bundles_of, likely_codec, require_few_failures
 from .trial import require_readable_video
@@ -37,6 +37,7 @@ def run_job(names: InputNames, output: str | os.PathLike[str], settings: Setting
         choose_device(settings.device)
     settings, model = find_model(settings)
     inputs, location = _read_aloud(names, settings, storage), storage.locate(output)
+    settings = with_stored_corrections(Ledger(location), settings)
     with Session(location, inputs, settings, model) as session:
         ledger, console = session.ledger, session.console
         if settings.dry_run:

@@ -1,7 +1,7 @@
 """Whether an output holds this very job, and where to take it up."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, replace
+from dataclasses import asdict, fields, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,21 @@ from ..format.reader import Reader
 from ..format.tables import with_columns
 from ..inputs.table import Inputs, describe_difference
 from ..ledger.ledger import Ledger, Plan
-from ..settings import DEFAULTS, OPTIONS, Settings, flag
+from ..settings import DEFAULTS, OPTIONS, Corrections, Settings, flag
 from ..storage.location import Location
 
 START_OVER = "use --overwrite to start again, or another --output"
+
+
+def with_stored_corrections(ledger: Ledger, settings: Settings) -> Settings:
+    """A correction that is not named takes the value of the job in the output, so one dataset never mixes two."""
+    if settings.overwrite:
+        return settings
+    manifest = ledger.manifest() if ledger.has_our_manifest() else None
+    plan = None if manifest else ledger.plan()
+    stored = manifest["settings"] if manifest else plan.settings if plan else {}
+    left_out = [item.name for item in fields(Corrections) if item.name not in settings.given]
+    return replace(settings, **{name: stored[name] for name in left_out if name in stored})
 
 
 def is_finished(ledger: Ledger, inputs: Inputs, settings: Settings) -> bool:

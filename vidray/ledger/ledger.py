@@ -74,7 +74,7 @@ class Ledger:
         if (info := self.output.info()) and info["type"] != "directory" and not self.output.children():
             raise UsageError(f"the output {self.output} is a file; name a new or empty folder")
         others = [name for name in self.output.children() if name not in _LITTER]
-        if others and not {"lease", "plan.json"} & {*self._job.children()} and not self._has_our_manifest():
+        if others and not {"lease", "plan.json"} & {*self._job.children()} and not self.has_our_manifest():
             raise UsageError(
                 f"the output {self.output} holds other files, such as {others[0]}; name a new or empty folder"
             )
@@ -137,7 +137,7 @@ class Ledger:
     def leftovers(self, manifest: dict[str, Any]) -> list[str]:
         """Files that the dataset does not need. Once it has changed, the first job's record is out of date too."""
         named = {file["path"] for file in (*manifest["shards"], *manifest["tables"])}
-        folders: tuple[str, ...] = ("update/", "staging/", "attempts/", "trial/")
+        folders: tuple[str, ...] = ("update/", "staging/", "attempts/", "trial/", "erasing")
         if manifest["revision"]:
             folders += ("plan", "inputs", "done/")
         private = [f"{JOB_FOLDER}/{path}" for path in (self.output / JOB_FOLDER).files() if path.startswith(folders)]
@@ -151,14 +151,14 @@ class Ledger:
         (self.output / MANIFEST).write(to_json(manifest), self.staging)
 
     def erase(self) -> None:
-        """Remove what vidray wrote. The manifest and the plan go first, so that a kill leaves nothing to trust."""
+        """Remove what vidray wrote. The plan and the manifest go first, so that a kill leaves nothing to trust."""
         unit_count = self._recorded_unit_count()
         own = self._own_files(unit_count)
         if own:
             (self.output / _ERASING).write(str(unit_count).encode(), self.staging)
+        self._remove([f"{JOB_FOLDER}/plan.json"])
         self._remove([MANIFEST])
         readers_notice = time.monotonic() + TRUST_SECONDS
-        self._remove([f"{JOB_FOLDER}/plan.json"])
         self.clear_job_folders("done", "attempts", "staging")
         self._remove([*own, *self._update_files()])
         self._remove([_ERASING])
@@ -179,7 +179,8 @@ class Ledger:
         return {f"{name}/{path}": size for name in DATA_FOLDERS for path, size in (self.output / name).files().items()}
 
     def has_revised_files(self) -> bool:
-        return bool(self._own_files(unit_count=0))
+        """Whether an update's files are there, other than those that a stopped `erase` left."""
+        return bool(self._own_files(unit_count=0)) and not (self.output / _ERASING).info()
 
     def _own_files(self, unit_count: int) -> set[str]:
         return {path for path in self.data_files() if is_data_file(path, unit_count)}
@@ -209,7 +210,7 @@ class Ledger:
     def _marker_file(self, unit: int) -> Location:
         return self._job / f"done/{unit:05d}.json"
 
-    def _has_our_manifest(self) -> bool:
+    def has_our_manifest(self) -> bool:
         return b'"vidray_version"' in ((self.output / MANIFEST).read_if_present() or b"")
 
     def _load(self, kind: type[T], file: Location) -> T | None:

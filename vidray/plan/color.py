@@ -1,11 +1,12 @@
-"""From a frame's samples to output values, as one affine map, a clamp, and a scale."""
+"""From a frame's samples to output values: an affine map, a clamp and a scale, with tone mapping ahead for HDR."""
 
 from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
 
-from ..settings import Settings
+from ..settings import Pixels
+from .tone import Hdr
 
 # Shares of red and blue in luma.
 _LUMA = {
@@ -15,15 +16,17 @@ _LUMA = {
     "smpte240m": (0.212, 0.087),
     "fcc": (0.30, 0.11),
 }
+_PLANES_OF_RGB = {"rgb": [0, 1, 2], "gbr": [2, 0, 1], "gray": [0, 0, 0]}
 
 
 @dataclass(frozen=True)
 class Encoding:
     """What a frame's three planes mean."""
 
-    matrix: str  # a key of _LUMA, "ycgco", "gbr" or "gray"
+    matrix: str  # a key of _LUMA or _PLANES_OF_RGB, or "ycgco"
     full_range: bool
     bits: int
+    hdr: Hdr | None = None  # None: the values are used as they are coded
 
 
 @dataclass(frozen=True)
@@ -36,24 +39,37 @@ class Conversion:
     bias: np.ndarray
 
 
-def plan_conversion(encoding: Encoding, settings: Settings) -> Conversion:
-    matrix, black = _matrix(encoding, settings.color)
-    mean, std = np.broadcast_to(settings.mean or 0.0, 3), np.broadcast_to(settings.std or 1.0, 3)
-    gain = 1 / (std * (255 if settings.normalize else 1))
-    bias = np.full(3, 0.5) if settings.dtype == "uint8" else -mean / std
+RGB_FROM_0_TO_1 = Encoding("rgb", full_range=True, bits=1)  # what tone mapping gives
+
+
+def plan_conversion(encoding: Encoding, pixels: Pixels) -> Conversion:
+    matrix, black = _matrix(encoding.matrix, encoding.full_range, encoding.bits, pixels.color)
+    mean, std = np.broadcast_to(pixels.mean or 0.0, 3), np.broadcast_to(pixels.std or 1.0, 3)
+    gain = 1 / (std * (255 if pixels.normalize else 1))
+    bias = np.full(3, 0.5) if pixels.dtype == "uint8" else -mean / std
     return Conversion(matrix, black, gain.astype(np.float32), bias.astype(np.float32))
 
 
+def is_hd(width: int, height: int) -> bool:
+    """As players guess it, to choose the matrix of an untagged video."""
+    return width >= 1280 or height > 576
+
+
+def signal_matrix(encoding: Encoding) -> np.ndarray:
+    """From (samples, 1) to R, G and B as they are coded, from 0 to 1."""
+    return _matrix(encoding.matrix, encoding.full_range, encoding.bits, "rgb")[0] / np.float32(255)
+
+
 @lru_cache(64)
-def _matrix(encoding: Encoding, color: str) -> tuple[np.ndarray, np.ndarray]:
-    step, peak = 2 ** (encoding.bits - 8), 2**encoding.bits - 1
-    if encoding.matrix in ("gbr", "gray"):
-        to_rgb = np.eye(3)[[2, 0, 1] if encoding.matrix == "gbr" else [0, 0, 0]]
+def _matrix(name: str, full_range: bool, bits: int, color: str) -> tuple[np.ndarray, np.ndarray]:
+    step, peak = 2 ** (bits - 8), 2**bits - 1
+    if name in _PLANES_OF_RGB:
+        to_rgb = np.eye(3)[_PLANES_OF_RGB[name]]
         zero, extent = np.zeros(3), np.full(3, peak)
     else:
-        to_rgb = np.linalg.inv(_from_rgb(encoding.matrix))
-        zero = np.array([0 if encoding.full_range else 16, 128, 128]) * step
-        extent = np.full(3, peak) if encoding.full_range else np.array([219, 224, 224]) * step
+        to_rgb = np.linalg.inv(_from_rgb(name))
+        zero = np.array([0 if full_range else 16, 128, 128]) * step
+        extent = np.full(3, peak) if full_range else np.array([219, 224, 224]) * step
     # ycbcr and gray are JPEG's and Pillow's (BT.601, full range), so that all sources give the same values.
     linear = (np.eye(3) if color == "rgb" else _from_rgb("bt601")) @ to_rgb * (255 / extent)
     black = np.array([0, 128, 128]) * (color == "ycbcr")

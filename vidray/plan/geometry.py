@@ -75,6 +75,8 @@ class Canvas:
     stretched: bool  # the aspect changes enough to tell the user
     enlarged: bool = False
     content: Box = WHOLE  # what lies inside the black bars
+    roi: Box = WHOLE  # what is cut out of that
+    flipped: bool = False  # the finished frame is mirrored left to right
 
 
 @dataclass(frozen=True)
@@ -90,9 +92,16 @@ class Axis:
     output: int
     mirror: bool
 
+    def reversed(self) -> "Axis":
+        """The axis that gives the same output from its other end."""
+        start, stop = self.length - self.stop, self.length - self.start
+        offset = self.resized - self.output - self.offset
+        return Axis(self.length, start, stop, self.resized, offset, self.output, not self.mirror)
+
 
 def plan_canvas(shape: Shape, entry: Entry, settings: Settings, content: Box = WHOLE) -> Canvas:
-    (left, right), (top, bottom) = region = _region(shape, settings, content)
+    roi = tuple(map(exact, settings.roi)) if settings.roi else WHOLE
+    (left, right), (top, bottom) = region = _region(shape, content, roi)
     shown = displayed(shape, region)
     aspect, asked = shown[0] / shown[1], entry.resize or settings.size or _by_rule(shown, settings)
     if asked == "source":
@@ -110,7 +119,7 @@ def plan_canvas(shape: Shape, entry: Entry, settings: Settings, content: Box = W
     change = Fraction(*resized) / aspect
     stretched = isinstance(asked, tuple) and fit == "stretch" and max(change, 1 / change) > _NOTABLE_STRETCH
     scale = (min if fit == "pad" else max)(side / (old + 1) for side, old in zip(resized, shown, strict=True))
-    return Canvas(resized, size, fit, stretched, asked != "source" and scale >= 1, content)
+    return Canvas(resized, size, fit, stretched, asked != "source" and scale >= 1, content, roi)
 
 
 def displayed(shape: Shape, region: Sequence[tuple[int, int]]) -> tuple[Fraction, Fraction]:
@@ -124,9 +133,9 @@ def displayed_box(shape: Shape, box: Box) -> dict[str, int]:
     return {name: _round(box[i] * sides[i % 2]) for i, name in enumerate(("x", "y", "width", "height"))}
 
 
-def plan_axes(shape: Shape, canvas: Canvas, settings: Settings) -> tuple[Axis, Axis]:
+def plan_axes(shape: Shape, canvas: Canvas) -> tuple[Axis, Axis]:
     """The output's x and y axes for one frame, which need not have the first frame's shape."""
-    picture, region = canvas.resized, _region(shape, settings, canvas.content)
+    picture, region = canvas.resized, _region(shape, canvas.content, canvas.roi)
     if canvas.fit != "stretch":
         aspect = Fraction(*displayed(shape, region))
         height = (max if canvas.fit == "crop" else min)(picture[0] / aspect, Fraction(picture[1]))
@@ -137,16 +146,17 @@ def plan_axes(shape: Shape, canvas: Canvas, settings: Settings) -> tuple[Axis, A
         start, stop = region[index]
         return Axis(_upright(shape)[index], start, stop, picture[index], offset, canvas.size[index], mirror)
 
-    return axis(0, shape.orientation.mirror_x), axis(1, shape.orientation.mirror_y)
+    x, y = axis(0, shape.orientation.mirror_x), axis(1, shape.orientation.mirror_y)
+    return x.reversed() if canvas.flipped else x, y
 
 
 def _upright(shape: Shape) -> Size:
     return (shape.height, shape.width) if shape.orientation.transpose else (shape.width, shape.height)
 
 
-def _region(shape: Shape, settings: Settings, content: Box) -> list[tuple[int, int]]:
+def _region(shape: Shape, content: Box, roi: Box) -> list[tuple[int, int]]:
     spans = _shown(shape)
-    for box in (content, tuple(map(exact, settings.roi)) if settings.roi else WHOLE):
+    for box in (content, roi):
         if box is not WHOLE:
             spans = [_part(span, origin, extent) for span, origin, extent in zip(spans, box[:2], box[2:], strict=True)]
     return spans

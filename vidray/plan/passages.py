@@ -37,11 +37,17 @@ class Passage:
     jumps: frozenset[int]  # the packets that need the parameter sets sent ahead of them
     outputs: Sequence[int]  # the packets whose pictures must come out, in that order
     keep: Sequence[int]  # for each of those, its frame number, or -1 to throw it away
+    wanted: np.ndarray  # the frames that it is for; it may keep their neighbours too
 
 
-def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int) -> list[Passage]:
-    """Passages that give each wanted frame once, in rising order. Each ends soon after target_packets."""
-    is_wanted = np.isin(packets.numbers, wanted)
+def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int, reach: int = 0) -> list[Passage]:
+    """Passages that give each wanted frame once, in rising order. Each ends soon after target_packets.
+
+    With `reach`, a passage also gives so many frames before and after each of its own.
+    """
+    near = _packets_near(packets.numbers, wanted, reach)
+    is_wanted = np.zeros(len(packets.numbers), bool)
+    is_wanted[near] = True
     is_start, is_reset, is_leading = (packets.have(role) for role in (Role.START, Role.RESET, Role.LEADING))
     is_needed = is_wanted | ~packets.have(Role.DROPPABLE)
     start_points = np.flatnonzero(is_start)
@@ -49,7 +55,8 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int) -> 
     homes = start_points[np.maximum(latest - is_leading, 0)]  # where decoding must start for each packet
 
     # One span for each start point that has wanted frames: from it to the last of them.
-    ends = {int(homes[index]): int(index) for index in np.flatnonzero(is_wanted)}
+    frame_homes = homes[near].min(axis=1)
+    ends = dict(sorted(zip(frame_homes.tolist(), near.max(axis=1).tolist(), strict=True)))
     groups: list[list[tuple[int, int]]] = []
     length = 0
     for start, end in sorted(ends.items()):
@@ -64,6 +71,8 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int) -> 
         groups[-1].append((start, end))
         length += end - start + 1
 
+    by_home = np.argsort(frame_homes, kind="stable")
+    sorted_homes = frame_homes[by_home]
     passages = []
     for group in groups:
         starts = [start for start, _ in group]
@@ -73,9 +82,19 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int) -> 
         chosen = chosen[is_needed[chosen] & ~orphaned]
         outputs = chosen[packets.turns[chosen] >= 0]
         outputs = outputs[np.argsort(packets.turns[outputs])]
-        keep = np.where(is_wanted[outputs] & np.isin(homes[outputs], starts), packets.numbers[outputs], -1)
-        passages.append(Passage(_compact(chosen), frozenset(starts), _compact(outputs), _compact(keep)))
+        own = slice(*np.searchsorted(sorted_homes, (starts[0], starts[-1] + 1)))
+        keep = np.where(np.isin(outputs, near[by_home[own]]), packets.numbers[outputs], -1)
+        frames = np.sort(wanted[by_home[own]])
+        passages.append(Passage(_compact(chosen), frozenset(starts), _compact(outputs), _compact(keep), frames))
     return passages
+
+
+def _packets_near(numbers: np.ndarray, wanted: np.ndarray, reach: int) -> np.ndarray:
+    """A row for each wanted frame: the packets of the frames within reach of it."""
+    shown = np.flatnonzero(numbers >= 0)
+    shown = shown[np.argsort(numbers[shown])]
+    places = np.searchsorted(numbers[shown], wanted)[:, None] + np.arange(-reach, reach + 1)
+    return shown[places.clip(0, len(shown) - 1)]
 
 
 def _compact(numbers: np.ndarray) -> Sequence[int]:

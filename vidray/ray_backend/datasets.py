@@ -72,7 +72,7 @@ class ClipActor:
     def __init__(self, settings: Settings, storage: Storage, pool: Pool, board: Board, one_shape: bool) -> None:
         storage.export_variables()
         self._settings, self._storage, self._board, self._one_shape = settings, storage, board, one_shape
-        self._tools = actor_tools(prepare_actor(pool, settings))
+        self._tools = actor_tools(prepare_actor(pool, settings), settings.corrections)
         self._supervisor = Supervisor(settings.video_timeout)
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:

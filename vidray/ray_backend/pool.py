@@ -16,6 +16,7 @@ import ray.data
 from ..errors import JobError
 from ..plan.resources import Pool, plan_lanes
 from ..settings import Settings
+from ..video.cpu.machine_code import load_kernel
 from ..video.cuda.device import find_lacks, limit_work_queues, shrink_context, sleep_while_waiting
 from ..video.scheduler import Scheduler
 from . import private
@@ -67,6 +68,7 @@ def prepare_actor(pool: Pool, settings: Settings) -> Scheduler:
     _let_threads_finish_their_turns()
     node = this_node()[1]
     if not pool.gpus:
+        load_kernel()
         return Scheduler(None, plan_lanes(node, pool, 0, None))
     limit_work_queues(pool.gpus)
     if lacks := find_lacks():

@@ -17,7 +17,7 @@ _NEED_VERSION_2 = ("compress", "max_frames", "max_pixels", "buckets", "keep", "m
 # The other settings are recorded only where they are in use, so a plain job's record stays as it was in release 1.0.
 _ALWAYS_RECORDED = """sequence_length stride fps step clips_per_video seed frames_per_video pad range_unit
     include_preceding_frame size fit short_side long_side max_size crop roi interpolation antialias color dtype
-    normalize mean std layout batch_size pad_last_batch shard_size format""".split()  # noqa: SIM905
+    normalize mean std layout batch_size pad_last_batch shard_size format hdr deinterlace alpha untagged""".split()  # noqa: SIM905
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,49 @@ def _count(group: str, default: int | None, help: str, least: int = 1, most: int
 
 
 @dataclass(frozen=True)
-class Settings:
+class Pixels:
+    """How a frame is resized, and what its values mean."""
+
+    interpolation: str = _choice("Pixels", "linear|cubic|lanczos|nearest", "resize filter")
+    antialias: bool = _switch("Pixels", True, "do not widen the filter when shrinking")
+    color: str = _choice("Pixels", "rgb|ycbcr|gray", "colour space of the output")
+    dtype: str = _choice("Pixels", "uint8|float16|float32", "type of the output")
+    normalize: bool = _switch("Pixels", False, "give values from 0 to 1, not 0 to 255")
+    mean: tuple[float, ...] | None = _option("Pixels", None, values.per_channel, "R,G,B", "then subtract this")
+    std: tuple[float, ...] | None = _option("Pixels", None, values.per_channel, "R,G,B", "then divide by this")
+    layout: str = _choice("Pixels", "THWC|TCHW|CTHW", "order of a clip's axes")
+
+    @property
+    def channels(self) -> int:
+        return 1 if self.color == "gray" else 3
+
+    @property
+    def item_bytes(self) -> int:
+        return {"uint8": 1, "float16": 2, "float32": 4}[self.dtype]
+
+    def frame_shape(self, width: int, height: int) -> tuple[int, ...]:
+        return (height, width, self.channels) if self.layout == "THWC" else (self.channels, height, width)
+
+    def clip_shape(self, width: int, height: int, length: int) -> tuple[int, ...]:
+        lengths = {"T": length, "H": height, "W": width, "C": self.channels}
+        return tuple(lengths[axis] for axis in self.layout)
+
+    def frame_bytes(self, width: int, height: int) -> int:
+        return width * height * self.channels * self.item_bytes
+
+
+@dataclass(frozen=True)
+class Corrections:
+    """What is done to a decoded picture, so that it looks as in a player."""
+
+    hdr: str = _choice("Pixels", "tonemap|keep", "bring PQ and HLG to BT.709 SDR, or keep the coded values")
+    deinterlace: str = _choice("Pixels", "auto|on|off", "show one moment in frames flagged as interlaced, all or none")
+    alpha: str = _choice("Pixels", "black|white|ignore", "what shows through a transparent pixel")
+    untagged: str = _choice("Pixels", "bt601|bt709|by-size", "colour matrix of a video that names none")
+
+
+@dataclass(frozen=True)
+class Settings(Corrections, Pixels):
     root: str | None = _option("Lists", None, values.text, "URI", "where a list's relative paths start")
     path_template: str | None = _option("Lists", None, values.text, "T", "make each path from the list's columns")
     column: Mapping[str, str] | None = _repeatable(
@@ -109,15 +151,6 @@ class Settings:
         "Geometry", None, values.region, "X,Y,W,H", "cut out this region, in fractions of the frame, before resizing"
     )
 
-    interpolation: str = _choice("Pixels", "linear|cubic|lanczos|nearest", "resize filter")
-    antialias: bool = _switch("Pixels", True, "do not widen the filter when shrinking")
-    color: str = _choice("Pixels", "rgb|ycbcr|gray", "colour space of the output")
-    dtype: str = _choice("Pixels", "uint8|float16|float32", "type of the output")
-    normalize: bool = _switch("Pixels", False, "give values from 0 to 1, not 0 to 255")
-    mean: tuple[float, ...] | None = _option("Pixels", None, values.per_channel, "R,G,B", "then subtract this")
-    std: tuple[float, ...] | None = _option("Pixels", None, values.per_channel, "R,G,B", "then divide by this")
-    layout: str = _choice("Pixels", "THWC|TCHW|CTHW", "order of a clip's axes")
-
     scores: bool = _switch("Clips", False, "measure each clip's brightness, sharpness and motion")
     keep: tuple[Rule, ...] | None = _repeatable("Clips", rules, "'NAME>=X'", "keep only the clips that pass")
     audio: int | None = _option("Clips", None, whole(1000, 384_000), "RATE", "add each clip's sound, at this rate")
@@ -162,6 +195,7 @@ class Settings:
     quiet: bool = _switch("Running", False, "print only warnings and errors")
 
     model_version: Any = field(default=None, hash=False)  # the class's own, and no option
+    given: frozenset[str] = field(default=frozenset(), compare=False)  # the options that the user named
 
     @classmethod
     def of_record(cls, record: Mapping[str, Any]) -> "Settings":
@@ -186,25 +220,15 @@ class Settings:
         return next((role for role in values.PICKS if role in (self.column or {})), None)
 
     @property
-    def channels(self) -> int:
-        return 1 if self.color == "gray" else 3
+    def pixels(self) -> Pixels:
+        return Pixels(**{item.name: getattr(self, item.name) for item in fields(Pixels)})
 
     @property
-    def item_bytes(self) -> int:
-        return {"uint8": 1, "float16": 2, "float32": 4}[self.dtype]
-
-    def frame_shape(self, width: int, height: int) -> tuple[int, ...]:
-        return (height, width, self.channels) if self.layout == "THWC" else (self.channels, height, width)
-
-    def clip_shape(self, width: int, height: int, length: int | None = None) -> tuple[int, ...]:
-        lengths = {"T": length or self.sequence_length, "H": height, "W": width, "C": self.channels}
-        return tuple(lengths[axis] for axis in self.layout)
+    def corrections(self) -> Corrections:
+        return Corrections(**{item.name: getattr(self, item.name) for item in fields(Corrections)})
 
     def sound_bytes(self, seconds: float) -> float:
         return seconds * (self.audio or 0) * self.audio_channels * 4  # float32
-
-    def frame_bytes(self, width: int, height: int) -> int:
-        return width * height * self.channels * self.item_bytes
 
     def recorded(self) -> dict[str, Any]:
         """The settings that decide a dataset's clips and shards, as JSON values."""

@@ -57,7 +57,7 @@ def parse_settings(options: Mapping[str, Any], allowed: Iterable[str] = OPTIONS)
                 raise UsageError(f"{flag(name)} takes {error}{shown}") from None
 
     _refuse_combinations(given)
-    settings = Settings(**_implied(given) | given | _forced(given))
+    settings = Settings(**_implied(given) | given | _forced(given), given=frozenset(given))
     _refuse_impossible_steps(settings, given)
     _refuse_clashing_roles(settings)
     _refuse_impossible_pixels(settings)

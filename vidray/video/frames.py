@@ -1,19 +1,18 @@
-"""What a decoded frame is: its shape, the meaning of its samples, and its three planes."""
+"""What a decoded frame is: its shape, the meaning of its samples, and its planes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import numpy as np
 
 from ..plan.color import Encoding
-from ..plan.geometry import Margins, Orientation, Shape
+from ..plan.geometry import Orientation, Shape
+from ..plan.recipe import PlaneLayout
 
-# FFmpeg's ids. Any other matrix counts as untagged.
-_MATRICES = {1: "bt709", 4: "fcc", 7: "smpte240m", 8: "ycgco", 9: "bt2020", 10: "bt2020"}
-_FULL_RANGE = 2
+Planes = list[np.ndarray]  # a frame in the host's memory: one plane for gray, else three
 
 
 @dataclass(frozen=True)
@@ -24,32 +23,20 @@ class Look:
     encoding: Encoding
 
 
-@dataclass(frozen=True)
-class Surface:
-    """A frame in GPU memory. Planes are counted in samples from the address."""
+class Surface(NamedTuple):
+    """A frame in GPU memory."""
 
-    address: int
-    layout: "SurfaceLayout"
-
-
-@dataclass(frozen=True)
-class SurfaceLayout:
-    sample_bytes: int
-    shift: int  # NVDEC puts deep samples in the high bits
-    starts: tuple[int, ...]
-    pitches: tuple[int, ...]
-    chroma_step: int  # 2 where the chroma planes are interleaved
-    chroma_size: tuple[int, int]
+    planes: Sequence[int]  # three addresses
+    layout: PlaneLayout
 
 
-def look_of(frame: av.VideoFrame, pixel_aspect: Fraction, orientation: Orientation, crop: Margins) -> Look:
-    _, family, bits = _planar_format(frame.format.name)
-    if family == "yuv":
-        full_range = frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
-        encoding = Encoding(_MATRICES.get(int(frame.colorspace), "bt601"), full_range, bits)
-    else:
-        encoding = Encoding(family, True, bits)
-    return Look(Shape(frame.width, frame.height, pixel_aspect, orientation, crop), encoding)
+class PlanarFormat(NamedTuple):
+    """The format of separate planes that holds a pixel format without loss."""
+
+    name: str
+    family: str  # "yuv", "gbr" or "gray"
+    bits: int
+    has_alpha: bool
 
 
 def orientation_of(frame: av.VideoFrame) -> Orientation:
@@ -69,27 +56,51 @@ def side_data_of(frame: av.VideoFrame) -> Any:
     """
     if frame.format.name.startswith("yuv"):  # no codec that names its profiles gives these
         return frame.side_data
-    graph = av.filter.Graph()
-    graph.threads = 1
-    graph.link_nodes(
-        graph.add_buffer(width=frame.width, height=frame.height, format=frame.format, time_base=Fraction(1)),
-        graph.add("sidedata", "mode=delete:type=ICC_PROFILE"),
-        graph.add("buffersink"),
-    ).configure()
+    graph = filter_graph(frame, ("sidedata", "mode=delete:type=ICC_PROFILE"))
     graph.vpush(frame)
     return graph.vpull().side_data
 
 
-def planes_of(frame: av.VideoFrame) -> list[np.ndarray]:
-    """Views of the planes: one for gray, else three."""
-    name, family, bits = _planar_format(frame.format.name)
-    if name != frame.format.name:
-        if name == "gbrp":  # only on this way does swscale stretch 5-bit colours to full white
-            frame = frame.reformat(format="rgb24", threads=1)
-        frame = frame.reformat(format=name, threads=1)
-    dtype = np.dtype(np.uint8 if bits == 8 else np.uint16)
+def filter_graph(like: av.VideoFrame, *filters: tuple[str, str]) -> Any:
+    """A chain of FFmpeg's filters, each with its arguments, for frames like this one. It starts no thread."""
+    graph = av.filter.Graph()
+    graph.threads = 1
+    source = graph.add(
+        "buffer",
+        video_size=f"{like.width}x{like.height}",
+        pix_fmt=like.format.name,
+        time_base="1/25",
+        colorspace=str(int(like.colorspace)),
+        range=str(int(like.color_range)),
+    )
+    graph.link_nodes(source, *(graph.add(*step) for step in filters), graph.add("buffersink")).configure()
+    return graph
+
+
+def planes_of(frame: av.VideoFrame) -> Planes:
+    """Views of the colour planes."""
+    planar = planar_format(frame.format.name)
+    return _views(frame, planar)[: 1 if planar.family == "gray" else 3]
+
+
+def planes_with_alpha(frame: av.VideoFrame) -> tuple[Planes, np.ndarray]:
+    """Views of the colour planes, and of the alpha plane, of a frame whose format has one."""
+    planar = planar_format(frame.format.name)
+    if planar.family == "gray":  # FFmpeg has no planar format for gray with alpha
+        with_alpha = planar._replace(name="gbrap" if planar.bits == 8 else "gbrap16le")
+        return planes_of(frame), _views(frame, with_alpha)[3]
+    *colours, alpha = _views(frame, planar)
+    return colours, alpha
+
+
+def _views(frame: av.VideoFrame, planar: PlanarFormat) -> Planes:
+    if planar.name != frame.format.name:
+        if planar.name in ("gbrp", "gbrap"):  # only on this way does swscale stretch 5-bit colours to full white
+            frame = frame.reformat(format="rgba" if planar.has_alpha else "rgb24", threads=1)
+        frame = frame.reformat(format=planar.name, threads=1)
+    dtype = np.uint8 if planar.bits == 8 else np.uint16
     views = []
-    for plane in frame.planes[: 1 if family == "gray" else 3]:
+    for plane in frame.planes:
         # A bottom-up picture has a negative pitch, and its buffer starts at its last row.
         rows = np.frombuffer(plane, dtype).reshape(plane.height, -1)  # type: ignore[call-overload]
         views.append(rows[:: 1 if plane.line_size > 0 else -1, : plane.width])
@@ -97,19 +108,15 @@ def planes_of(frame: av.VideoFrame) -> list[np.ndarray]:
 
 
 @lru_cache
-def _planar_format(name: str) -> tuple[str, str, int]:
-    """The planar format that holds this one without loss, its family and its bits."""
+def planar_format(name: str) -> PlanarFormat:
     described = av.VideoFormat(name)
     bits = max(8, *(component.bits for component in described.components))
+    has_alpha = described.has_palette or len(described.components) in (2, 4)
     family = "yuv" if len(described.components) >= 3 else "gray"
     if described.is_rgb or described.has_palette:
         family = "gbr"
-    if (
-        name.startswith(("yuv", "gbrp", "gray"))
-        and not described.is_big_endian
-        and "f" not in name
-        and "msb" not in name
-    ):
-        return name, family, bits
-    stem = {"gbr": "gbrp", "yuv": "yuv444p", "gray": "gray"}[family]
-    return (stem, family, 8) if bits == 8 else (stem + "16le", family, 16)
+    is_plain = not described.is_big_endian and "f" not in name and "msb" not in name
+    if is_plain and name.startswith(("yuv", "gbrp", "gbrap", "gray")) and "32" not in name:
+        return PlanarFormat(name, family, bits, has_alpha)
+    stem = {"gbr": ("gbrp", "gbrap"), "yuv": ("yuv444p", "yuva444p"), "gray": ("gray", "gray")}[family][has_alpha]
+    return PlanarFormat(stem, family, 8, has_alpha) if bits == 8 else PlanarFormat(f"{stem}16le", family, 16, has_alpha)

@@ -5,16 +5,15 @@ from contextlib import ExitStack, closing
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Protocol
 
-import av
 import numpy as np
 
 from ..plan.geometry import Canvas
-from ..settings import Settings
-from .cpu.decoder import Mismatch, StraightDecode, decode_passage
+from ..settings import Pixels
+from ..settings.values import Size
+from .corrected import corrected_frames
 from .cpu.resizer import CpuResizer
-from .demux.container import open_video
-from .frames import Look, Surface
-from .probe import Video
+from .facts import Video
+from .frames import Look, Planes, Surface
 from .tasks import Task
 
 if TYPE_CHECKING:
@@ -27,10 +26,11 @@ _KEPT_RESIZERS = 6
 
 
 class Resizer(Protocol):
-    def start(self, canvas: Canvas, cuda_stream: Any) -> int:
+    def start(self, size: Size, cuda_stream: Any) -> int:
         """Forget any frames held, and say how many may be added before each `take`."""
 
-    def add(self, frame: av.VideoFrame | Surface, look: Look) -> None: ...
+    def add(self, frame: Planes | Surface, look: Look, canvas: Canvas) -> None:
+        """Each frame may have a canvas of its own, of the size that `start` was given."""
 
     def launch(self) -> None:
         """Start on the frames added, ahead of anything else that is queued on the CUDA stream."""
@@ -48,28 +48,28 @@ class Lane:
         """The task's wanted frames. The last chunk comes only after the decoder's output has been checked."""
         if self._nvdec:
             self._nvdec.bind_thread()
-        resizers, numbers = [self._resizer(output.settings) for output in task.outputs], list[int]()
+        resizers, numbers = [self._resizer(form) for form in task.forms], list[int]()
         with ExitStack() as stack:
             # One CUDA stream for decoder and kernel keeps a surface from being overwritten while it is read.
             decoder = stack.enter_context(self._nvdec.lend(task.video)) if self._nvdec and use_nvdec else None
             cuda_stream = decoder.cuda_stream if decoder else self._cuda_stream
-            capacity = min(r.start(out.canvas, cuda_stream) for r, out in zip(resizers, task.outputs, strict=True))
+            capacity = min(resizer.start(task.canvas.size, cuda_stream) for resizer in resizers)
             for number, frame, look in stack.enter_context(closing(_frames(task, decoder, resizers))):  # type: ignore[type-var]
                 if len(numbers) == capacity:
                     yield np.array(numbers), [resizer.take() for resizer in resizers]
                     numbers = []
                 for resizer in resizers:
-                    resizer.add(frame, look)
+                    resizer.add(frame, look, task.canvas)
                 numbers.append(number)
             last = [resizer.take() for resizer in resizers]
         yield np.array(numbers), last
 
-    def _new_resizer(self, settings: Settings) -> Resizer:
+    def _new_resizer(self, pixels: Pixels) -> Resizer:
         if not self._nvdec:
-            return CpuResizer(settings)
+            return CpuResizer(pixels)
         from .cuda.resizer import GpuResizer
 
-        return GpuResizer(settings, self._keep_on_gpu)
+        return GpuResizer(pixels, self._keep_on_gpu)
 
 
 def open_nvdec(gpu: int | None, lanes: int) -> "Nvdec | None":
@@ -88,36 +88,17 @@ def why_not_nvdec(video: Video, gpu: int | None) -> str | None:
     return obstacle(gpu, video)
 
 
-def _frames(task: Task, decoder: Any, resizers: list[Resizer]) -> Iterator[tuple[int, av.VideoFrame | Surface, Look]]:
-    video, look = task.video, task.video.stream.look
-    if not (task.passage and task.payloads and video.packet_map):
-        yield from _straight_frames(video, task.wanted)
+def _frames(task: Task, decoder: Any, resizers: list[Resizer]) -> Iterator[tuple[int, Planes | Surface, Look]]:
+    if not decoder:
+        yield from corrected_frames(task)
         return
 
     def launch() -> None:
         for resizer in resizers:
             resizer.launch()
 
-    if decoder:
-        frames = decoder.decode_passage(video, task.passage, task.payloads, launch)
-    else:
-        picture = look.shape.width, look.shape.height, video.stream.pixel_format
-        frames = decode_passage(video.packet_map.setup, task.passage, task.payloads, picture)
-    for number, frame in frames:
-        yield number, frame, look
-
-
-def _straight_frames(video: Video, wanted: np.ndarray) -> Iterator[tuple[int, av.VideoFrame, Look]]:
-    kept, video.kept_frames = video.kept_frames, None
-    numbers = wanted.tolist()
-    if kept:
-        yield from ((number, *kept[number]) for number in numbers)
-        return
-    numbers.reverse()
-    with open_video(video.source) as demuxer:
-        for number, (frame, look) in enumerate(StraightDecode(demuxer)):
-            if number == numbers[-1]:
-                yield numbers.pop(), frame, look
-                if not numbers:
-                    return
-    raise Mismatch("the file changed while it was read")
+    look = task.video.stream.look
+    if look.encoding.hdr:
+        task.corrections.add("tone_map")
+    for number, surface in decoder.decode_passage(task.video, task.passage, task.payloads, launch):
+        yield number, surface, look

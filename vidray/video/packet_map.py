@@ -17,6 +17,7 @@ from .cpu.decoder import CodecSetup
 from .demux.container import Source
 from .demux.packet_log import PacketLog
 
+Passages = Iterator[tuple[Passage, Iterable[bytes]]]
 NONE = -1 << 63  # in an array of integers; FFmpeg marks a missing pts with it too
 
 
@@ -26,7 +27,7 @@ class PacketMap(Protocol):
     syntax: Syntax
     setup: CodecSetup
 
-    def passages(self, wanted: np.ndarray, target_packets: int) -> Iterator[tuple[Passage, Iterable[bytes]]]:
+    def passages(self, wanted: np.ndarray, target_packets: int, reach: int) -> Passages:
         """Each with its payloads, which must be used up before the next is asked for."""
 
 
@@ -60,10 +61,8 @@ class HeaderReader:
         roles, orders = np.array(self._rows[2 * first :]).reshape(-1, 2).T
         return roles.astype(np.uint8), orders
 
-    def passages(
-        self, packets: Packets, wanted: np.ndarray, target_packets: int
-    ) -> Iterator[tuple[Passage, Iterable[bytes]]]:
-        passages = plan_passages(packets, wanted, target_packets)
+    def passages(self, packets: Packets, wanted: np.ndarray, target_packets: int, reach: int = 0) -> Passages:
+        passages = plan_passages(packets, wanted, target_packets, reach)
         data = self._log.read(array("q", chain.from_iterable(passage.packets for passage in passages)))
         for passage in passages:
             headers = [self._headers[number] if number in passage.jumps else b"" for number in passage.packets]
@@ -79,8 +78,8 @@ class ScannedMap:
     packets: Packets
     reader: HeaderReader
 
-    def passages(self, wanted: np.ndarray, target_packets: int) -> Iterator[tuple[Passage, Iterable[bytes]]]:
-        return self.reader.passages(self.packets, wanted, target_packets)
+    def passages(self, wanted: np.ndarray, target_packets: int, reach: int) -> Passages:
+        return self.reader.passages(self.packets, wanted, target_packets, reach)
 
 
 @contextmanager

@@ -3,153 +3,160 @@
 from array import array
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
-from enum import IntEnum
+from dataclasses import replace
 from fractions import Fraction
-from typing import Any
 
 import av
 import numpy as np
 
 from ..errors import VideoError
-from ..plan.geometry import Box
 from ..plan.passages import Packets, Role
 from ..plan.timeline import Timeline, build_timeline
+from ..settings import Corrections
 from . import pulse
 from .bitstream import Irregular, Syntax, syntax_for
-from .cpu.decoder import CodecSetup, StraightDecode, decodes_alike
-from .demux.container import Demuxer, SoundTrack, Source, fraction, open_video
+from .colors import tags_of
+from .cpu.alpha import is_transparent
+from .cpu.decoder import CodecSetup, Looks, StraightDecode, decodes_alike, needs_alpha_decoder
+from .demux.container import Demuxer, Source, fraction, open_video
 from .demux.diagnosis import is_animated_webp
 from .demux.mp4 import Samples, find_track, read_samples
-from .frames import Look, look_of, orientation_of
-from .packet_map import NONE, HeaderReader, PacketMap, ScannedMap, number_pictures, reading_headers
+from .facts import Depth, Stream, Video
+from .frames import Look
+from .packet_map import NONE, HeaderReader, ScannedMap, number_pictures, reading_headers
 from .table_map import END_PACKETS, map_from_tables
 
 # Below both, a scan costs little more than the tables, and it sees damage in the packets that are skipped.
-TABLES_FROM_SAMPLES, TABLES_FROM_BYTES = 600, 16 << 20
-_ONE_FRAME_A_SAMPLE = ("h264", "hevc", "vp9", "av1")
+TABLES_FROM_SAMPLES = 600
+TABLES_FROM_BYTES = 16 << 20
 KEPT_FRAME_BYTES = 40 << 20  # up to this size, what a straight scan decoded is kept, which spares a second pass
-_UNSPECIFIED = 2
-_TRANSFERS = {1: "bt709", 6: "smpte170m", 8: "linear", 13: "srgb", 14: "bt2020", 15: "bt2020", 16: "pq", 18: "hlg"}
-_PRIMARIES = {1: "bt709", 5: "bt470bg", 6: "smpte170m", 9: "bt2020", 11: "dci-p3", 12: "display-p3"}
+_ONE_FRAME_A_SAMPLE = ("h264", "hevc", "vp9", "av1")
 
 
-@dataclass(frozen=True)
-class Stream:
-    """The stream's facts, as of its first shown frame."""
-
-    codec: str
-    pixel_format: str
-    look: Look
-    interlaced: bool
-    transfer: str | None
-    primaries: str | None
-
-
-class Depth(IntEnum):
-    """How much of a file was read to learn its timeline."""
-
-    TABLES = 0
-    PACKETS = 1
-    FRAMES = 2
-
-
-@dataclass
-class Video:
-    source: Source
-    stream: Stream
-    timeline: Timeline
-    sound: SoundTrack | None
-    packet_map: PacketMap | None = None  # None: decode straight through
-    why_straight: str | None = None
-    damage: str | None = None
-    kept_frames: list[tuple[av.VideoFrame, Look]] | None = field(default=None, repr=False)
-    depth: Depth = Depth.FRAMES
-    content: Box | None = None  # inside the black bars, once they have been sought
-
-
-def probe(source: Source, depth: Depth = Depth.TABLES, why_straight: str = "") -> Video:
-    """Reads as deep as `depth`, and deeper where that does not prove the timeline."""
+def probe(source: Source, corrections: Corrections, depth: Depth = Depth.TABLES, why_straight: str = "") -> Video:
+    """Read as deep as `depth`, and deeper where that does not prove the timeline."""
     if depth == Depth.FRAMES:
-        return _decode_all(source, why_straight)
+        return _decode_all(source, corrections, why_straight)
     try:
         with pulse.expected(), open_video(source) as demuxer:
-            if depth == Depth.PACKETS or not (samples := _trusted_samples(demuxer)):
-                return _scan_packets(source, demuxer)
+            if needs_alpha_decoder(demuxer, corrections):
+                raise Irregular("the alpha channel is a second stream")
+            may_use_tables = depth == Depth.TABLES and corrections.deinterlace != "on"
+            samples = _trusted_samples(demuxer) if may_use_tables else None
+            if not samples:
+                return _scan_packets(source, demuxer, corrections)
             with suppress(Irregular):
-                return _read_tables(source, demuxer, samples)
+                return _read_tables(source, demuxer, corrections, samples)
     except Irregular as irregular:
-        return _decode_all(source, str(irregular), irregular.is_damage)
-    return probe(source, Depth.PACKETS)
+        return _decode_all(source, corrections, str(irregular), irregular.is_damage)
+    return probe(source, corrections, Depth.PACKETS)
 
 
-def _decode_all(source: Source, why: str, is_damage: bool = False) -> Video:
+def _decode_all(source: Source, corrections: Corrections, why: str, is_damage: bool = False) -> Video:
     with pulse.expected(), open_video(source) as demuxer:
-        decode = StraightDecode(demuxer)
-        stream, last_duration, kept_bytes = None, None, 0
+        decode = StraightDecode(demuxer, corrections)
+        stream = None
         pts: list[int | None] = []
+        last_duration = None
+        has_interlaced_frames = False
         kept: list[tuple[av.VideoFrame, Look]] = []
+        kept_bytes = 0
         for frame, look in decode:
             stream = stream or _describe(demuxer, frame, look)
             pts.append(frame.pts)
             last_duration = frame.duration
-            kept_bytes += sum(plane.buffer_size for plane in frame.planes)
+            has_interlaced_frames |= frame.interlaced_frame
             kept.append((frame, look))
+            kept_bytes += sum(plane.buffer_size for plane in frame.planes)
             if kept_bytes > KEPT_FRAME_BYTES:
                 kept.clear()
+
         damage = demuxer.damage or decode.damage or (why if is_damage else None)
         if stream is None and is_animated_webp(demuxer.read_at):
             raise VideoError("an animated WebP, which the installed FFmpeg does not decode; convert it to MP4 or WebM")
         if stream is None:
             raise VideoError(f"no frame decodes: {damage or 'the video stream is empty'}")
-        timeline = _timeline(demuxer, pts, last_duration)
-        return Video(source, stream, timeline, demuxer.sound_track(), None, why, damage, kept or None)
+        return Video(
+            source=source,
+            stream=stream,
+            timeline=_timeline(demuxer, pts, last_duration),
+            sound=demuxer.sound_track(),
+            corrections=corrections,
+            depth=Depth.FRAMES,
+            may_be_interlaced=has_interlaced_frames,
+            why_straight=why,
+            damage=damage,
+            kept_frames=kept or None,
+        )
 
 
 class _Scan:
     """Packets from the file's start, and the first frame, which has the final word on size, colour and rotation."""
 
-    def __init__(self, source: Source, demuxer: Demuxer, packets: Iterable[av.Packet]) -> None:
-        context, setup = demuxer.context, CodecSetup.of(demuxer.context)
-        rows, first_data, first_frames = array("q"), b"", list[av.VideoFrame]()
+    def __init__(
+        self, source: Source, demuxer: Demuxer, corrections: Corrections, packets: Iterable[av.Packet]
+    ) -> None:
+        self._context = context = demuxer.context
+        self._setup = setup = CodecSetup.of(context)
+        self._first_data = b""
+        first_frame = None
+        rows = array("q")
         with reading_headers():
             syntax = syntax_for(context.codec.canonical_name, context.codec.intra_only, setup.extradata)
             self.reader = HeaderReader(source, syntax)
             if not syntax.uses_extradata:  # then nothing looks at the first frame's pixels
                 context.options["skip_loop_filter"] = "all"
             for packet in packets:
-                if demuxer.damage or packet.is_corrupt:
-                    raise Irregular(demuxer.damage or "the container marks a packet as corrupt", is_damage=True)
-                if packet.is_keyframe and (packet.has_sidedata("new_extradata") or packet.has_sidedata("palette")):
-                    raise Irregular("the container changes the codec's headers or palette")
-                has_picture = self.reader.add(data := bytes(packet), packet.pos)
+                _require_regular(demuxer, packet)
+                data = bytes(packet)
+                has_picture = self.reader.add(data, packet.pos)
                 rows.fromlist([packet.is_discard, NONE if packet.pts is None else packet.pts, packet.duration or 0])
-                if not first_frames:
-                    if not first_data:
-                        self.first_syntax: Syntax = syntax.fork()
-                    first_data, first_frames = first_data or data, context.decode(packet)
-                    if not first_frames and has_picture and not packet.is_discard:
-                        first_frames = context.decode(None)
-                    if first_frames and syntax.uses_extradata and not decodes_alike(setup, first_data, first_frames[0]):
-                        raise Irregular("the codec needs more than its packets")
-        if demuxer.damage or not first_frames or first_frames[0].is_corrupt:
+                first_frame = first_frame or self._try_first_frame(packet, data, has_picture)
+        if demuxer.damage or not first_frame or first_frame.is_corrupt:
             raise Irregular(demuxer.damage or "the first picture does not decode")
+
         self.hidden, self.pts, self.durations = np.asarray(rows).reshape(-1, 3).T
-        self.setup, frame = replace(setup, extradata=setup.extradata if syntax.uses_extradata else b""), first_frames[0]
-        aspect = fraction(demuxer.stream.sample_aspect_ratio) or Fraction(1)
-        self.stream = _describe(demuxer, frame, look_of(frame, aspect, orientation_of(frame), demuxer.crop()))
+        self.setup = setup if syntax.uses_extradata else replace(setup, extradata=b"")
+        self.stream = _describe(demuxer, first_frame, Looks(demuxer, first_frame, corrections).of(first_frame))
+        self.may_be_interlaced = self.stream.interlaced or syntax.allows_interlacing
+
+    def _try_first_frame(self, packet: av.Packet, data: bytes, has_picture: bool) -> av.VideoFrame | None:
+        syntax = self.reader.syntax
+        if not self._first_data:
+            self.first_syntax: Syntax = syntax.fork()
+            self._first_data = data
+        frames: list[av.VideoFrame] = self._context.decode(packet)
+        if not frames and has_picture and not packet.is_discard:
+            frames = self._context.decode(None)
+        if frames and syntax.uses_extradata and not decodes_alike(self._setup, self._first_data, frames[0]):
+            raise Irregular("the codec needs more than its packets")
+        return frames[0] if frames else None
 
 
-def _scan_packets(source: Source, demuxer: Demuxer) -> Video:
-    scan = _Scan(source, demuxer, demuxer.packets())
+def _require_regular(demuxer: Demuxer, packet: av.Packet) -> None:
+    if demuxer.damage or packet.is_corrupt:
+        raise Irregular(demuxer.damage or "the container marks a packet as corrupt", is_damage=True)
+    if packet.is_keyframe and (packet.has_sidedata("new_extradata") or packet.has_sidedata("palette")):
+        raise Irregular("the container changes the codec's headers or palette")
+
+
+def _scan_packets(source: Source, demuxer: Demuxer, corrections: Corrections) -> Video:
+    scan = _Scan(source, demuxer, corrections, demuxer.packets())
     roles, orders = scan.reader.columns()
     turns, numbers, shown = number_pictures(orders, scan.hidden != 0, demuxer.context.reorder_depth)
     if not roles[0] & Role.START:
         raise Irregular("the stream does not start at a keyframe")
     pts = scan.pts[shown] if scan.pts.min() > NONE else [None if t == NONE else t for t in scan.pts[shown].tolist()]
-    packet_map = ScannedMap(scan.reader.syntax, scan.setup, Packets(roles, turns, numbers), scan.reader)
-    timeline = _timeline(demuxer, pts, int(scan.durations[shown[-1]]))
-    return Video(source, scan.stream, timeline, demuxer.sound_track(), packet_map, depth=Depth.PACKETS)
+    return Video(
+        source=source,
+        stream=scan.stream,
+        timeline=_timeline(demuxer, pts, int(scan.durations[shown[-1]])),
+        sound=demuxer.sound_track(),
+        corrections=corrections,
+        depth=Depth.PACKETS,
+        may_be_interlaced=scan.may_be_interlaced,
+        packet_map=ScannedMap(scan.reader.syntax, scan.setup, Packets(roles, turns, numbers), scan.reader),
+    )
 
 
 def _trusted_samples(demuxer: Demuxer) -> Samples | None:
@@ -161,19 +168,26 @@ def _trusted_samples(demuxer: Demuxer) -> Samples | None:
     return read_samples(track) if track else None
 
 
-def _read_tables(source: Source, demuxer: Demuxer, samples: Samples) -> Video:
+def _read_tables(source: Source, demuxer: Demuxer, corrections: Corrections, samples: Samples) -> Video:
     entries = demuxer.stream.index_entries
     first_shown = next((number for number in range(len(entries)) if not entries[number].is_discard), 0)
     head = list(demuxer.packets(first_shown + END_PACKETS))
-    scan = _Scan(source, demuxer, head)
+    scan = _Scan(source, demuxer, corrections, head)
     roles, orders = scan.reader.columns()
-    if scan.stream.interlaced or scan.reader.syntax.nvdec_obstacle or not roles[0] & Role.START:
+    if scan.may_be_interlaced or scan.reader.syntax.nvdec_obstacle or not roles[0] & Role.START:
         raise Irregular("a sample may not be a frame")
     if orders.min() == NONE or not np.array_equal(np.argsort(orders), np.argsort(scan.pts)):
         raise Irregular("the tables do not give the pictures' order")
     table_map, pts, last_duration = map_from_tables(source, demuxer, samples, head, scan.first_syntax, scan.setup)
-    timeline = _timeline(demuxer, pts, last_duration)
-    return Video(source, scan.stream, timeline, demuxer.sound_track(), table_map, depth=Depth.TABLES)
+    return Video(
+        source=source,
+        stream=scan.stream,
+        timeline=_timeline(demuxer, pts, last_duration),
+        sound=demuxer.sound_track(),
+        corrections=corrections,
+        depth=Depth.TABLES,
+        packet_map=table_map,
+    )
 
 
 def _timeline(demuxer: Demuxer, pts: list[int | None] | np.ndarray, last_duration: int | None) -> Timeline:
@@ -182,10 +196,14 @@ def _timeline(demuxer: Demuxer, pts: list[int | None] | np.ndarray, last_duratio
     return build_timeline(pts, last_duration, fraction(stream.time_base) or Fraction(1, 90000), rate)
 
 
-def _describe(demuxer: Demuxer, frame: Any, look: Look) -> Stream:
-    def name(names: dict[int, str], value: int) -> str | None:
-        return None if value == _UNSPECIFIED else names.get(value, str(value))
-
-    transfer, primaries = name(_TRANSFERS, int(frame.color_trc)), name(_PRIMARIES, int(frame.color_primaries))
-    codec = demuxer.context.codec.canonical_name
-    return Stream(codec, frame.format.name, look, bool(frame.interlaced_frame), transfer, primaries)
+def _describe(demuxer: Demuxer, frame: av.VideoFrame, look: Look) -> Stream:
+    pads_with_alpha = demuxer.format_name == "avi"
+    return Stream(
+        codec=demuxer.context.codec.canonical_name,
+        pixel_format=frame.format.name,
+        look=look,
+        tags=tags_of(frame),
+        interlaced=bool(frame.interlaced_frame),
+        transparent=is_transparent(frame, pads_with_alpha),
+        pads_with_alpha=pads_with_alpha,
+    )

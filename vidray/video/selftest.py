@@ -15,7 +15,7 @@ from .cpu.decoder import Mismatch
 from .demux.container import Source
 from .lane import Lane, why_not_nvdec
 from .probe import probe
-from .tasks import Output, plan_tasks
+from .tasks import plan_tasks
 
 if TYPE_CHECKING:
     from .cuda.nvdec import Nvdec
@@ -31,16 +31,17 @@ def decode_test_video(nvdec: "Nvdec | None", frames: int = _RATE, codec: str = "
     """
     levels = 40 + 6 * np.arange(frames)
     data = _encode(levels, codec)
-    video = probe(Source("test.mp4", lambda: io.BytesIO(data)))
+    video = probe(Source("test.mp4", lambda: io.BytesIO(data)), DEFAULTS.corrections)
     if nvdec and (obstacle := why_not_nvdec(video, nvdec.device)):
         if codec != "h264":
             return decode_test_video(nvdec, frames)
         raise JobError(f"the GPU has no usable NVDEC: {obstacle}; run `vidray doctor`")
-    lane, output = Lane(nvdec), Output(DEFAULTS, plan_canvas(video.stream.look.shape, Entry(""), DEFAULTS))
+    lane, canvas = Lane(nvdec), plan_canvas(video.stream.look.shape, Entry(""), DEFAULTS)
     with ExitStack() as set_aside:
         for made in range(1, decoders + 1):
             try:
-                chunks = (c for task in plan_tasks(video, [output], np.arange(frames)) for c in lane.chunks(task, True))
+                tasks = plan_tasks(video, canvas, [DEFAULTS.pixels], np.arange(frames))
+                chunks = (chunk for task in tasks for chunk in lane.chunks(task, use_nvdec=True))
                 means = np.concatenate([pixels.mean(axis=(1, 2, 3)) for _, (pixels,) in chunks])
             except Mismatch as mismatch:
                 raise JobError(f"a test video does not decode: {mismatch}; run `vidray doctor`") from None

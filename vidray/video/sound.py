@@ -14,7 +14,7 @@ import numpy as np
 from . import pulse
 from .demux.clock import Placing, allows_breaks, find_breaks, place_sound
 from .demux.container import SOUND_DECODERS, open_container
-from .probe import Video
+from .facts import Video
 
 _JITTER_SECONDS = 0.002  # rounded timestamps, which are no gap
 _WARM_UP_SECONDS = 0.25  # a decoder needs the packets before the wanted ones

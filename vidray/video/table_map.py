@@ -5,13 +5,13 @@ is checked against them. A stretch starts from the first packet's parameter sets
 packet may have brought others, the file is scanned after all.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import av
 import numpy as np
 
-from ..plan.passages import Packets, Passage
+from ..plan.passages import Packets
 from ..plan.timeline import MAX_REORDER
 from . import pulse
 from .bitstream import Irregular, Syntax
@@ -19,7 +19,7 @@ from .bitstream.base import START
 from .cpu.decoder import CodecSetup, Mismatch
 from .demux.container import Demuxer, Source, open_bytes
 from .demux.mp4 import ReadAt, Samples
-from .packet_map import NONE, HeaderReader, number_pictures, reading_headers
+from .packet_map import NONE, HeaderReader, Passages, number_pictures, reading_headers
 
 END_PACKETS = MAX_REORDER + 4  # compared with FFmpeg's, at each end
 _PACKETS_PAST_THE_WANTED = 4  # one of these would show it, were the tables to hide reordering
@@ -38,7 +38,8 @@ class TableMap:
     numbers: np.ndarray
     shown: np.ndarray  # each frame's sample
 
-    def passages(self, wanted: np.ndarray, target_packets: int) -> Iterator[tuple[Passage, Iterable[bytes]]]:
+    def passages(self, wanted: np.ndarray, target_packets: int, reach: int) -> Passages:
+        assert not reach  # a video that is deinterlaced is scanned
         history = _SetHistory(self)
         with open_bytes(self.source) as read_at:
             for stretches, frames in self._batches(wanted, target_packets):

@@ -3,15 +3,16 @@
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import IO
 
 import numpy as np
 
 from ..plan.geometry import Canvas
 from ..plan.passages import Passage
-from ..settings import Settings
-from .probe import KEPT_FRAME_BYTES, Video
+from ..settings import Pixels
+from .facts import Video
+from .probe import KEPT_FRAME_BYTES
 
 # Long enough to hide the cost of draining a decoder, short enough to spread one file over all of them.
 _PASSAGE_PIXELS, _PASSAGE_PACKETS_MOST = 100_000_000, 200
@@ -43,39 +44,30 @@ class Payloads:
 
 
 @dataclass(frozen=True)
-class Output:
-    """One form in which frames are wanted. A frame is decoded once, and resized for each."""
-
-    settings: Settings
-    canvas: Canvas
-
-    @property
-    def frame_bytes(self) -> int:
-        return self.settings.frame_bytes(*self.canvas.size)
-
-
-@dataclass(frozen=True)
 class Task:
     video: Video
-    outputs: Sequence[Output]
+    canvas: Canvas
+    forms: Sequence[Pixels]  # a frame is decoded once, and finished in each of these
     wanted: np.ndarray  # the frames that it gives, rising
     passage: Passage | None = None  # None: straight through
     payloads: Payloads | None = None
     bytes_per_pixel: float = 0  # of the passage's packets
+    corrections: set[str] = field(default_factory=set)  # those that its frames needed, once it is done
 
     @property
     def memory_bytes(self) -> int:
         return self.payloads.memory_bytes if self.payloads else KEPT_FRAME_BYTES * bool(self.video.kept_frames)
 
 
-def plan_tasks(video: Video, outputs: Sequence[Output], wanted: np.ndarray) -> Iterator[Task]:
-    if not len(wanted) or not outputs:
+def plan_tasks(video: Video, canvas: Canvas, forms: Sequence[Pixels], wanted: np.ndarray) -> Iterator[Task]:
+    if not len(wanted) or not forms:
         return
     if not video.packet_map:
-        yield Task(video, outputs, wanted)
+        yield Task(video, canvas, forms, wanted)
         return
     pixels = video.stream.look.shape.pixels
     target_packets = min(_PASSAGE_PIXELS // pixels + 1, _PASSAGE_PACKETS_MOST)
-    for passage, data in video.packet_map.passages(wanted, target_packets):
-        payloads, numbers = Payloads(data), np.array([n for n in passage.keep if n >= 0])
-        yield Task(video, outputs, numbers, passage, payloads, payloads.memory_bytes / (len(passage.packets) * pixels))
+    for passage, data in video.packet_map.passages(wanted, target_packets, video.reach):
+        payloads = Payloads(data)
+        bytes_per_pixel = payloads.memory_bytes / (len(passage.packets) * pixels)
+        yield Task(video, canvas, forms, passage.wanted, passage, payloads, bytes_per_pixel)

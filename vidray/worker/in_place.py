@@ -14,8 +14,7 @@ from ..extract.steps import Event, forms_for
 from ..format.schema import Fields, clip_schema
 from ..format.shards.fixed_writer import Placement, ShardWriter
 from ..format.tables import ClipFacts, fixed_clips, shared_columns, with_shared
-from ..settings import Settings
-from ..video.tasks import Output
+from ..settings import Pixels, Settings
 
 
 class InPlace:
@@ -35,7 +34,7 @@ class InPlace:
 
         placement = self.writer.reserve(position, selection.sample.shown, selection.canvas.size, describe)
         beside = self._for_scores.reserve(position, selection, wakeup) if self._for_scores else None
-        return _Rows(self.writer, placement, Output(self._settings, selection.canvas), beside)
+        return _Rows(self.writer, placement, self._settings.pixels, beside)
 
     def rewind(self) -> None:
         self.writer.rewind()
@@ -62,10 +61,10 @@ class _Rows:
     """With `beside`, the frames also go to a place in memory."""
 
     def __init__(
-        self, writer: ShardWriter, placement: Placement, output: Output, beside: Place[Assembled] | None
+        self, writer: ShardWriter, placement: Placement, form: Pixels, beside: Place[Assembled] | None
     ) -> None:
         self._writer, self._placement, self._beside = writer, placement, beside
-        self.outputs = list(dict.fromkeys([output, *(beside.outputs if beside else ())]))
+        self.forms = list(dict.fromkeys([form, *(beside.forms if beside else ())]))
 
     def held_bytes(self, numbers: np.ndarray) -> int:
         return self._beside.held_bytes(numbers) if self._beside else 0

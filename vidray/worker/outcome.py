@@ -7,7 +7,7 @@ from typing import Any
 from ..extract.blame import InternalError
 from ..extract.path import Settled
 from ..extract.selection import video_facts
-from ..format.totals import HELPED
+from ..format.totals import CORRECTIONS, HELPED
 from ..plan.geometry import displayed_box
 from ..settings.rules import Rule
 from ..video import lane
@@ -64,8 +64,10 @@ class Outcome:
             "bit_depth": encoding.bits,
             "color_matrix": encoding.matrix,
             "color_range": "full" if encoding.full_range else "limited",
-            "color_primaries": stream.primaries,
-            "color_transfer": stream.transfer,
+            "color_primaries": stream.tags.primaries,
+            "color_transfer": stream.tags.transfer,
+            "untagged": stream.tags.is_untagged,
+            "corrections": [name for name in CORRECTIONS if name in settled.corrections],
             **file,
             "shots": selection.shots,
             "content_box": displayed_box(shape, canvas.content) if selection.is_surveyed else None,

@@ -24,7 +24,7 @@ from ..format.totals import count_unit
 from ..inputs.table import entries_of
 from ..ledger.lease import Claim
 from ..ledger.ledger import Ledger, Marker
-from ..settings import Settings
+from ..settings import Corrections, Settings
 from ..settings.rules import Rule
 from ..video.scheduler import Scheduler
 from .in_place import InPlace
@@ -43,16 +43,16 @@ class Job:
     model_fields: Fields | None = None  # as earlier runs found them
 
 
-def actor_tools(scheduler: Scheduler) -> Tools:
+def actor_tools(scheduler: Scheduler, corrections: Corrections) -> Tools:
     scanners = max(scheduler.counts.cpu, 4)
-    return Tools(scheduler, Probes(), ThreadPoolExecutor(scanners, "scanner"), scanners)
+    return Tools(scheduler, Probes(corrections), ThreadPoolExecutor(scanners, "scanner"), scanners)
 
 
 class Worker:
     def __init__(self, job: Job, scheduler: Scheduler, call_model: CallModel | None = None) -> None:
         self.job, self.ledger = job, Ledger(job.claim.output, job.revision)
         self._scheduler, self._call_model = scheduler, call_model
-        self._tools = replace(actor_tools(scheduler), stamps_files=True)
+        self._tools = replace(actor_tools(scheduler, job.settings.corrections), stamps_files=True)
         self._sealers = ThreadPoolExecutor(4, "sealer")
         self._step_threads = ThreadPoolExecutor(scheduler.counts.cpu + 1, "step")
         self._running: dict[int, Callable[[], Progress]] = {}

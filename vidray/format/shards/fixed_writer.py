@@ -85,7 +85,11 @@ class ShardWriter:
 
     def reserve(self, owner: int, shown: np.ndarray, size: Size, describe: DescribeClip) -> Placement:
         """Rows for a video's clips. `shown` has the frame that fills each slot, or -1 for zeros."""
-        placement, shape, clip = Placement(owner, shown, describe), self._settings.clip_shape(*size), 0
+        placement, shape, clip = (
+            Placement(owner, shown, describe),
+            self._settings.clip_shape(*size, self._settings.sequence_length),
+            0,
+        )
         with self._lock:
             while clip < len(shown):
                 shard = self._shard_with_room(shape)

@@ -18,13 +18,14 @@ from ...extract.steps import forms_for, through_steps
 from ...extract.survey import Survey
 from ...format.tables import take_rows
 from ...inputs.table import entries_of
+from ...plan.color import is_hd
 from ...plan.sampling import resolve_range, spread
 from ...plan.units import Entry, unit_bounds
 from ...settings import Settings
 from ...storage.location import Location, Storage
 from ...storage.parallel import in_parallel
 from ...video.cpu.decoder import Mismatch
-from ...video.probe import Depth
+from ...video.facts import Depth, Video
 from ...video.scheduler import OnThisThread
 
 _PROBED_BYTES_MOST, _SURVEYED_VIDEOS, _SURVEYED_FRAMES, _DECODED_CLIPS = 4e9, 16, 3000, 32
@@ -45,6 +46,7 @@ class Estimate:
     failures: list[str]
     without_clips: int
     stretched: int
+    pictures: Counter[str]  # probed videos by correction, and as "untagged_hd"
     shapes: Counter[Shape] = field(default_factory=Counter)  # clips of each
     enlarged: float = 0
     frames: float = 0
@@ -69,7 +71,7 @@ def estimate(entries: pa.Table, storage: Storage, settings: Settings, format_ver
     # Each unit stands in for the unprobed ones around it, so the totals are exact when all were probed.
     weights = np.bincount(np.searchsorted((picks[:-1] + picks[1:]) / 2, np.arange(len(counts))), counts) / counts[picks]
     rows = np.concatenate([np.arange(bounds[unit], bounds[unit + 1]) for unit in picks])
-    chosen, probes = list(entries_of(take_rows(entries, rows), storage)), Probes()
+    chosen, probes = list(entries_of(take_rows(entries, rows), storage)), Probes(settings.corrections)
     with probes.expecting(location for _, location in chosen) as files:
         found = in_parallel(lambda item: _probe(*item, probes, files, settings), chosen)
 
@@ -79,6 +81,7 @@ def estimate(entries: pa.Table, storage: Storage, settings: Settings, format_ver
         [one for one in found if isinstance(one, str)],
         sum(not len(one.selection.sample) for one in read),
         sum(one.selection.canvas.stretched for one in read),
+        Counter(name for one in read for name in _picture_notes(one.selection.video)),
         is_exact=len(found) == len(entries) and all(one.share == 1 for one in read),
     )
     for weight, (first, stop) in zip(weights, pairwise([0, *np.cumsum(counts[picks])]), strict=True):
@@ -86,6 +89,11 @@ def estimate(entries: pa.Table, storage: Storage, settings: Settings, format_ver
     if result.shapes and (settings.compress or (settings.keep and settings.scores)):
         _apply_steps(result, read, settings)
     return result
+
+
+def _picture_notes(video: Video) -> set[str]:
+    is_open = video.stream.tags.is_untagged and is_hd(*video.stream.look.shape.cropped)
+    return video.first_frames_corrections | ({"untagged_hd"} if is_open else set())
 
 
 def _probe(entry: Entry, location: Location, probes: Probes, files: deque[str], settings: Settings) -> _Probed | str:
@@ -145,7 +153,7 @@ def _apply_steps(result: Estimate, read: list[_Probed], settings: Settings) -> N
         facts = one.selection.facts.of(int(number - ends[index] + len(one.selection.sample)))
         entry = replace(one.entry, frame_numbers=tuple(facts["frame_numbers"][: facts["num_real_frames"]].tolist()))
         tools, raw = (
-            Tools(OnThisThread(None), Probes()),
+            Tools(OnThisThread(None), Probes(settings.corrections)),
             len(facts["frame_numbers"]) * settings.frame_bytes(*one.selection.canvas.size),
         )
         events = Extraction([(entry, one.location)], settings, tools, Assembler(forms_for(settings))).events()

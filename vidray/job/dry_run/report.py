@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pyarrow as pa
 
-from ...display.report import STRETCH_ADVICE, byte_size, counted, shape_lines, size_advice
+from ...display.report import STRETCH_ADVICE, byte_size, counted, picture_lines, shape_lines, size_advice
 from ...errors import JobError
 from ...settings import Settings
 from ...storage.location import Location
@@ -39,6 +39,7 @@ def _lines(found: Estimate, output: Location, settings: Settings) -> Iterator[st
         yield f"  note      padding is most of the bytes; {advice} would save it"
     if found.kept_share < 1:
         yield f"  note      --keep drops about {1 - found.kept_share:.0%} of the clips by their scores"
+    yield from picture_lines(found.pictures, "probed video", settings.untagged)
     if found.without_clips:
         yield f"  note      {counted(found.without_clips, 'probed video')} gave no clip"
     if found.stretched:

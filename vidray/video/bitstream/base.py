@@ -25,12 +25,14 @@ class Syntax(ABC):
     """Reads one stream's packets in order. A header that ends early raises ValueError or LookupError."""
 
     bit_exact = False  # NVDEC and FFmpeg give the same samples
+    flags_vary = False  # any frame may be flagged as interlaced, and no header says so beforehand
     uses_extradata = False  # the payloads alone are not enough for FFmpeg
 
     def __init__(self, extradata: bytes) -> None:
         self.headers = b""  # what a decoder needs ahead of the packet last read, to start there
         self.nvdec_obstacle: str | None = None
         self.coded_size: object = None  # equal for streams that differ only in their crop
+        self.allows_interlacing = False
         self.count = 0
         self.has_sets_in_packets = False  # so far, and not only in the container's header
         self._format: object = None

@@ -75,6 +75,7 @@ class H264(NalSyntax):
             bits.golomb()  # its id
             self._epoch, self._previous_order = self._epoch + 1, 0
             self.coded_size = sequence.coded_size
+            self.allows_interlacing = not sequence.frames_only
             self.nvdec_obstacle = self.nvdec_obstacle or sequence.nvdec_obstacle
         elif (number - self._reference_number) % (1 << sequence.frame_number_bits) > 1:
             # A number of 0 or 1 can also follow a lawful reset of the reference pictures.

@@ -42,7 +42,6 @@ def read_sequence(bits: Bits) -> tuple[int, Sequence]:
     appearance = _read_appearance(bits) if bits.take(1) else None
 
     obstacles = {
-        "interlaced": not frames_only,
         "cropped at the left or top": crop[0] or crop[2],
         "monochrome": chroma == 0,
         "lossless H.264": lossless,

@@ -7,6 +7,7 @@ _FRAME_MARKERS = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
 class IntraOnly(Syntax):
+    flags_vary = True
     uses_extradata = True
 
     def read(self, data: bytes) -> tuple[int, int | None]:
@@ -14,6 +15,8 @@ class IntraOnly(Syntax):
 
 
 class Jpeg(IntraOnly):
+    flags_vary = False  # fields are pictures of half the height, which `read` would notice
+
     def read(self, data: bytes) -> tuple[int, int | None]:
         if not data.startswith(b"\xff\xd8") or data.rfind(b"\xff\xd9") <= data.rfind(b"\xff\xda"):
             raise Irregular("a packet does not hold a whole JPEG picture")

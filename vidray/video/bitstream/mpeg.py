@@ -37,7 +37,7 @@ class Mpeg2(_Mpeg):
             coding, display = extensions.get(1, b""), extensions.get(2, b"")
             self._require_constant((sequence[:4], coding[1:2], display[:4]))
             if coding and not coding[1] & 8:
-                self.nvdec_obstacle = "interlaced"
+                self.allows_interlacing = True
         picture_coding = pictures[0][:32].partition(_START + b"\xb5")[2]
         if picture_coding and picture_coding[2] & 3 != 3:
             raise Irregular("interlaced, with fields coded apart")
@@ -91,5 +91,5 @@ class Mpeg4(_Mpeg):
         bits.take(self._time_bits * bits.take(1))  # fixed rate
         self._require_constant((aspect, explicit_aspect, bits.take(29)))
         if bits.take(1):
-            self.nvdec_obstacle = "interlaced"
+            self.allows_interlacing = True
         self.headers = data.partition(_START + b"\xb3")[0]

@@ -10,10 +10,15 @@ from typing import Any
 import av
 import numpy as np
 
+from ...plan.geometry import Shape
 from ...plan.passages import Passage
+from ...settings import Corrections
 from .. import pulse
+from ..colors import Colors
 from ..demux.container import MAX_PIXELS, Demuxer, fraction
-from ..frames import Look, look_of, orientation_of, planes_of
+from ..frames import Look, orientation_of, planes_of
+
+_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 
 class Mismatch(Exception):
@@ -35,11 +40,8 @@ class CodecSetup:
 
     @classmethod
     def of(cls, context: Any) -> "CodecSetup":
-        tag = None
-        with suppress(UnicodeError):
-            tag = context.codec_tag
         return cls(
-            *(context.name, context.extradata or b"", tag, context.width, context.height, context.pix_fmt),
+            *(context.name, context.extradata or b"", _tag_of(context), context.width, context.height, context.pix_fmt),
             *(context.bits_per_coded_sample, context.reorder_depth),
         )
 
@@ -81,18 +83,47 @@ def decodes_alike(setup: CodecSetup, data: bytes, frame: av.VideoFrame) -> bool:
     """Whether a decoder made from the setup alone gives this frame, as the container's own decoder did."""
     context = setup.open()
     frames = context.decode(_packet(data, 0)) + context.decode(None)
-    return len(frames) == 1 and all(map(np.array_equal, planes_of(frames[0]), planes_of(frame)))
+    if len(frames) != 1 or frames[0].interlaced_frame != frame.interlaced_frame:
+        return False
+    return all(map(np.array_equal, planes_of(frames[0]), planes_of(frame)))
+
+
+def needs_alpha_decoder(demuxer: Demuxer, corrections: Corrections) -> bool:
+    """VP8 and VP9 keep alpha in a second stream beside each packet, which only libvpx decodes."""
+    if corrections.alpha == "ignore" or demuxer.context.name not in _ALPHA_DECODERS:
+        return False
+    return any(name.lower() == "alpha_mode" and value == "1" for name, value in demuxer.stream.metadata.items())
+
+
+class Looks:
+    """The looks of one stream's frames. What holds for all of them comes from the first."""
+
+    def __init__(self, demuxer: Demuxer, first: av.VideoFrame, corrections: Corrections) -> None:
+        aspect = fraction(demuxer.stream.sample_aspect_ratio) or Fraction(1)
+        self._shape = Shape(first.width, first.height, aspect, orientation_of(first), demuxer.crop())
+        self._colors = Colors(first, _tag_of(demuxer.context), corrections)
+        self._context = demuxer.context
+
+    def of(self, frame: av.VideoFrame) -> Look:
+        shape = self._shape
+        if (frame.width, frame.height) != (shape.width, shape.height):
+            aspect = fraction(self._context.sample_aspect_ratio) or Fraction(1)
+            shape = replace(shape, width=frame.width, height=frame.height, pixel_aspect=aspect)
+        return Look(shape, self._colors.encoding_of(frame))
 
 
 class StraightDecode:
     """Every frame that FFmpeg shows, which is what frame numbers mean."""
 
-    def __init__(self, demuxer: Demuxer) -> None:
+    def __init__(self, demuxer: Demuxer, corrections: Corrections) -> None:
         self._demuxer = demuxer
+        self._corrections = corrections
         self.damage: str | None = None
 
     def __iter__(self) -> Iterator[tuple[av.VideoFrame, Look]]:
-        context, first, count = self._demuxer.context, None, 0
+        own = self._demuxer.context
+        context = _alpha_decoder(own) if needs_alpha_decoder(self._demuxer, self._corrections) else own
+        looks, count = None, 0
         for packet in chain(self._demuxer.packets(), [None]):
             pulse.beat()
             try:
@@ -105,18 +136,28 @@ class StraightDecode:
             for frame in frames:
                 if frame.is_corrupt:
                     self._note(f"the decoder concealed damage in frame {count}")
-                if first is None:
-                    aspect = fraction(self._demuxer.stream.sample_aspect_ratio) or Fraction(1)
-                    first = look_of(frame, aspect, orientation_of(frame), self._demuxer.crop()).shape
-                look = look_of(frame, first.pixel_aspect, first.orientation, first.crop)
-                if look.shape != first:
-                    aspect = fraction(context.sample_aspect_ratio) or Fraction(1)
-                    look = replace(look, shape=replace(look.shape, pixel_aspect=aspect))
+                if looks is None:
+                    # Only the container's own decoder hears of its display matrix.
+                    described = [frame] if context is own else own.decode(packet)
+                    looks = Looks(self._demuxer, described[0] if described else frame, self._corrections)
                 count += 1
-                yield frame, look
+                yield frame, looks.of(frame)
 
     def _note(self, damage: str) -> None:
         self.damage = self.damage or damage
+
+
+def _alpha_decoder(own: Any) -> Any:
+    context = replace(CodecSetup.of(own), name=_ALPHA_DECODERS[own.name]).open()
+    for name in ("colorspace", "color_range", "color_primaries", "color_trc"):
+        setattr(context, name, getattr(own, name))
+    return context
+
+
+def _tag_of(context: Any) -> str | None:
+    with suppress(UnicodeError):
+        return str(context.codec_tag)
+    return None
 
 
 def _samples(width: int, height: int, pixel_format: str) -> tuple[int, int, str]:

@@ -12,10 +12,11 @@ import PyNvVideoCodec as nvc
 
 from ...errors import JobError
 from ...plan.passages import Passage
+from ...plan.recipe import PlaneLayout
 from .. import pulse
 from ..cpu.decoder import Mismatch
-from ..frames import Surface, SurfaceLayout
-from ..probe import Video
+from ..facts import Video
+from ..frames import Surface
 from .device import CUDA_OUT_OF_MEMORY
 from .nvdec_reports import listening, reports
 from .reuse import DecoderPool, Picture
@@ -78,7 +79,8 @@ class Decoder:
 
         NVDEC does not say which packet a picture came from, so only the count can be checked.
         """
-        keep, layout = iter(passage.keep), None
+        keep = iter(passage.keep)
+        layout, starts = None, [0]
         try:
             with self._named_errors(), listening():
                 if self._picture != (picture := _picture_of(video)):
@@ -89,8 +91,10 @@ class Decoder:
                         if (number := next(keep, None)) is None:
                             raise Mismatch("NVDEC gave more frames than the packets promise")
                         if number >= 0:
-                            layout = layout or _layout(frame, video)
-                            yield number, Surface(frame.GetPtrToPlane(0), layout)
+                            if layout is None:
+                                layout, starts = _layout(frame, video)
+                            address = frame.GetPtrToPlane(0)
+                            yield number, Surface([address + start for start in starts], layout)
                     consume()
         finally:
             self.cuda_stream.synchronize()  # the kernel may still be reading this decoder's buffers
@@ -140,7 +144,8 @@ def _joined(video: Video, payloads: Iterable[bytes]) -> Iterator[bytes]:
         yield data
 
 
-def _layout(frame: Any, video: Video) -> SurfaceLayout:
+def _layout(frame: Any, video: Video) -> tuple[PlaneLayout, list[int]]:
+    """How NVDEC lays out this video's frames, and at which byte each plane starts."""
     shape, bits = video.stream.look.shape, video.stream.look.encoding.bits
     across, down, interleaved = _SURFACES[frame.format.name]
     sample_bytes, shift = (1, 0) if bits == 8 else (2, 16 - bits)
@@ -150,4 +155,5 @@ def _layout(frame: Any, video: Video) -> SurfaceLayout:
     if frame.framesize() != (luma + chroma * (1 if interleaved else 2)) * sample_bytes:
         raise Mismatch("NVDEC's frames have another size than FFmpeg's")
     starts = (0, luma, luma + (1 if interleaved else chroma))
-    return SurfaceLayout(sample_bytes, shift, starts, (pitch,) * 3, 2 if interleaved else 1, chroma_size)
+    layout = PlaneLayout(sample_bytes, (pitch,) * 3, chroma_size, 2 if interleaved else 1, shift)
+    return layout, [start * sample_bytes for start in starts]

@@ -1,26 +1,30 @@
 """Finish frames with the CUDA kernel, on one CUDA stream, and bring them back in chunks through pinned memory."""
 
+import struct
 from functools import cache, lru_cache
 from typing import Any
 
-import av
 import cupy
 import numpy as np
 
 from ...plan.geometry import Canvas
-from ...settings import Settings
-from ..frames import Look, Surface, SurfaceLayout, planes_of
-from .kernel import FRAMES_PER_LAUNCH, kernel_source, pack_recipe
+from ...plan.recipe import FRAME, PlaneLayout, pack_axes, pack_recipe
+from ...settings import Pixels
+from ...settings.values import Size
+from ..frames import Look, Planes, Surface
+from .kernel import FRAMES_PER_LAUNCH, kernel_source
 
-_CHUNK_BYTES, _UPLOAD_BYTES = 5 << 20, 12 << 20
+_CHUNK_BYTES = 5 << 20
+_UPLOAD_BYTES = 12 << 20
 _QUICK_COPY_BYTES = 1 << 19
 _BLOCK = (32, 4, 1)
-_ADDRESSES = np.dtype([("frames", np.uint64, FRAMES_PER_LAUNCH)])
+_FRAMES = np.dtype([("each", FRAME, FRAMES_PER_LAUNCH)])
+_PLANE_ADDRESSES = struct.Struct("3Q")
 
 
 @cache
-def load_kernel(device: int, sample_bytes: int, dtype: str) -> Any:
-    return cupy.RawModule(code=kernel_source(sample_bytes, dtype)).get_function("resize").kernel
+def load_kernel(device: int, sample_bytes: int, dtype: str, interpolation: str) -> Any:
+    return cupy.RawModule(code=kernel_source(sample_bytes, dtype, interpolation)).get_function("resize").kernel
 
 
 class _Buffer:
@@ -45,47 +49,57 @@ class _Buffer:
 
 
 class GpuResizer:
-    def __init__(self, settings: Settings, keep_on_gpu: bool) -> None:
-        self._settings, self._keep_on_gpu = settings, keep_on_gpu
+    def __init__(self, pixels: Pixels, keep_on_gpu: bool) -> None:
+        self._pixels = pixels
+        self._keep_on_gpu = keep_on_gpu
         self._cuda_stream: Any = None
         self._device = cupy.cuda.runtime.getDevice()
-        self._output, self._upload = _Buffer(), _Buffer()
-        self._recipe_on_gpu = lru_cache(16)(self._upload_recipe)
-        self._planned: tuple[Look, SurfaceLayout] | None = None
-        self._waiting: list[int] = []  # addresses of frames for the next launch
+        self._output = _Buffer()
+        self._upload = _Buffer()
+        self._planned: tuple[Look, PlaneLayout] | None = None  # what the recipe is for
+        self._placed: tuple[Look, Canvas] | None = None  # what the axes are for
+        self._waiting: list[bytes] = []  # a FRAME for each frame of the next launch
         self._finished = self._staged = self._uploaded = 0
 
-    def start(self, canvas: Canvas, cuda_stream: Any) -> int:
+    def start(self, size: Size, cuda_stream: Any) -> int:
         if self._finished or self._staged:  # a task was left half-way
             self._wait()
         self._cuda_stream = cuda_stream
-        self._canvas, self._planned, self._waiting, self._finished = canvas, None, [], 0
-        self._frame_bytes = self._settings.frame_bytes(*canvas.size)
+        self._size = size
+        self._planned = None
+        self._waiting = []
+        self._finished = 0
+        self._frame_bytes = self._pixels.frame_bytes(*size)
         self._output.grow_to(max(_CHUNK_BYTES, self._frame_bytes))
         return max(_CHUNK_BYTES // self._frame_bytes, 1)
 
-    def add(self, frame: av.VideoFrame | Surface, look: Look) -> None:
+    def add(self, frame: Planes | Surface, look: Look, canvas: Canvas) -> None:
         surface = frame if isinstance(frame, Surface) else self._stage(frame)
-        if (look, surface.layout) != self._planned or len(self._waiting) == FRAMES_PER_LAUNCH:
+        if len(self._waiting) == FRAMES_PER_LAUNCH:
             self.launch()
-            self._planned = look, surface.layout
-            self._recipe = self._recipe_on_gpu(look, surface.layout, self._canvas)
-            self._kernel = load_kernel(self._device, surface.layout.sample_bytes, self._settings.dtype)
-        self._waiting.append(surface.address)
+        if (look, surface.layout) != self._planned:
+            self.launch()
+            self._plan(look, surface.layout)
+        if (look, canvas) != self._placed:
+            assert canvas.size == self._size
+            across, down = pack_axes(look.shape, canvas)
+            self._placed = look, canvas
+            self._axes = np.array([*across, *down], np.int32).tobytes()
+        self._waiting.append(_PLANE_ADDRESSES.pack(*surface.planes) + self._axes)
 
     def launch(self) -> None:
         """Queue the work on all frames added so far."""
-        if not (count := len(self._waiting)):
+        count = len(self._waiting)
+        if not count:
             return
         if self._staged > self._uploaded:
             self._upload.copy(self._uploaded, self._staged, True, self._cuda_stream)
             self._uploaded = self._staged
-        addresses, (width, height) = np.zeros(1, _ADDRESSES), self._canvas.size
-        addresses["frames"][0, :count] = self._waiting
+        frames = np.frombuffer(b"".join(self._waiting).ljust(_FRAMES.itemsize, b"\0"), _FRAMES)
         output = self._output.address + self._finished * self._frame_bytes
-        grid = (-(-width // _BLOCK[0]), -(-height // _BLOCK[1]), count)
-        self._kernel(grid, _BLOCK, (addresses, output, self._recipe), stream=self._cuda_stream)
-        self._waiting, self._finished = [], self._finished + count
+        self._kernel((*self._grid, count), _BLOCK, (frames, self._recipe, output), stream=self._cuda_stream)
+        self._waiting = []
+        self._finished += count
 
     def take(self) -> Any:
         """The frames added since the last call. They stay valid until the next frame is added."""
@@ -95,27 +109,31 @@ class GpuResizer:
             self._output.copy(0, size, False, self._cuda_stream)
         self._wait()
         flat = (self._output.device if self._keep_on_gpu else self._output.host)[:size]
-        return flat.view(self._settings.dtype).reshape(-1, *self._settings.frame_shape(*self._canvas.size))
+        return flat.view(self._pixels.dtype).reshape(-1, *self._pixels.frame_shape(*self._size))
 
     def _wait(self) -> None:
         self._cuda_stream.synchronize()
         self._staged = self._uploaded = 0
 
-    def _upload_recipe(self, look: Look, layout: SurfaceLayout, canvas: Canvas) -> Any:
-        with self._cuda_stream:
-            recipe = cupy.asarray(pack_recipe(look, layout, canvas, self._settings))
-        self._cuda_stream.synchronize()  # an older recipe may be freed next
-        return recipe
+    def _plan(self, look: Look, layout: PlaneLayout) -> None:
+        transpose, pixels = look.shape.orientation.transpose, self._pixels
+        across, down = self._size[::-1] if transpose else self._size
+        self._planned = look, layout
+        self._grid = (-(-across // _BLOCK[0]), -(-down // _BLOCK[1]))
+        self._recipe = pack_recipe(layout, look.encoding, transpose, self._size, pixels)
+        self._kernel = load_kernel(self._device, layout.sample_bytes, pixels.dtype, pixels.interpolation)
 
-    def _stage(self, frame: av.VideoFrame) -> Surface:
-        planes = planes_of(frame)
+    def _stage(self, planes: Planes) -> Surface:
+        """Copy a frame that the CPU decoded into pinned memory, from where the next launch uploads it."""
         size = sum(plane.nbytes for plane in planes)
         if self._staged + size > self._upload.size:
             self.launch()
             self._wait()
             self._upload.grow_to(max(_UPLOAD_BYTES, size))
-        start = position = self._staged
-        for plane in planes:
+        position = self._staged
+        addresses = [0, 0, 0]
+        for index, plane in enumerate(planes):
+            addresses[index] = self._upload.address + position
             target = self._upload.host[position : position + plane.nbytes]
             if size < _QUICK_COPY_BYTES:  # NumPy would hand over the interpreter's lock, which takes longer
                 target.data[:] = plane.data.tobytes()
@@ -124,12 +142,9 @@ class GpuResizer:
             position += plane.nbytes
         self._staged = position + position % 2
         layout = _packed_layout(planes[0].itemsize, *(plane.shape for plane in planes))
-        return Surface(self._upload.address + start, layout)
+        return Surface(addresses, layout)
 
 
 @lru_cache(64)
-def _packed_layout(sample_bytes: int, luma: tuple[int, int], *chroma: tuple[int, int]) -> SurfaceLayout:
-    rows, columns = chroma[0] if chroma else luma
-    first = luma[0] * luma[1]
-    starts = (0, first, first + rows * columns) if chroma else (0, 0, 0)
-    return SurfaceLayout(sample_bytes, 0, starts, (luma[1], columns, columns), 1, (columns, rows))
+def _packed_layout(sample_bytes: int, *shapes: tuple[int, int]) -> PlaneLayout:
+    return PlaneLayout(sample_bytes, tuple(width for _, width in shapes), shapes[-1][::-1])

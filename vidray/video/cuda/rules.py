@@ -5,7 +5,7 @@ from functools import cache
 import av
 import PyNvVideoCodec as nvc
 
-from ..probe import Video
+from ..facts import Video
 
 CODECS = {
     "h264": "H264",
@@ -38,8 +38,12 @@ def obstacle(device: int, video: Video) -> str | None:
     width, height = look.shape.width, look.shape.height
     if not video.packet_map:
         return video.why_straight
-    if stream.interlaced or video.packet_map.syntax.nvdec_obstacle:
-        return video.packet_map.syntax.nvdec_obstacle or "interlaced"
+    if video.may_be_interlaced:
+        return "interlaced"
+    if video.packet_map.syntax.nvdec_obstacle:
+        return video.packet_map.syntax.nvdec_obstacle
+    if video.is_deinterlaced:
+        return "it is deinterlaced, as asked"
     chroma = chroma_format(stream.pixel_format)
     if stream.codec not in CODECS:
         return f"NVDEC does not decode {stream.codec}"

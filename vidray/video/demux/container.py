@@ -128,6 +128,7 @@ class Demuxer:
         self.context.options = {"max_pixels": str(MAX_PIXELS)}
         self.read_at, self.size = file.read_at, file.size
         self.damage = find_truncation(file.read_at, file.size)
+        self.format_name: str = container.format.name
         self._parts: list[Part] = []
         self._first_delay: int | None = None  # the first packet's pts less its dts
         for other in container.streams:
@@ -150,10 +151,9 @@ class Demuxer:
         sound = _own_sound(self._container, self.stream)
         if sound is None:
             return None
-        format_name = self._container.format.name
         # AVI stores no times. FFmpeg makes them up, and adds the decoder's delay to the picture's alone.
-        delay = (self._first_delay or 0) * self._tick if format_name == "avi" else 0.0
-        guide = self.stream if "matroska" in format_name else sound  # Matroska indexes only the video's keyframes
+        delay = (self._first_delay or 0) * self._tick if self.format_name == "avi" else 0.0
+        guide = self.stream if "matroska" in self.format_name else sound  # Matroska indexes only the video's keyframes
         return SoundTrack(sound.index, guide.index, delay, self._parts)
 
     @property

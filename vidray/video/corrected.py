@@ -1,0 +1,59 @@
+"""A task's wanted frames from one of FFmpeg's decoders, deinterlaced and blended, as planes for a resizer."""
+
+from collections.abc import Iterator
+
+from .cpu.alpha import blended
+from .cpu.decoder import Mismatch, StraightDecode, decode_passage
+from .cpu.deinterlace import Decoded, Deinterlacer, with_neighbours
+from .demux.container import open_video
+from .facts import Video
+from .frames import Look, Planes
+from .tasks import Task
+
+
+def corrected_frames(task: Task) -> Iterator[tuple[int, Planes, Look]]:
+    """Adds the names of the corrections that it makes to the task's."""
+    video, wanted = task.video, set(task.wanted.tolist())
+    decoded = _passage_frames(task) if task.passage else _straight_frames(video, int(task.wanted[-1]) + video.reach)
+    deinterlacer = Deinterlacer()
+    frames = with_neighbours(decoded) if video.is_deinterlaced else ((own, []) for own in decoded)
+    for (number, frame, look), neighbours in frames:
+        if number not in wanted:
+            continue
+        if video.is_deinterlaced and (frame.interlaced_frame or video.corrections.deinterlace == "on"):
+            frame = deinterlacer.first_field(frame, neighbours)
+            task.corrections.add("deinterlace")
+        planes, was_transparent = blended(frame, look.encoding, video.corrections.alpha, video.stream.pads_with_alpha)
+        if was_transparent:
+            task.corrections.add("alpha")
+        if look.encoding.hdr:
+            task.corrections.add("tone_map")
+        yield number, planes, look
+
+
+def _passage_frames(task: Task) -> Iterator[Decoded]:
+    video, look = task.video, task.video.stream.look
+    assert video.packet_map and task.passage and task.payloads
+    picture = look.shape.width, look.shape.height, video.stream.pixel_format
+    must_be_progressive = (
+        video.corrections.deinterlace == "auto" and not video.is_deinterlaced and video.packet_map.syntax.flags_vary
+    )
+    for number, frame in decode_passage(video.packet_map.setup, task.passage, task.payloads, picture):
+        if must_be_progressive and frame.interlaced_frame:
+            raise Mismatch("the frames become interlaced in mid-stream")
+        yield Decoded(number, frame, look)
+
+
+def _straight_frames(video: Video, last: int) -> Iterator[Decoded]:
+    """All frames up to this one, or to the video's end."""
+    last = min(last, len(video.timeline) - 1)
+    kept, video.kept_frames = video.kept_frames, None
+    if kept:
+        yield from (Decoded(number, *kept[number]) for number in range(last + 1))
+        return
+    with open_video(video.source) as demuxer:
+        for number, (frame, look) in enumerate(StraightDecode(demuxer, video.corrections)):
+            yield Decoded(number, frame, look)
+            if number == last:
+                return
+    raise Mismatch("the file changed while it was read")

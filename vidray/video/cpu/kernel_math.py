@@ -1,0 +1,114 @@
+"""The CPU kernel's work on one value: tone mapping, and half-precision floats. Numba compiles it.
+
+It calls no library and has no loops, so that the compiler can take eight pixels at a time.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba import njit
+from numpy import float32 as f32
+from numpy import int32 as i32
+
+from ...plan import tone
+
+# Without Numba's runtime and without exceptions, the machine code needs nothing of Numba or Python.
+OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+compiled = njit(**OPTIONS)
+inlined = njit(forceinline=True, **OPTIONS)
+
+_M1, _M2, _C1, _C2, _C3 = map(f32, (tone.PQ_M1, tone.PQ_M2, tone.PQ_C1, tone.PQ_C2, tone.PQ_C3))
+_PQ_PEAK, _HLG_PEAK, _SDR_WHITE = map(f32, (tone.PQ_PEAK_NITS, tone.HLG_PEAK_NITS, tone.SDR_WHITE_NITS))
+_HLG_A, _HLG_B, _HLG_C = f32(0.17883277), f32(0.28466892), f32(0.55991073)  # BT.2100
+_ZERO, _HALF, _ONE, _TINY = f32(0), f32(0.5), f32(1), f32(1e-20)
+_LN_2, _LOG2_E = f32(math.log(2)), f32(1 / math.log(2))
+_MANTISSA_BITS = 23
+_BITS_OF_ROOT_HALF = int(f32(math.sqrt(0.5)).view(i32))
+
+
+@inlined
+def clamp(value: Any, high: Any) -> Any:
+    value = value if value > _ZERO else _ZERO
+    return value if value < high else high
+
+
+@inlined
+def _log2(value: Any) -> Any:
+    """Splits off a power of two that leaves about 0.7 to 1.4, and takes the series of 2 atanh for that."""
+    bits = f32(value).view(i32)
+    exponent = i32(i32(bits - _BITS_OF_ROOT_HALF) >> _MANTISSA_BITS)
+    rest = i32(bits - (exponent << _MANTISSA_BITS)).view(f32)
+    ratio = (rest - _ONE) / (rest + _ONE)
+    square = ratio * ratio
+    series = _ONE + square * (f32(1 / 3) + square * (f32(1 / 5) + square * f32(1 / 7)))
+    return f32(exponent) + (_LOG2_E + _LOG2_E) * ratio * series
+
+
+@inlined
+def _exp2(value: Any) -> Any:
+    value = value if value > f32(-100) else f32(-100)
+    biased = i32(value + f32(127.5))  # the nearest whole exponent, as a float stores it
+    x = (value - (f32(biased) - f32(127))) * _LN_2
+    series = _ONE + x * (
+        _ONE + x * (_HALF + x * (f32(1 / 6) + x * (f32(1 / 24) + x * (f32(1 / 120) + x * f32(1 / 720)))))
+    )
+    return series * i32(biased << _MANTISSA_BITS).view(f32)
+
+
+@inlined
+def _power(base: Any, exponent: Any) -> Any:
+    return _exp2(exponent * _log2(base if base > _TINY else _TINY))
+
+
+@inlined
+def pq_nits(signal: Any) -> Any:
+    root = _power(signal, _ONE / _M2)
+    return _PQ_PEAK * _power((root - _C1) / (_C2 - _C3 * root), _ONE / _M1)
+
+
+@inlined
+def _pq_signal(nits: Any) -> Any:
+    power = _power(nits / _PQ_PEAK, _M1)
+    return _power((_C1 + _C2 * power) / (_ONE + _C3 * power), _M2)
+
+
+@inlined
+def hlg_scene_light(signal: Any) -> Any:
+    bright = (_exp2((signal - _HLG_C) / _HLG_A * _LOG2_E) + _HLG_B) / f32(12)
+    return bright if signal > _HALF else signal * signal / f32(3)
+
+
+@inlined
+def hlg_nits_per_light(red: Any, green: Any, blue: Any) -> Any:
+    """A display's gamma of 1.2 acts on the scene's luminance."""
+    return _HLG_PEAK * _power(f32(0.2627) * red + f32(0.6780) * green + f32(0.0593) * blue, f32(0.2))
+
+
+@inlined
+def dimming(nits: Any, peak: Any, knee: Any, target: Any) -> Any:
+    """The factor by which BT.2390's curve lowers this much light."""
+    signal = clamp(_pq_signal(nits) / peak, _ONE)
+    along = (signal - knee) / (_ONE - knee)
+    rest = _ONE - along
+    # The Hermite spline that leaves the knee with a slope of 1, and arrives level at the target.
+    spline = knee + along * rest * rest * (_ONE - knee) + along * along * (f32(3) - along - along) * (target - knee)
+    lowered = pq_nits(spline * peak) / (nits + _TINY)
+    return lowered if signal > knee else _ONE
+
+
+@inlined
+def sdr_signal(nits: Any) -> Any:
+    return _power(nits / _SDR_WHITE, f32(1 / 2.4))
+
+
+@inlined
+def half_bits(value: Any) -> Any:
+    """As float16, rounded to the nearest even. Older processors have no instruction for it."""
+    size = abs(value)
+    rebased = i32(f32(size).view(i32) - ((127 - 15) << _MANTISSA_BITS))
+    normal = i32(i32(rebased + 0xFFF + (rebased >> 13 & 1)) >> 13)
+    # Beside 0.5, a float32's last bit is worth as much as that of a subnormal float16.
+    subnormal = i32(f32(size + _HALF).view(i32) - f32(_HALF).view(i32))
+    bits = subnormal if size < f32(2.0**-14) else normal if normal < 0x7C00 else i32(0x7C00)
+    return np.uint16(bits | f32(value).view(i32) >> 16 & 0x8000)

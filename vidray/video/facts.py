@@ -1,0 +1,72 @@
+"""What a probe learns of a video."""
+
+from dataclasses import dataclass, field
+from enum import IntEnum
+
+import av
+
+from ..plan.geometry import Box
+from ..plan.timeline import Timeline
+from ..settings import Corrections
+from .colors import ColorTags
+from .demux.container import SoundTrack, Source
+from .frames import Look
+from .packet_map import PacketMap
+
+
+@dataclass(frozen=True)
+class Stream:
+    """The stream's facts, as of its first shown frame."""
+
+    codec: str
+    pixel_format: str
+    look: Look
+    tags: ColorTags
+    interlaced: bool
+    transparent: bool
+    pads_with_alpha: bool  # AVI's 32-bit formats often have an unused byte where FFmpeg sees alpha
+
+
+class Depth(IntEnum):
+    """How much of a file was read to learn its timeline."""
+
+    TABLES = 0
+    PACKETS = 1
+    FRAMES = 2
+
+
+@dataclass(kw_only=True)
+class Video:
+    source: Source
+    stream: Stream
+    timeline: Timeline
+    sound: SoundTrack | None
+    corrections: Corrections  # as they are asked for
+    depth: Depth
+    may_be_interlaced: bool = False  # in any of its frames
+    packet_map: PacketMap | None = None  # None: decode straight through
+    why_straight: str | None = None
+    damage: str | None = None
+    kept_frames: list[tuple[av.VideoFrame, Look]] | None = field(default=None, repr=False)
+    content: Box | None = None  # inside the black bars, once they have been sought
+
+    @property
+    def is_deinterlaced(self) -> bool:
+        asked = self.corrections.deinterlace
+        return asked == "on" or (asked == "auto" and self.may_be_interlaced)
+
+    @property
+    def reach(self) -> int:
+        """How many frames before and after a wanted one must be decoded too."""
+        return 1 if self.is_deinterlaced else 0
+
+    @property
+    def first_frames_corrections(self) -> set[str]:
+        """The names of those that the first frame needs. Later frames may need others."""
+        stream, asked = self.stream, self.corrections
+        needs = {
+            "tone_map": stream.look.encoding.hdr,
+            "deinterlace": asked.deinterlace == "on" or (asked.deinterlace == "auto" and stream.interlaced),
+            "alpha": asked.alpha != "ignore" and stream.transparent,
+        }
+        return {name for name, is_needed in needs.items() if is_needed}
