@@ -35,6 +35,7 @@ lint: $(VENV)/.test
 
 docs: $(VENV)/.demo
 	$(BIN)/python docs/write_options.py
+	$(BIN)/python docs/draw_corrections.py
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -22,9 +22,8 @@ def pq_nits(signal):
 
 
 def hlg_signal(nits):
-    """For a display of 1,000 nits."""
-    luminance = np.maximum(nits @ BT2020_LUMA / 1000, 1e-12)[..., None]
-    scene = nits / 1000 / luminance ** (0.2 / 1.2)
+    """For a display of 1,000 nits, whose gamma acts on each channel."""
+    scene = (nits / 1000) ** (1 / 1.2)
     return np.where(
         scene <= 1 / 12, np.sqrt(3 * scene), 0.17883277 * np.log(np.maximum(12 * scene - 0.28466892, 1e-9)) + 0.55991073
     )

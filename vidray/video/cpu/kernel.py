@@ -19,8 +19,7 @@ from .kernel_math import (
     compiled,
     dimming,
     half_bits,
-    hlg_nits_per_light,
-    hlg_scene_light,
+    hlg_nits,
     inlined,
     pq_nits,
     sdr_signal,
@@ -261,13 +260,10 @@ def _tone_map(recipe: Any, planes: Any, count: int) -> None:
     for values in planes:
         if recipe["transfer"] == HLG:
             for index in range(count):
-                values[index] = hlg_scene_light(values[index])
+                values[index] = hlg_nits(values[index])
         else:
             for index in range(count):
                 values[index] = pq_nits(values[index])
-    if recipe["transfer"] == HLG:
-        for index in range(count):
-            _scale(planes, index, hlg_nits_per_light(red[index], green[index], blue[index]))
 
     matrix, brightest = recipe["to_bt709"], f32(np.inf)
     rows = _row_of(matrix, 0, f32(0)), _row_of(matrix, 1, f32(0)), _row_of(matrix, 2, f32(0))
@@ -278,17 +274,13 @@ def _tone_map(recipe: Any, planes: Any, count: int) -> None:
         green[index] = clamp(_applied(rows[1], light), brightest)
         blue[index] = clamp(_applied(rows[2], light), brightest)
     for index in range(count):
-        _scale(planes, index, dimming(max(red[index], green[index], blue[index]), peak, knee, target))
+        factor = dimming(max(red[index], green[index], blue[index]), peak, knee, target)
+        red[index] *= factor
+        green[index] *= factor
+        blue[index] *= factor
     for values in planes:
         for index in range(count):
             values[index] = sdr_signal(values[index])
-
-
-@inlined
-def _scale(planes: Any, index: int, factor: Any) -> None:
-    planes[0][index] *= factor
-    planes[1][index] *= factor
-    planes[2][index] *= factor
 
 
 @compiled

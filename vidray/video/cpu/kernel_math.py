@@ -21,6 +21,7 @@ inlined = njit(forceinline=True, **OPTIONS)
 _M1, _M2, _C1, _C2, _C3 = map(f32, (tone.PQ_M1, tone.PQ_M2, tone.PQ_C1, tone.PQ_C2, tone.PQ_C3))
 _PQ_PEAK, _HLG_PEAK, _SDR_WHITE = map(f32, (tone.PQ_PEAK_NITS, tone.HLG_PEAK_NITS, tone.SDR_WHITE_NITS))
 _HLG_A, _HLG_B, _HLG_C = f32(0.17883277), f32(0.28466892), f32(0.55991073)  # BT.2100
+_HLG_GAMMA = f32(1.2)  # of a display of 1,000 nits
 _ZERO, _HALF, _ONE, _TINY = f32(0), f32(0.5), f32(1), f32(1e-20)
 _LN_2, _LOG2_E = f32(math.log(2)), f32(1 / math.log(2))
 _MANTISSA_BITS = 23
@@ -74,15 +75,10 @@ def _pq_signal(nits: Any) -> Any:
 
 
 @inlined
-def hlg_scene_light(signal: Any) -> Any:
+def hlg_nits(signal: Any) -> Any:
     bright = (_exp2((signal - _HLG_C) / _HLG_A * _LOG2_E) + _HLG_B) / f32(12)
-    return bright if signal > _HALF else signal * signal / f32(3)
-
-
-@inlined
-def hlg_nits_per_light(red: Any, green: Any, blue: Any) -> Any:
-    """A display's gamma of 1.2 acts on the scene's luminance."""
-    return _HLG_PEAK * _power(f32(0.2627) * red + f32(0.6780) * green + f32(0.0593) * blue, f32(0.2))
+    scene_light = bright if signal > _HALF else signal * signal / f32(3)
+    return _HLG_PEAK * _power(scene_light, _HLG_GAMMA)
 
 
 @inlined

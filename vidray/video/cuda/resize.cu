@@ -116,16 +116,15 @@ __device__ float pq_signal(float nits) {
     return powf((C1 + C2 * power) / (1 + C3 * power), M2);
 }
 
-__device__ float hlg_scene_light(float signal) {
-    return signal > 0.5f ? (expf((signal - 0.55991073f) / 0.17883277f) + 0.28466892f) / 12 : signal * signal / 3;
+__device__ float hlg_nits(float signal) {
+    const float bright = (expf((signal - 0.55991073f) / 0.17883277f) + 0.28466892f) / 12;
+    const float scene_light = signal > 0.5f ? bright : signal * signal / 3;
+    return HLG_PEAK_NITS * powf(scene_light, 1.2f);  // the gamma of a display of 1,000 nits
 }
 
 __device__ float3 nits_of(float3 signal, int transfer) {
     if (transfer == PQ) return {pq_nits(signal.x), pq_nits(signal.y), pq_nits(signal.z)};
-    const float3 scene = {hlg_scene_light(signal.x), hlg_scene_light(signal.y), hlg_scene_light(signal.z)};
-    // A display's gamma of 1.2 acts on the scene's luminance.
-    const float gain = HLG_PEAK_NITS * powf(0.2627f * scene.x + 0.6780f * scene.y + 0.0593f * scene.z, 0.2f);
-    return {gain * scene.x, gain * scene.y, gain * scene.z};
+    return {hlg_nits(signal.x), hlg_nits(signal.y), hlg_nits(signal.z)};
 }
 
 // The factor by which BT.2390's curve lowers this much light.
