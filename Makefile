@@ -20,7 +20,7 @@ test: $(VENV)/.test
 
 # Real jobs on the lowest release of each dependency that pyproject.toml allows.
 test-oldest: $(VENV)-oldest/.test
-	$(VENV)-oldest/bin/python -m pytest -q -m 'every_ray and not gpu' -p no:cacheprovider tests/test_job.py tests/test_faults.py tests/test_stops.py
+	$(VENV)-oldest/bin/python -m pytest -q -m 'every_ray and not gpu' -p no:cacheprovider tests/job/test_job.py tests/job/test_faults.py tests/job/test_stops.py
 
 $(VENV)-oldest/.test: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-oldest
@@ -35,6 +35,7 @@ lint: $(VENV)/.test
 
 docs: $(VENV)/.demo
 	$(BIN)/python docs/write_options.py
+	$(BIN)/python docs/write_stub.py
 	$(BIN)/python docs/draw_corrections.py
 
 $(BIN)/python:

@@ -18,7 +18,8 @@ def used_bytes() -> int:
 
 
 def decoder_percent() -> int:
-    percent, period = ctypes.c_uint(), ctypes.c_uint()
+    percent = ctypes.c_uint()
+    period = ctypes.c_uint()
     _ask("nvmlDeviceGetDecoderUtilization", _handle(), ctypes.byref(percent), ctypes.byref(period))
     return percent.value
 
@@ -32,5 +33,6 @@ def _handle() -> ctypes.c_void_p:
 
 
 def _ask(function: str, *arguments: Any) -> None:
-    if status := ctypes.CDLL("libnvidia-ml.so.1")[function](*arguments):
+    status = ctypes.CDLL("libnvidia-ml.so.1")[function](*arguments)
+    if status:
         raise RuntimeError(f"{function} failed with status {status}")

@@ -10,7 +10,8 @@ _COLOURS = {"TorchCodec": "#7d8590", "MultiVideoDecoder": "#b9c0c8", "vidray": "
 
 
 def draw_chart(results: dict[str, dict[str, dict[str, list[float]]]], path: Path) -> None:
-    figure, legend = Figure(figsize=(1.6 * len(results) + 0.5, 3), layout="constrained"), dict[str, Any]()
+    figure = Figure(figsize=(1.6 * len(results) + 0.5, 3), layout="constrained")
+    legend: dict[str, Any] = {}
     for axes, (workload, figures) in zip(
         figure.subplots(1, len(results), squeeze=False)[0], results.items(), strict=True
     ):

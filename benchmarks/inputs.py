@@ -45,18 +45,22 @@ def encode_all(workloads: Iterable[Workload], folder: Path, source: Path | None)
 
 def link_inputs(workload: Workload, folder: Path) -> Inputs:
     """The files are links to a few encodes, which no contender can profit from."""
-    links, items, rows = folder / f"{workload.name}-{workload.files}", [], ["path,start,end"]
+    links = folder / f"{workload.name}-{workload.files}"
+    items = []
+    rows = ["path,start,end"]
     links.mkdir(exist_ok=True)
     clips = {encode: workload.clips(encode) for encode in workload.encodes}
     for index in range(workload.files):
         video = _path(folder, encode := workload.encodes[index % len(workload.encodes)])
-        (link := links / f"{index:05d}{video.suffix}").unlink(missing_ok=True)
+        link = links / f"{index:05d}{video.suffix}"
+        link.unlink(missing_ok=True)
         link.symlink_to(video)
         items.append((str(link), clips[encode]))
         rate = _CODECS[encode.codec][2]
         rows += [f"{link},{span.start / rate:.3f},{span.stop / rate:.3f}" for span in workload.spans(encode)]
     if workload.ranges:
-        (links := links.with_suffix(".csv")).write_text("\n".join(rows))
+        links = links.with_suffix(".csv")
+        links.write_text("\n".join(rows))
     return Inputs(links, items)
 
 
@@ -77,27 +81,34 @@ def _footage(source: Path | None, take: int) -> Iterator[av.VideoFrame]:
     random = np.random.default_rng(take)
     layers = [random.integers(0, 256, (rows, 2 * rows, 3), np.uint8) for rows in (8, 40, 300)]
     smooth = [np.asarray(Image.fromarray(layer).resize((2560, 1280), Image.Resampling.BICUBIC)) for layer in layers]
-    scene, noise = np.average(smooth, 0, (5, 3, 1)).astype(np.uint8), random.integers(0, 9, (1500, 3840), np.uint8)
+    scene = np.average(smooth, 0, (5, 3, 1)).astype(np.uint8)
+    noise = random.integers(0, 9, (1500, 3840), np.uint8)
     for number in count():
-        left, top = 3 * number % 1280, number % 560
+        left = 3 * number % 1280
+        top = number % 560
         pixels = scene[top : top + 720, left : left + 1280] + noise[random.integers(780) :][:720].reshape(720, -1, 3)
         pixels[200:500, (across := 7 * number % 980) : across + 300] = scene[:300, :300]
         yield av.VideoFrame.from_ndarray(pixels, "rgb24")
 
 
 def _encode(folder: Path, source: Path | None, encode: Encode) -> None:
-    if (path := _path(folder, encode)).exists():
+    path = _path(folder, encode)
+    if path.exists():
         return
     _, encoder, rate, pixel_format, options = _CODECS[encode.codec]
     with av.open(str(unfinished := path.with_stem(f"{path.stem}-part")), "w") as container:
         stream: Any = container.add_stream(encoder, rate, dict(options))
-        context, scaler = stream.codec_context, av.video.reformatter.VideoReformatter()
-        (context.width, context.height), context.pix_fmt = encode.size, pixel_format
+        context = stream.codec_context
+        scaler = av.video.reformatter.VideoReformatter()
+        (context.width, context.height) = encode.size
+        context.pix_fmt = pixel_format
         sound: Any = container.add_stream("aac", _SOUND_RATE) if encode.codec == "h264" else None
         context.thread_type = "FRAME"  # as the ffmpeg program does; slices would make the stream easier to split
         for number, frame in enumerate(islice(_footage(source, encode.take), encode.frames)):
             frame = scaler.reformat(frame, *encode.size, pixel_format)
-            frame.pts, frame.time_base, frame.pict_type = number, Fraction(1, rate), av.video.frame.PictureType.NONE
+            frame.pts = number
+            frame.time_base = Fraction(1, rate)
+            frame.pict_type = av.video.frame.PictureType.NONE
             container.mux(stream.encode(frame))
             container.mux(sound.encode(_noise(number, rate)) if sound else [])
         container.mux([*stream.encode(), *(sound.encode() if sound else ())])
@@ -108,12 +119,15 @@ def _noise(number: int, frame_rate: int) -> av.AudioFrame:
     """One frame's sound."""
     samples = np.random.default_rng(number).uniform(-0.2, 0.2, (2, _SOUND_RATE // frame_rate)).astype(np.float32)
     sound = av.AudioFrame.from_ndarray(samples, "fltp", "stereo")
-    sound.sample_rate, sound.pts, sound.time_base = _SOUND_RATE, number * samples.shape[1], Fraction(1, _SOUND_RATE)
+    sound.sample_rate = _SOUND_RATE
+    sound.pts = number * samples.shape[1]
+    sound.time_base = Fraction(1, _SOUND_RATE)
     return sound
 
 
 def _repeat(folder: Path, encode: Encode) -> None:
-    if (path := _path(folder, encode)).exists():
+    path = _path(folder, encode)
+    if path.exists():
         return
     with av.open(str(unfinished := path.with_stem(f"{path.stem}-part")), "w") as container:
         stream = None
@@ -124,6 +138,8 @@ def _repeat(folder: Path, encode: Encode) -> None:
                 shift = turn * LOOP_FRAMES * original.time_base.denominator // _CODECS[encode.codec][2]
                 for packet in part.demux(original):
                     if packet.pts is not None and packet.dts is not None:
-                        packet.pts, packet.dts, packet.stream = packet.pts + shift, packet.dts + shift, stream
+                        packet.pts = packet.pts + shift
+                        packet.dts = packet.dts + shift
+                        packet.stream = stream
                         container.mux(packet)
     os.replace(unfinished, path)

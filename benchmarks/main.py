@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from vidray.settings import DEFAULTS
+from vidray.settings import Output
 from vidray.video.cuda.device import choose_device
 
 from . import card, peers
@@ -42,7 +42,8 @@ def main() -> None:
     results: dict[str, Figures] = {workload.name: defaultdict(lambda: defaultdict(list)) for workload in workloads}
     failures: list[str] = []
     with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
-        (encodes := options.inputs or Path(scratch)).mkdir(exist_ok=True)
+        encodes = options.inputs or Path(scratch)
+        encodes.mkdir(exist_ok=True)
         encode_all(workloads, encodes, options.source)
         inputs = {workload: link_inputs(workload, encodes) for workload in workloads}
         if options.peers and not find_spec("torchcodec"):
@@ -163,7 +164,7 @@ def _yardsticks(workload: Workload, inputs: Inputs, flags: list[str], on_gpu: bo
         yield "TorchCodec, shuffled clips on the cores", (partial(peers.torchcodec, **mode), clips, (CORES, 1))
     if "--split-shots" in flags and find_spec("scenedetect"):
         yield "PySceneDetect", (peers.scene_detect, inputs.items, (CORES, 1))
-    shape = (DEFAULTS.batch_size, workload.length, workload.side, workload.side, 3)
+    shape = (Output().batch_size, workload.length, workload.side, workload.side, 3)
     for name in (name for flag, name in pairwise(flags) if flag == "--model"):
         yield f"{name} alone", (partial(peers.model_alone, name=name, shape=shape, on_gpu=on_gpu), inputs.items, (1, 1))
 

@@ -9,7 +9,7 @@ import av
 import numpy as np
 from av.video.reformatter import Interpolation
 
-from vidray.settings import DEFAULTS, parse_settings
+from vidray.settings import parse_settings
 from vidray.worker.model import find_model
 from vidray.worker.model_results import read_result
 
@@ -27,7 +27,8 @@ def torchcodec(items: list[Item], side: int, device: str, seek_mode: str, resize
     from torchvision.transforms.v2.functional import resize
 
     torch.set_num_threads(1)
-    size, on_gpu = [side, side], device == "cuda"
+    size = [side, side]
+    on_gpu = device == "cuda"
     host = torch.empty((max(len(clips[0]) for _, clips in items), *size, 3), dtype=torch.uint8, pin_memory=on_gpu)
     with torch.cuda.stream(torch.cuda.Stream() if on_gpu else None):
         for path, clips in cycle(items):
@@ -45,7 +46,8 @@ def multi_video_decoder(items: list[Item], side: int) -> Iterator[np.ndarray]:
     from torchvision.transforms.v2.functional import resize
 
     torch.zeros(1, device="cuda")
-    length, remaining = max(len(clips[0]) for _, clips in items), cycle(items)
+    length = max(len(clips[0]) for _, clips in items)
+    remaining = cycle(items)
     decoder = nvc.MultiVideoDecoder(4, 2 * length, max_width=3840, max_height=2160, batch_chunk=length)
     try:
         while files := list(islice(remaining, min(len(items), 4))):
@@ -66,7 +68,8 @@ def scene_detect(items: list[Item]) -> Iterator[range]:
 
     cv2.setNumThreads(1)
     for path, _ in cycle(items):
-        video, manager = open_video(path), SceneManager()
+        video = open_video(path)
+        manager = SceneManager()
         manager.add_detector(AdaptiveDetector())
         while count := manager.detect_scenes(video, duration=30):
             yield range(count)
@@ -74,21 +77,20 @@ def scene_detect(items: list[Item]) -> Iterator[range]:
 
 def model_alone(items: list[Item], name: str, shape: tuple[int, ...], on_gpu: bool) -> Iterator[range]:
     """On frames that are on its device already."""
-    code = find_model(parse_settings({"model": name}))[1]
+    code = find_model(parse_settings({"model": name}).stored.model)[1]
     assert code
-    model, batch = (
-        code.load()(),
-        SimpleNamespace(frames=import_module("cupy" if on_gpu else "numpy").ones(shape, "uint8")),
-    )
+    model = code.load()()
+    batch = SimpleNamespace(frames=import_module("cupy" if on_gpu else "numpy").ones(shape, "uint8"))
     while True:
-        read_result(model(batch), shape[0], DEFAULTS, {})
+        read_result(model(batch), shape[0], (), {})
         yield range(shape[0] * shape[1])
 
 
 def reference_clip(item: Item, side: int) -> np.ndarray:
     """A file's first clip by PyAV, to check the contenders against."""
     path, (numbers, *_) = item
-    clip, position = [], -1
+    clip = []
+    position = -1
     with av.open(path) as container:
         stream = container.streams.video[0]
         assert stream.time_base and stream.average_rate

@@ -7,9 +7,9 @@ import av
 import numpy as np
 
 from vidray.plan.color import Encoding
+from vidray.plan.entry import Entry
 from vidray.plan.geometry import Shape, plan_canvas
 from vidray.plan.tone import Hdr
-from vidray.plan.units import Entry
 from vidray.settings import parse_settings
 from vidray.video.cpu.resizer import CpuResizer
 from vidray.video.frames import Look, planes_of
@@ -22,9 +22,9 @@ def milliseconds_a_frame(width: int, height: int, hdr: Hdr | None = None, **opti
     """From a decoded 4:2:0 frame to 224x224. The best of the repeats, since other work only ever adds time."""
     picture = np.random.default_rng(0).integers(0, 256, (height, width, 3), np.uint8)
     frame = av.VideoFrame.from_ndarray(picture, "rgb24").reformat(format="yuv420p")
-    settings = parse_settings(options)
+    settings = parse_settings(options).clips
     look = Look(Shape(width, height), Encoding("bt709", False, 8, hdr))
-    canvas = plan_canvas(look.shape, Entry(""), settings)
+    canvas = plan_canvas(look.shape, Entry(""), settings.geometry)
     resizer = CpuResizer(settings.pixels)
     times = []
     for _ in range(_REPEATS):

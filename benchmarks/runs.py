@@ -20,7 +20,8 @@ from .team import require_same_frames
 
 CORES = len(os.sched_getaffinity(0))
 CHECKOUT = Path(__file__).parents[1]
-_SAMPLE_SECONDS, _READING_SECONDS = 0.5, 3
+_SAMPLE_SECONDS = 0.5
+_READING_SECONDS = 3
 
 
 def watch_job(
@@ -29,7 +30,10 @@ def watch_job(
     """The rate runs from the first unit's start to the last unit's end, so decoders' set-up and scans count."""
     with tempfile.TemporaryDirectory(dir=folder.absolute()) as output:
         flags = [*flags, "--output", output, "--device", "gpu" if on_gpu else "cpu", "--quiet"]
-        idle_bytes, began, samples, actor_bytes = card.used_bytes() if on_gpu else 0, time.monotonic(), [], 0
+        idle_bytes = card.used_bytes() if on_gpu else 0
+        began = time.monotonic()
+        samples = []
+        actor_bytes = 0
         # From the checkout's own folder, since Ray's workers import from there first.
         job = psutil.Popen([sys.executable, "jobs/materialize.py", inputs.name.absolute(), *flags], cwd=checkout)
         while job.poll() is None:
@@ -46,7 +50,8 @@ def watch_job(
         _require_wanted_frames(vidray.open(output), inputs, expected)
         reading = {"shuffled batches, frames/s": _reading_rate(output)} if "--compress" in flags else {}
         markers = Ledger(Storage().locate(output)).markers().values()
-    start, end = min(m.started for m in markers), max(m.finished for m in markers)
+    start = min(m.started for m in markers)
+    end = max(m.finished for m in markers)
     times, core_seconds, gpu_bytes, decoder = np.array(samples).T
     return {
         "frames/s": sum(marker.totals["frames"] for marker in markers) / (end - start),
@@ -62,7 +67,8 @@ def watch_job(
 
 def _reading_rate(output: str) -> float:
     """In one process, from opening the dataset on."""
-    began, frames = time.monotonic(), 0
+    began = time.monotonic()
+    frames = 0
     for batch in vidray.open(output).batches(8, shuffle=True):
         frames += int((batch.frame_numbers >= 0).sum())
         if time.monotonic() > began + _READING_SECONDS:
@@ -77,7 +83,8 @@ def _require_wanted_frames(dataset: vidray.Dataset, inputs: Inputs, expected: np
     if numbers[numbers >= 0].tolist() != [number for _, clips in inputs.items for clip in clips for number in clip]:
         raise RuntimeError("vidray wrote other frames than were asked for")
     is_as_coded = not dataset.videos["corrections"][0].as_py()
-    if (frames := dataset[0].frames) is not None and is_as_coded:  # the reference has no tone mapping
+    frames = dataset[0].frames
+    if frames is not None and is_as_coded:  # the reference has no tone mapping
         require_same_frames("vidray", frames[: len(expected)], expected)
 
 

@@ -16,7 +16,9 @@ import numpy as np
 from .workloads import Item
 
 Contender = Callable[[list[Item]], Iterator[Any]]
-_FILES_MOST, _START_SECONDS = 144, 30  # a multiple of each workload's cycle of sizes
+# A multiple of each workload's cycle of sizes.
+_FILES_MOST = 144
+_START_SECONDS = 30
 _MEAN_ERROR_MOST = 6  # levels; contenders differ in filter and chroma handling
 
 
@@ -26,7 +28,8 @@ class Team:
     def __init__(self, processes: int) -> None:
         context = multiprocessing.get_context("spawn")
         self._barrier_manager = context.Manager()
-        self._pipes, self._processes = [], []
+        self._pipes = []
+        self._processes = []
         for _ in range(processes):
             ours, theirs = context.Pipe()
             self._pipes.append(ours)
@@ -44,7 +47,8 @@ class Team:
             firsts = (reader % len(items) for reader in range(index * threads, (index + 1) * threads))
             pipe.send((contender, [(items[i:] + items[:i])[:_FILES_MOST] for i in firsts], seconds, barrier))
         replies = [self._reply(pipe, seconds) for pipe in self._pipes[:processes]]
-        if errors := {reply for reply in replies if isinstance(reply, str)}:
+        errors = {reply for reply in replies if isinstance(reply, str)}
+        if errors:
             raise RuntimeError("; ".join(sorted(errors)))
         return sum(rate for rate, _ in replies), replies[0][1]
 
@@ -82,7 +86,8 @@ def _serve(pipe: Connection) -> None:
 
 
 def _run(readers: list[Iterator[Any]], seconds: float, barrier: Any) -> tuple[float, Any]:
-    deadline, loaded = [0.0], threading.Event()
+    deadline = [0.0]
+    loaded = threading.Event()
 
     def start() -> None:
         barrier.wait()
@@ -106,8 +111,10 @@ def _run(readers: list[Iterator[Any]], seconds: float, barrier: Any) -> tuple[fl
             frames = 0
             # Only clips that end while all threads still run are counted, unless the first takes longer.
             for clip in reader:
-                if (now := time.monotonic()) <= deadline[0] or not frames:
-                    frames, ended = frames + len(clip), now
+                now = time.monotonic()
+                if now <= deadline[0] or not frames:
+                    frames = frames + len(clip)
+                    ended = now
                 if now > deadline[0]:
                     break
             return frames / (ended - began), first
@@ -115,7 +122,8 @@ def _run(readers: list[Iterator[Any]], seconds: float, barrier: Any) -> tuple[fl
     with ThreadPoolExecutor(len(readers)) as pool:
         futures = [pool.submit(read, reader) for reader in readers]
     # PyTorch keeps freed memory for the stream that used it, and each measurement has new streams.
-    if torch := sys.modules.get("torch"):
+    torch = sys.modules.get("torch")
+    if torch:
         torch.cuda.empty_cache()
     # One thread's failure breaks the others' barrier, and it is the cause that should be raised.
     futures.sort(key=lambda future: isinstance(future.exception(), threading.BrokenBarrierError))

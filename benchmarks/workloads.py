@@ -4,7 +4,8 @@ from dataclasses import dataclass, replace
 
 from vidray.plan.sampling import spread
 
-LOOP_FRAMES, RANGE_FRAMES = 300, 120
+LOOP_FRAMES = 300
+RANGE_FRAMES = 120
 Clips = list[list[int]]
 Item = tuple[str, Clips]  # a file, and the frames of each clip that is wanted of it
 
@@ -54,7 +55,8 @@ class Workload:
         return replace(self, encodes=(replace(self.encodes[0], frames=loops * LOOP_FRAMES),))
 
 
-_720P, _1080P = (1280, 720), (1920, 1080)
+_720P = (1280, 720)
+_1080P = (1920, 1080)
 _WEB_SIZES = [_720P, (640, 360), _1080P, _720P, (480, 360), _720P, (720, 1280), (320, 240)]
 _WEB_SIZES += [_720P, (406, 720), _1080P, _720P, (640, 480), (640, 360), _720P, (854, 480)]
 _WEB = tuple(Encode(size, take=take) for take, size in enumerate(_WEB_SIZES))

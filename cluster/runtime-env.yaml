@@ -14,6 +14,7 @@ pip:
   - s3fs>=2026.1
   - simplejpeg>=1.8
   - tqdm>=4.66
+  - typing-extensions>=4.12
   - xxhash>=3.4
   - PyNvVideoCodec>=3.0,<4
   - cupy-cuda13x>=14

@@ -15,7 +15,8 @@ sys.path.insert(0, str(DOCS.parent / "tests"))  # its generators write the video
 
 from support import pictures, videos  # noqa: E402
 
-WIDTH, HEIGHT = 256, 192
+WIDTH = 256
+HEIGHT = 192
 GAP = 8
 CAPTION_HEIGHT = 22
 
@@ -66,10 +67,12 @@ def main() -> None:
         (transparent_picture, 0, "alpha", "ignore", "blended over black"),
     ]
     sheet = Image.new("RGB", (GAP + len(columns) * (WIDTH + GAP), GAP + 2 * (HEIGHT + CAPTION_HEIGHT)), "white")
-    draw, font = ImageDraw.Draw(sheet), ImageFont.load_default(14)
+    draw = ImageDraw.Draw(sheet)
+    font = ImageFont.load_default(14)
     with tempfile.TemporaryDirectory() as folder:
         for index, (write, number, option, as_coded, result) in enumerate(columns):
-            path, left = write(Path(folder)), GAP + index * (WIDTH + GAP)
+            path = write(Path(folder))
+            left = GAP + index * (WIDTH + GAP)
             before = (f"--{option} {as_coded}", frame_of(path, number, **{option: as_coded}))
             after = (f"default: {result}", frame_of(path, number))
             for row, (caption, image) in enumerate((before, after)):

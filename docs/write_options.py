@@ -2,8 +2,7 @@
 
 from pathlib import Path
 
-from vidray.cli import shown_default
-from vidray.settings import DEFAULTS, OPTIONS, flag
+from vidray.settings import OPTIONS, flag
 
 PAGE = Path(__file__).with_name("options.md")
 MARK = "<!-- `make docs` writes the rest of this page. -->\n"
@@ -11,13 +10,13 @@ MARK = "<!-- `make docs` writes the rest of this page. -->\n"
 
 def page() -> str:
     lines = []
-    for group in dict.fromkeys(option.group for option in OPTIONS.values()):
-        lines += ["", f"## {group}", "", "| Flag | Default | Meaning |", "|---|---|---|"]
+    for heading in dict.fromkeys(option.heading for option in OPTIONS.values()):
+        lines += ["", f"## {heading}", "", "| Flag | Default | Meaning |", "|---|---|---|"]
         for name, option in OPTIONS.items():
-            if option.group == group:
-                usage = f"{flag(name)} {option.metavar}".strip().replace("|", r"\|")
-                default = f"`{shown_default(name)}`" if option.metavar and getattr(DEFAULTS, name) is not None else ""
-                lines.append(f"| `{usage}` | {default} | {option.help} |")
+            if option.heading == heading:
+                usage = f"{flag(name)} {option.kind.metavar}".strip().replace("|", r"\|")
+                default = f"`{option.shown_default}`" if option.shown_default else ""
+                lines.append(f"| `{usage}` | {default} | {option.flag_help} |")
     return PAGE.read_text().partition(MARK)[0] + MARK + "\n".join(lines) + "\n"
 
 

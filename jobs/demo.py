@@ -21,7 +21,8 @@ def make_videos(folder: Path) -> None:
                 for number in range(50 + 25 * take):
                     image = Image.new("RGB", (640, 360), background)
                     draw = ImageDraw.Draw(image)
-                    left, top = 150 + abs(7 * number % 520 - 260), 250 - (number % 40) * (40 - number % 40) / 2
+                    left = 150 + abs(7 * number % 520 - 260)
+                    top = 250 - (number % 40) * (40 - number % 40) / 2
                     (draw.ellipse if label == "ball" else draw.rectangle)((left, top, left + 90, top + 90), colour)
                     draw.text((155, 10), str(number), "white", font_size=64)
                     container.mux(stream.encode(av.VideoFrame.from_image(image)))
@@ -34,11 +35,13 @@ def main() -> None:
     run = "run demo/videos --output demo/dataset --sequence-length 8 --stride 4 --fit crop --label-from-folder"
     for command in (f"{run} --batch-size 2 --overwrite", "preview demo/dataset --output demo/preview.html"):
         print(f"\n$ vidray {command}", flush=True)
-        if status := vidray_command(command.split()):
+        status = vidray_command(command.split())
+        if status:
             raise SystemExit(status)
 
     dataset = vidray.open("demo/dataset")
-    clip, batch = dataset[1], next(dataset.batches(4, shuffle=True))
+    clip = dataset[1]
+    batch = next(dataset.batches(4, shuffle=True))
     print('\n>>> dataset = vidray.open("demo/dataset")')
     print(f">>> dataset[1].frames.shape\n{clip.frames.shape}")
     print(f">>> dataset[1].frame_numbers\n{clip.frame_numbers}")

@@ -78,7 +78,8 @@ def read(tmp_path):
     def rows(name, content=None, **options):
         if content is not None:
             (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        rows.inputs = read_inputs(tmp_path / name, parse_settings(options), Storage())
+        settings = parse_settings(options)
+        rows.inputs = read_inputs(tmp_path / name, settings.lists, Storage(), settings.clips.ranges.range_unit)
         listed = rows.inputs.table.to_pylist()
         return [{**row, "source": row["source"].removeprefix(f"{tmp_path}/")} for row in listed]
 

@@ -1,81 +1,104 @@
 """The Python entry points. Each imports what it needs when called, so `import vidray` loads neither Ray nor CUDA."""
 
-import os
-from collections.abc import Iterable, Iterator, Sequence
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from os import PathLike, fspath
 from typing import TYPE_CHECKING, Any
 
 from .clip import Clip, Shot
 from .errors import UsageError
-from .format.reader import Reader
+from .inputs.one_entry import locate_video, picking_entry, ranged_entry
 from .inputs.table import InputNames
 from .reading import Dataset
-from .settings import CLIP_GROUPS, OPTIONS, parse_settings
+from .reading.view import whole_view
+from .settings import CHOOSE_FRAMES, OPTIONS, ListOptions, doubts, flag, options_of, parse_settings
+from .settings.bundles import CLIP_GROUPS, some_options
+from .settings.signatures import shows_options
 from .storage.location import Location, Storage
 
 if TYPE_CHECKING:
-    import ray.data
+    from .ray_backend import RayDataset
 
-_CLIP_OPTIONS = [name for name, option in OPTIONS.items() if option.group in CLIP_GROUPS] + [
-    "device",
-    "scan",
-    "storage_option",
-]
-_SHOT_OPTIONS = ["range_unit", "include_preceding_frame", "device", "scan", "storage_option"]
-_STREAM_OPTIONS = [name for name, option in OPTIONS.items() if option.group == "Lists"] + _CLIP_OPTIONS
-_STREAM_OPTIONS += ["address", "actors", "video_timeout", "max_failures"]
+_DECODING = some_options("device", "scan", "storage_option")
+_SHOT_OPTIONS = some_options("range_unit", "include_preceding_frame") | _DECODING
+_CLIP_OPTIONS = options_of(*CLIP_GROUPS) | _DECODING
+_STREAM_OPTIONS = (
+    options_of(ListOptions) | _CLIP_OPTIONS | some_options("address", "actors", "video_timeout", "max_failures")
+)
 
 
-def materialize(inputs: InputNames, output: str | os.PathLike[str], **options: Any) -> Dataset:
-    """Write the inputs' clips to `output`, or finish the job that is there, and open the dataset.
+@shows_options(OPTIONS)
+def materialize(inputs: InputNames, output: str | PathLike[str], **options: Any) -> Dataset:
+    """Write the inputs' clips to a dataset, or finish the job that is there, and open it.
 
-    Options are the flags of `vidray run`, with underscores. With `dry_run=True` nothing is written, and None returned.
+    The keywords are the flags of `vidray run`. With `dry_run=True` nothing is written, and None is returned.
+
+    Args:
+        inputs: A video, a folder, a glob, a list's file or a table, or several of them.
+        output: The dataset's folder, as a path or URI.
     """
     from .job.driver import run_job
 
     settings = parse_settings(options)
-    if not isinstance(output, str | os.PathLike) or not os.fspath(output):
-        raise UsageError("the output must be a path or URI")
+    _require_uri("the output", output)
     run_job(inputs, output, settings)
-    return None if settings.dry_run else open(output, storage_option=settings.storage_option)  # type: ignore[return-value]
+    if settings.running.dry_run:
+        return None  # type: ignore[return-value]
+    return open(output, storage_option=settings.running.storage_option)
 
 
-def open(
-    uri: str | os.PathLike[str], fields: str | Sequence[str] | None = None, *, storage_option: Any = None
-) -> Dataset:
-    """Open a finished dataset. No tensor is read until it is asked for, and with `fields` only those are."""
-    reader = Reader(_locate(uri, storage_option))
-    if fields is not None:
-        fields = list(fields) if isinstance(fields, Iterable) and not isinstance(fields, str) else [fields]
-        if unknown := [name for name in fields if not isinstance(name, str) or name not in reader.fields]:
-            raise UsageError(f"{reader.location} has no field {unknown[0]!r}; it has {', '.join(reader.fields)}")
-    return Dataset(reader, fields)
+@shows_options(some_options("storage_option"))
+def open(uri: str | PathLike[str], fields: str | Sequence[str] | None = None, **options: Any) -> Dataset:
+    """Open a finished dataset. No tensor is read until it is asked for.
+
+    Args:
+        uri: The dataset's folder.
+        fields: Read only these of a clip's fields, such as "frames", "audio" or a model's output.
+    """
+    return Dataset(whole_view(locate_dataset(uri, options), fields))
 
 
+@shows_options(some_options("storage_option"))
 def remove(
-    uri: str | os.PathLike[str],
-    inputs: InputNames = None,
-    video_ids: Sequence[int] | None = None,
-    *,
-    storage_option: Any = None,
+    uri: str | PathLike[str], inputs: InputNames = None, video_ids: Sequence[int] | None = None, **options: Any
 ) -> Dataset:
-    """Take the named videos, and the entries with these ids, out of a finished dataset, and open it."""
+    """Take videos out of a finished dataset, and open it.
+
+    Args:
+        uri: The dataset's folder.
+        inputs: The videos to remove with all their entries, named as for `materialize`.
+        video_ids: Single entries to remove.
+    """
     from .job.revise.removal import remove_videos
 
-    remove_videos(_locate(uri, storage_option), inputs, video_ids)
-    return open(uri, storage_option=storage_option)
+    remove_videos(locate_dataset(uri, options), inputs, video_ids)
+    return open(uri, **options)
 
 
+@shows_options(_SHOT_OPTIONS)
 def find_shots(
-    path: str | os.PathLike[str], *, start: float | None = None, end: float | None = None, **options: Any
+    path: str | PathLike[str], *, start: float | None = None, end: float | None = None, **options: Any
 ) -> list[Shot]:
-    """The shots of a video, or of a range of it. The blended frames of a dissolve or fade belong to none."""
-    from .extract.one_video import find_shots_in
+    """The shots of a video. The blended frames of a dissolve or fade belong to none.
 
-    return find_shots_in(path, (start, end), parse_settings(options, _SHOT_OPTIONS))
+    Args:
+        path: The video's path or URI.
+        start: Look only from here on, in seconds or as `range_unit` says.
+        end: Look only up to here.
+    """
+    from .extract.events import Request
+    from .extract.one_video import shots_of
+
+    settings = parse_settings(options, _SHOT_OPTIONS)
+    location = locate_video(path, Storage(settings.running.storage_option))
+    entry = ranged_entry(location, start, end, settings.clips.ranges.range_unit)
+    return shots_of(Request(entry, location), settings.clips, settings.running.device, settings.actors.scan)
 
 
+@shows_options(_CLIP_OPTIONS)
 def read_video(
-    path: str | os.PathLike[str],
+    path: str | PathLike[str],
     keep_on_gpu: bool = False,
     *,
     frame_numbers: Sequence[int] | None = None,
@@ -86,22 +109,62 @@ def read_video(
 ) -> Iterator[Clip]:
     """One video's clips, decoded in this process as they are asked for.
 
-    With `frame_numbers`, or `timestamps` in seconds, there is one clip: those frames, in that order.
-    With `keep_on_gpu`, frames are CuPy arrays that never touched the host.
+    Args:
+        path: The video's path or URI.
+        keep_on_gpu: Give the frames as CuPy arrays that never touched the host.
+        frame_numbers: Give one clip, of these frames in this order.
+        timestamps: Give one clip, of the frames that are on display at these seconds.
+        start: Take clips only from here on, in seconds or as `range_unit` says.
+        end: Take clips only up to here.
     """
-    from .extract.one_video import read_one_video
+    from .extract.events import Request
+    from .extract.one_video import clips_of, warn
 
-    return read_one_video(path, keep_on_gpu, frame_numbers, timestamps, (start, end), options, _CLIP_OPTIONS)
+    settings = parse_settings(options, _CLIP_OPTIONS)
+    clips = settings.clips
+    device = settings.running.device
+    if keep_on_gpu and device == "cpu":
+        raise UsageError("keep_on_gpu and device='cpu' cannot be used together")
+    location = locate_video(path, Storage(settings.running.storage_option))
+    if frame_numbers is None and timestamps is None:
+        entry = ranged_entry(location, start, end, clips.ranges.range_unit)
+    else:
+        _refuse_other_choices(frame_numbers, timestamps, bool(start or end), options)
+        entry = picking_entry(location, frame_numbers, timestamps)
+    for doubt in doubts(clips.pixels):
+        warn(doubt)
+    return clips_of(Request(entry, location), clips, device, settings.actors.scan, keep_on_gpu)
 
 
-def read_clips(inputs: InputNames, **options: Any) -> "ray.data.Dataset":
-    """The inputs' clips as a streaming Ray dataset. Nothing is written."""
-    from .job.driver import decode_to_ray
+@shows_options(_STREAM_OPTIONS)
+def read_clips(inputs: InputNames, **options: Any) -> RayDataset:
+    """The inputs' clips as a streaming Ray dataset. Nothing is written.
+
+    Args:
+        inputs: A video, a folder, a glob, a list's file or a table, or several of them.
+    """
+    from .job.streaming import decode_to_ray
 
     return decode_to_ray(inputs, parse_settings(options, _STREAM_OPTIONS))
 
 
-def _locate(uri: Any, storage_option: Any) -> Location:
-    if not isinstance(uri, str | os.PathLike) or not os.fspath(uri):
-        raise UsageError("the dataset must be a path or URI")
-    return Storage(parse_settings({"storage_option": storage_option}).storage_option).locate(uri)
+def locate_dataset(uri: Any, options: Mapping[str, Any]) -> Location:
+    _require_uri("the dataset", uri)
+    return Storage(parse_settings(options, ["storage_option"]).running.storage_option).locate(uri)
+
+
+def _require_uri(what: str, uri: Any) -> None:
+    if not isinstance(uri, str | PathLike) or not fspath(uri):
+        raise UsageError(f"{what} must be a path or URI")
+
+
+def _refuse_other_choices(frame_numbers: Any, timestamps: Any, has_range: bool, options: Mapping[str, Any]) -> None:
+    """Frames that are picked one by one leave nothing else to choose."""
+    name = "frame_numbers" if timestamps is None else "timestamps"
+    others = [flag(key) for key, value in options.items() if key in CHOOSE_FRAMES and value]
+    if frame_numbers is not None and timestamps is not None:
+        others.append("frame_numbers")
+    if has_range:
+        others.append("a range")
+    if others:
+        raise UsageError(f"{name} and {others[0]} cannot be used together")

@@ -1,19 +1,43 @@
-"""What readers hand out."""
+"""What readers hand out: clips, batches and shots."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from numbers import Real
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from .settings import DEFAULTS
+from .film_strip import Strip, strips_html
+from .redaction import without_secrets
+from .settings import Pixels
+
+_TITLE_CHARACTERS = 200  # of each fact
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Clip:
-    frames: Any = field(repr=False)  # a NumPy array, or a CuPy array with keep_on_gpu; None if left out
-    frame_numbers: np.ndarray  # -1 in padded slots
-    timestamps: np.ndarray  # seconds since the first shown frame; -1 in padded slots
+    """Some frames of one video. A place in a clip is a slot, and slots past the video's end are padding.
+
+    Attributes:
+        frames: A NumPy array with the axes of `layout`, a CuPy array with `keep_on_gpu`, or None if left out.
+        frame_numbers: Each slot's frame in the video, or -1 for padding.
+        timestamps: Each slot's time in seconds since the video's first frame, or -1 for padding.
+        sample_times: The times that `fps` asked for, or None.
+        num_real_frames: How many slots are not padding.
+        clip_index: The clip's position within its video.
+        video_id: The entry's position in the inputs.
+        source: The video's path or URI.
+        label: As the list gave it, or None.
+        label_id: The label's index in `classes`, or -1.
+        extra: The list's other columns.
+        fields: The sound, and a model's outputs.
+        scores: Brightness, sharpness and motion, with `scores`.
+        shot_index: The shot that the clip is from, with `split_shots`.
+    """
+
+    frames: Any = field(repr=False)
+    frame_numbers: np.ndarray
+    timestamps: np.ndarray
     sample_times: np.ndarray | None = None
     num_real_frames: int
     clip_index: int
@@ -22,22 +46,21 @@ class Clip:
     label: int | str | None = None
     label_id: int = -1
     extra: dict[str, Any] = field(default_factory=dict)
-    fields: dict[str, Any] = field(default_factory=dict, repr=False)  # the sound, and a model's outputs
+    fields: dict[str, Any] = field(default_factory=dict, repr=False)
     scores: dict[str, float] | None = None
     shot_index: int | None = None
-    _settings: dict[str, Any] = field(default_factory=DEFAULTS.recorded, repr=False)
+    _pixels: Pixels = field(default=Pixels(), repr=False)
 
     def _repr_html_(self) -> str:
-        from .display.preview import clip_html
-
-        return clip_html(self)
+        return strips_html([strip_of(self)])
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Batch:
-    """Each attribute has one item for each clip, or for each frame in `frame_batches`.
+    """Several clips. Each attribute has one item for each clip, or for each frame in `frame_batches`.
 
-    Arrays are stacked into one where their shapes agree, and are else a list.
+    Arrays are stacked into one where their shapes agree, and are else a list. `is_padding` marks the items that only
+    repeat another, to fill the batch. The other attributes are those of `Clip`.
     """
 
     frames: Any = field(repr=False)
@@ -56,7 +79,7 @@ class Batch:
 
 
 class Shot(NamedTuple):
-    """The ends are exclusive."""
+    """A stretch of a video between two cuts. The ends are exclusive."""
 
     start_frame: int
     end_frame: int
@@ -80,9 +103,30 @@ def batch_of(clips: Sequence[Clip], frames: Any, is_padding: np.ndarray) -> Batc
 
 
 def stacked(items: Sequence[Any]) -> Any:
-    return list(items) if isinstance(items[0], str) or len({item.shape for item in items}) > 1 else np.array(items)
+    """One array if the items are arrays of one shape, and else a list."""
+    if isinstance(items[0], str) or len({item.shape for item in items}) > 1:
+        return list(items)
+    return np.array(items)
 
 
 def as_thwc(frames: Any, layout: str) -> Any:
-    """A view of a clip's frames, whatever their layout."""
+    """A view of a clip's frames with the axes time, height, width and channel, whatever their layout."""
     return frames.transpose([layout.index(axis) for axis in "THWC"])
+
+
+def strip_of(clip: Clip, title: str | None = None) -> Strip:
+    frames = None if clip.frames is None else as_thwc(clip.frames, clip._pixels.layout)
+    return Strip(title or _title(clip), frames, clip.frame_numbers, clip.timestamps, clip._pixels)
+
+
+def _title(clip: Clip) -> str:
+    numbers = (clip.scores or {}) | {name: value for name, value in clip.fields.items() if isinstance(value, Real)}
+    facts = {
+        "shot": clip.shot_index,
+        **{name: f"{value:.4g}" for name, value in numbers.items()},
+        "label": clip.label,
+        **without_secrets(clip.extra),
+        **{name: value for name, value in clip.fields.items() if isinstance(value, str)},
+    }
+    shown = [f"{name}: {str(value)[:_TITLE_CHARACTERS]}" for name, value in facts.items() if value is not None]
+    return " \N{MIDDLE DOT} ".join([clip.source, f"clip {clip.clip_index}", *shown])

@@ -95,7 +95,8 @@ def scrub(message: str, options: Mapping[str, Any] | None = None) -> str:
 
 
 def _secret_spans(address: re.Match[str]) -> Iterator[Span]:
-    text, scheme = address.string, address["scheme"].lower()
+    text = address.string
+    scheme = address["scheme"].lower()
     position = address.end("scheme") + len("://")
     end = address.start() + len(address[0].rstrip(_SENTENCE_MARKS))
     if scheme in _ARCHIVE_SCHEMES:
@@ -125,7 +126,8 @@ def _secret_spans(address: re.Match[str]) -> Iterator[Span]:
 def _public_address(address: re.Match[str]) -> str:
     public = address[0]
     for start, stop in reversed(list(_secret_spans(address))):
-        before, after = public[: start - address.start()], public[stop - address.start() :]
+        before = public[: start - address.start()]
+        after = public[stop - address.start() :]
         if before.endswith(("?", "&", "#", ";")):  # a parameter goes with one of its separators
             if after.startswith("&") or re.match(r";[\w-]+=", after):
                 after = after[1:]
@@ -142,7 +144,8 @@ def _is_secret_pair(items: list[Any] | tuple[Any, ...]) -> bool:
 
 def _named_secrets(text: str) -> list[str]:
     found = [pair["value"] for pair in _NAMED_VALUE.finditer(text) if is_secret(pair["name"])]
-    if bare := _BARE_CREDENTIAL.fullmatch(text):
+    bare = _BARE_CREDENTIAL.fullmatch(text)
+    if bare:
         found.append(bare[1])
     return found
 

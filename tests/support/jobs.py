@@ -47,7 +47,9 @@ class OneWorker:
 
     def run_units(self, job, bundles, pool, model):
         lanes = LaneCounts(*self._lanes or (2 if pool.gpus else 0, 2, 0))
-        loaded = model and LoadedModel(model, job.settings, bool(pool.gpus), lambda fields: job.model_fields or fields)
+        loaded = model and LoadedModel(
+            model, job.format.settings, bool(pool.gpus), lambda fields: job.model_fields or fields
+        )
         with closing(Worker(job, Scheduler(0 if pool.gpus else None, lanes), loaded)) as worker:
             for unit, inputs in chain.from_iterable(bundles):
                 yield worker.run_unit(unit, inputs, Attempt(worker.ledger, unit, job.claim.generation, "here", bool))
@@ -61,7 +63,9 @@ def no_ray(lanes=None):
         patch.setattr(
             connection,
             "connect",
-            lambda settings, stay=False: connect(settings, stay) if stay else nullcontext(OneWorker(lanes)),
+            lambda address, stay=False, moves_clips=False: (
+                connect(address, stay) if stay else nullcontext(OneWorker(lanes))
+            ),
         )
         yield patch
 

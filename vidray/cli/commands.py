@@ -5,24 +5,30 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 from .. import api
-from ..display.report import counted, dataset_facts, info_lines, summary_lines
+from ..display.preview import is_page, write_page
+from ..display.summary import info_lines, summary_lines
 from ..errors import JobError, UsageError, VidrayError
+from ..film_strip import Strip, strips_html
 from ..format.manifest import read_manifest
 from ..format.verify import find_faults
-from ..settings import parse_settings
-from ..storage.location import Location, Storage
+from ..reading.info import dataset_facts
+from ..reading.preview import preview_of
+from ..reading.view import whole_view
+from ..settings import Pixels, parse_settings
+from ..storage.location import Location
+from ..words import counted
 from .parser import parse
 
-_RESUME = "Finished work is kept: run the same command again{} to go on."
+_SHOT_THUMBNAIL_SIDE = 112
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     for stream in (sys.stdout, sys.stderr):  # a file's name may not fit the terminal's encoding
-        getattr(stream, "reconfigure", lambda **_: None)(errors="backslashreplace")
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     options: dict[str, Any] = {}
     try:
@@ -32,10 +38,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         print(f"vidray: {str(error) or 'stopped'}", file=sys.stderr)
         resumable = isinstance(error, KeyboardInterrupt) or (isinstance(error, JobError) and error.resumable)
         if "inputs" in options and resumable:
-            print(
-                _RESUME.format(", without --overwrite once the old dataset is gone," * bool(options.get("overwrite"))),
-                file=sys.stderr,
-            )
+            proviso = ", without --overwrite once the old dataset is gone," if options.get("overwrite") else ""
+            print(f"Finished work is kept: run the same command again{proviso} to go on.", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
 
 
@@ -43,7 +47,7 @@ def _run(inputs: list[str], output: str | None, **options: Any) -> int:
     from ..job.driver import run_job
 
     settings = parse_settings(options)
-    if not output and not settings.dry_run:
+    if not output and not settings.running.dry_run:
         raise UsageError("--output is required")
     run_job(inputs, output or os.curdir, settings)
     return 0
@@ -64,15 +68,11 @@ def _verify(uri: str, storage_option: list[str] | None) -> int:
 
 
 def _preview(uri: str, storage_option: list[str] | None, output: str, sort_by: str | None) -> int:
-    from ..display.preview import write_preview
-
-    write_preview(api.open(uri, storage_option=storage_option), _locate(output, storage_option), sort_by)
+    preview_of(whole_view(_locate(uri, storage_option)), sort_by).write(_locate(output, storage_option))
     return 0
 
 
 def _shots(video: str, output: str | None, **options: Any) -> int:
-    from ..display.preview import is_page, strips_html, write_page
-
     page = _locate(output, options["storage_option"]) if output else None
     if page and not is_page(page):
         raise UsageError(f"--output must end in .html, not {page}")
@@ -83,14 +83,13 @@ def _shots(video: str, output: str | None, **options: Any) -> int:
     ]
     print(*titles, sep="\n")
     if page:
-        picks = [n for first, end, _, _ in shots for n in (first, (first + end) // 2, end - 1)]
-        (all_picks,) = api.read_video(video, frame_numbers=picks, long_side=112, **options)
-        per_slot = {name: getattr(all_picks, name) for name in ("frames", "frame_numbers", "timestamps")}
-        clips = (
-            replace(all_picks, **{n: cells[i : i + 3] for n, cells in per_slot.items()})
-            for i in range(0, len(picks), 3)
-        )
-        write_page(strips_html(zip(clips, titles, strict=True)), page)
+        picks = [number for first, stop, _, _ in shots for number in (first, (first + stop) // 2, stop - 1)]
+        (clip,) = api.read_video(video, frame_numbers=picks, long_side=_SHOT_THUMBNAIL_SIDE, **options)
+        strips = []
+        for index, title in enumerate(titles):
+            own = slice(3 * index, 3 * index + 3)
+            strips.append(Strip(title, clip.frames[own], clip.frame_numbers[own], clip.timestamps[own], Pixels()))
+        write_page(strips_html(strips), page)
     return 0
 
 
@@ -101,8 +100,11 @@ def _remove(
 
     location = _locate(uri, storage_option)
     changes = remove_videos(location, inputs, video_ids, dry_run)
-    head = [f"Dry run: {location} would change as follows; nothing was written"]
-    print(*(head if dry_run else summary_lines(str(location), read_manifest(location))), changes, sep="\n")
+    if dry_run:
+        print(f"Dry run: {location} would change as follows; nothing was written")
+    else:
+        print(*summary_lines(str(location), read_manifest(location)), sep="\n")
+    print(changes)
     return 0
 
 
@@ -124,4 +126,4 @@ _COMMANDS: dict[str, Any] = {
 
 
 def _locate(uri: str, storage_option: list[str] | None) -> Location:
-    return Storage(parse_settings({"storage_option": storage_option}).storage_option).locate(uri)
+    return api.locate_dataset(uri, {"storage_option": storage_option})

@@ -27,7 +27,8 @@ def doctor() -> bool:
     print(f"Libraries: {', '.join(versions)}")
     print(f"For a GPU: {'; '.join(map(str, EXTRAS))}")
     healthy = _try_decode("CPU", None)
-    if lacks := find_lacks():
+    lacks = find_lacks()
+    if lacks:
         for lack in lacks:
             print(f"Missing: {lack.what}. Fix: {lack.fix}")
         print(
@@ -52,7 +53,8 @@ def _describe_card(device: int) -> Iterator[str]:
 
     from ..video.cuda.rules import CODECS, capabilities, count_engines
 
-    card, cuda = cupy.cuda.runtime.getDeviceProperties(device), cupy.cuda.runtime.driverGetVersion()
+    card = cupy.cuda.runtime.getDeviceProperties(device)
+    cuda = cupy.cuda.runtime.driverGetVersion()
     yield f"GPU {device}: {card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB"
     yield f"  driver {_driver_version()}, CUDA {cuda // 1000}.{cuda % 1000 // 10}"
     yield f"  {count_engines(device)} NVDEC engines, which decode:"

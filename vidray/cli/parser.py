@@ -6,8 +6,9 @@ from typing import Any, NoReturn
 
 from ..errors import UsageError
 from ..redaction import scrub
-from ..settings import DEFAULTS, OPTIONS, flag, suggestion
+from ..settings import OPTIONS, flag
 from ..version import __version__
+from ..words import suggestion
 
 _COMMANDS = {
     "run": "turn videos into a dataset, or finish a job that was stopped",
@@ -27,31 +28,39 @@ class _Parser(argparse.ArgumentParser):
 
 def parse(arguments: list[str]) -> tuple[str, dict[str, Any]]:
     if not arguments or arguments[0] not in _COMMANDS:
-        parser = _Parser(prog="vidray", description="Turn video files into training data.")
-        parser.add_argument("--version", action="version", version=f"vidray {__version__}")
-        commands = parser.add_subparsers(metavar="COMMAND", required=True)
-        for name, description in _COMMANDS.items():
-            commands.add_parser(name, help=description)
-        if arguments and not arguments[0].startswith("-"):
-            hint = suggestion(arguments[0], _COMMANDS) or f"; the commands are {', '.join(_COMMANDS)}"
-            parser.error(f"unknown command {arguments[0]}{hint}")
-        parser.parse_args(arguments or ["--help"])
-
-    command, parser = arguments[0], _command_parser(arguments[0])
-    split = arguments.index("--") if "--" in arguments else len(arguments)
+        _answer_without_command(arguments)
+    command, *words = arguments
+    parser = _command_parser(command)
+    split = words.index("--") if "--" in words else len(words)
     flags = list(parser._option_string_actions)
-    # argparse takes whatever starts with a dash for a flag, be it a file's name or a negative --mean.
-    words = arguments[1:split]
-    for index, word in enumerate(words):
-        if word.startswith("-") and word.partition("=")[0] not in flags:
-            if os.path.exists(word):
-                words[index] = os.path.join(os.curdir, word)
-            elif word[1:2].isdecimal() or word[1:2] == ".":
-                words[index] = " " + word
-            else:
-                parser.error(f"unknown option {word.partition('=')[0]}{suggestion(word.partition('=')[0], flags)}")
-    words += [os.path.join(os.curdir, word) if word.startswith("-") else word for word in arguments[split + 1 :]]
-    return command, vars(parser.parse_intermixed_args(words))
+    guarded = [_guarded(word, flags) for word in words[:split]]
+    names = [os.path.join(os.curdir, word) if word.startswith("-") else word for word in words[split + 1 :]]
+    return command, vars(parser.parse_intermixed_args(guarded + names))
+
+
+def _answer_without_command(arguments: list[str]) -> None:
+    """Print the help or the version and exit, or raise."""
+    parser = _Parser(prog="vidray", description="Turn video files into training data.")
+    parser.add_argument("--version", action="version", version=f"vidray {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, description in _COMMANDS.items():
+        commands.add_parser(name, help=description)
+    if arguments and not arguments[0].startswith("-"):
+        hint = suggestion(arguments[0], _COMMANDS) or f"; the commands are {', '.join(_COMMANDS)}"
+        parser.error(f"unknown command {arguments[0]}{hint}")
+    parser.parse_args(arguments or ["--help"])
+
+
+def _guarded(word: str, flags: list[str]) -> str:
+    """argparse takes whatever starts with a dash for a flag, be it a file's name or a negative --mean."""
+    name = word.partition("=")[0]
+    if not word.startswith("-") or name in flags:
+        return word
+    if os.path.exists(word):
+        return os.path.join(os.curdir, word)
+    if word[1:2].isdecimal() or word[1:2] == ".":
+        return " " + word
+    raise UsageError(scrub(f"unknown option {name}{suggestion(name, flags)}"))
 
 
 def _command_parser(command: str) -> _Parser:
@@ -60,9 +69,10 @@ def _command_parser(command: str) -> _Parser:
         parser.usage = "vidray run INPUT... --output URI [options]"
         parser.add_argument("inputs", nargs="+", metavar="INPUT", help="a video, a folder, a glob or a list")
         parser.add_argument("--output", metavar="URI", help="the dataset's folder")
-        groups = {name: parser.add_argument_group(name) for name in dict.fromkeys(o.group for o in OPTIONS.values())}
+        headings = dict.fromkeys(option.heading for option in OPTIONS.values())
+        groups = {heading: parser.add_argument_group(heading) for heading in headings}
         for name, option in OPTIONS.items():
-            _add_option(groups[option.group], name)
+            _add_option(groups[option.heading], name)
     elif command == "shots":
         parser.add_argument("video", metavar="VIDEO", help="a path or URI")
         parser.add_argument("--output", metavar="FILE.html", help="draw each shot's first, middle and last frame")
@@ -96,17 +106,10 @@ def _ids(text: str) -> list[int]:
 
 
 def _add_option(group: Any, name: str) -> None:
-    option, default = OPTIONS[name], getattr(DEFAULTS, name)
-    if not option.metavar:
-        group.add_argument(flag(name), dest=name, action="store_const", const=not default, help=option.help)
+    option = OPTIONS[name]
+    if option.is_switch:
+        group.add_argument(flag(name), dest=name, action="store_const", const=not option.default, help=option.help)
         return
-    text = option.help + (f" (default: {shown_default(name)})" if default is not None else "")
-    action = "append" if option.repeats else "store"
-    group.add_argument(flag(name), dest=name, action=action, metavar=option.metavar, help=text)
-
-
-def shown_default(name: str) -> str:
-    default = getattr(DEFAULTS, name)
-    if name == "shard_size":
-        return f"{default // 1_000_000}MB"
-    return "x".join(map(str, default)) if isinstance(default, tuple) else str(default).removesuffix(".0")
+    text = f"{option.flag_help} (default: {option.shown_default})" if option.shown_default else option.flag_help
+    action = "append" if option.kind.repeats else "store"
+    group.add_argument(flag(name), dest=name, action=action, metavar=option.kind.metavar, help=text)

@@ -1,55 +1,85 @@
-"""Give each clip its sound. It runs on the path's own thread, so that a crash in it is laid to the right video."""
+"""Give each clip its sound. It runs on the stream's own thread, so that a crash in it is laid to the right video."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from fractions import Fraction
+from typing import NamedTuple
 
 import numpy as np
 
 from ..errors import VideoError
-from ..settings import Settings
-from ..storage.location import Location
+from ..settings import Contents
 from ..video.sound import Sound
-from .assembly import Assembled
 from .blame import assign_blame
-from .path import Settled
-from .steps import Event
+from .events import Assembled, Began, Event, Settled
 
 
-def with_audio(events: Iterable[Event], locations: Sequence[Location], settings: Settings) -> Iterator[Event]:
-    if not (rate := settings.audio):
-        yield from events
-        return
-    sound, is_lost = None, False
+class _Stretch(NamedTuple):
+    start_seconds: float
+    real_samples: int  # those that belong to real frames
+    samples: int
+
+
+def with_audio(events: Iterable[Event], contents: Contents, fps: Fraction | None) -> Iterator[Event]:
+    track = None
     try:
         for event in events:
-            if isinstance(event, Assembled):
-                start, real, total = _stretch(event, rate, settings.fps)
-                event.fields["audio"] = samples = np.zeros((settings.audio_channels, total), np.float32)
-                if event.selection.video.sound and not is_lost:
-                    sound = sound or Sound(event.selection.video, rate, settings.audio_channels)
-                    try:
-                        sound.fill(samples[:, :real], start)
-                    except Exception as error:
-                        if not isinstance(blamed := assign_blame(error, locations[event.position]), VideoError):
-                            raise blamed from error
-                        sound.damage, is_lost = str(blamed), True
-            elif sound:
-                event = replace(event, sound_damage=sound.damage) if isinstance(event, Settled) else event
-                sound.close()
-                sound, is_lost = None, False
+            if isinstance(event, Began):
+                track = _Track(event, contents.audio or 0, contents.audio_channels)
+            elif track and isinstance(event, Assembled):
+                event.fields["audio"] = track.samples_of(event, fps)
+            elif track:
+                if isinstance(event, Settled):
+                    event = replace(event, sound_damage=track.damage)
+                track.close()
+                track = None
             yield event
     finally:
-        if sound:
-            sound.close()
+        if track:
+            track.close()
 
 
-def _stretch(clip: Assembled, rate: int, fps: Fraction | None) -> tuple[float, int, int]:
-    """When the sound starts, how many samples belong to real frames, and how many there are."""
-    facts, timeline = clip.facts, clip.selection.video.timeline
+class _Track:
+    """One entry's sound. It is silent where the file has none, and from the first damage on."""
+
+    def __init__(self, began: Began, rate: int, channels: int) -> None:
+        self._video = began.selection.video
+        self._location = began.request.location
+        self._rate = rate
+        self._channels = channels
+        self._sound: Sound | None = None
+        self._failure: str | None = None
+
+    @property
+    def damage(self) -> str | None:
+        return self._failure or (self._sound.damage if self._sound else None)
+
+    def samples_of(self, clip: Assembled, fps: Fraction | None) -> np.ndarray:
+        stretch = _stretch_of(clip, self._rate, fps)
+        samples = np.zeros((self._channels, stretch.samples), np.float32)
+        if self._video.sound and not self._failure:
+            self._sound = self._sound or Sound(self._video, self._rate, self._channels)
+            try:
+                self._sound.fill(samples[:, : stretch.real_samples], stretch.start_seconds)
+            except Exception as error:
+                blamed = assign_blame(error, self._location)
+                if not isinstance(blamed, VideoError):
+                    raise blamed from error
+                self._failure = str(blamed)
+        return samples
+
+    def close(self) -> None:
+        if self._sound:
+            self._sound.close()
+
+
+def _stretch_of(clip: Assembled, rate: int, fps: Fraction | None) -> _Stretch:
+    facts = clip.facts
     numbers = facts["frame_numbers"][: facts["num_real_frames"]]
     if fps and facts["sample_times"] is not None:
-        real, total = (round(slots * rate / fps) for slots in (len(numbers), len(facts["frame_numbers"])))
-        return float(facts["sample_times"][0]), real, total
-    start, end = timeline.time_of(int(numbers.min())), timeline.time_of(int(numbers.max()) + 1)
-    return float(start), round((end - start) * rate), round((end - start) * rate)
+        slots = len(facts["frame_numbers"])
+        return _Stretch(float(facts["sample_times"][0]), round(len(numbers) * rate / fps), round(slots * rate / fps))
+    timeline = clip.selection.video.timeline
+    start = timeline.time_of(int(numbers.min()))
+    samples = round((timeline.time_of(int(numbers.max()) + 1) - start) * rate)
+    return _Stretch(float(start), samples, samples)

@@ -6,8 +6,8 @@ import av
 
 from ..errors import JobError, VideoError, VidrayError
 from ..storage.location import Location
-from ..video.cpu.decoder import Mismatch
 from ..video.cuda.device import CUDA_OUT_OF_MEMORY
+from ..video.mismatch import Mismatch
 
 INTERNAL = "internal error in vidray"
 
@@ -40,5 +40,6 @@ def assign_blame(error: Exception, location: Location) -> VidrayError:
         return VideoError(f"FFmpeg cannot process the video: {error.strerror}")
     bug = InternalError(location.storage.scrub(f"{INTERNAL}: {type(error).__name__}: {error}"))
     frames = "".join(traceback.format_tb(error.__traceback__)).rstrip()
-    bug.report, bug.__cause__ = f"{location}: {bug}\nPlease report it, with this traceback:\n{frames}", error
+    bug.report = f"{location}: {bug}\nPlease report it, with this traceback:\n{frames}"
+    bug.__cause__ = error
     return bug

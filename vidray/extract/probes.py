@@ -2,8 +2,6 @@
 
 import threading
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from ..errors import VideoError
@@ -31,36 +29,30 @@ class _File:
 
 
 class Probes:
-    def __init__(self, corrections: Corrections) -> None:
+    def __init__(self, corrections: Corrections, scan: str, stamps_files: bool = False) -> None:
+        self.first_depth = Depth.PACKETS if scan == "full" else Depth.TABLES
         self._corrections = corrections
+        self._stamps_files = stamps_files
         self._files: dict[str, _File] = {}
-        self._users = Counter[str]()
+        self._holders = Counter[str]()
         self._lingering: deque[str] = deque()
         self._lock = threading.Lock()
 
-    @contextmanager
-    def expecting(self, locations: Iterable[Location]) -> Iterator[deque[str]]:
-        """Gives the files' names, for `release` to take in turn."""
-        uris = deque(location.uri for location in locations)
+    def hold(self, location: Location) -> None:
+        """Keep what is learnt of this file until `release`."""
+        uri = location.uri
         with self._lock:
-            self._users.update(uris)
-            if len(uris) > 1 and uris[-1] == uris[-2]:  # the next unit is likely to go on with this file
-                self._users[uris[-1]] += 1
-                self._lingering.append(uris[-1])
-        while len(self._lingering) > _LINGERING_FILES:
-            self.release(self._lingering)
-        try:
-            yield uris
-        finally:
-            while uris:
-                self.release(uris)
+            self._holders[uri] += 1
+            if self._holders[uri] == 2 and uri not in self._lingering:
+                # Several entries name it, so the next work unit is likely to as well.
+                self._holders[uri] += 1
+                self._lingering.append(uri)
+            if len(self._lingering) > _LINGERING_FILES:
+                self._let_go(self._lingering.popleft())
 
-    def release(self, uris: deque[str]) -> None:
+    def release(self, location: Location) -> None:
         with self._lock:
-            self._users[uri := uris.popleft()] -= 1
-            if not self._users[uri]:
-                del self._users[uri]
-                self._files.pop(uri, None)
+            self._let_go(location.uri)
 
     def get(self, name: str, location: Location, depth: Depth, why_straight: str = "") -> Video:
         file = self._file(name, location)
@@ -70,16 +62,25 @@ class Probes:
                     file.found[depth] = probe(file.source, self._corrections, depth, why_straight)
                 except VideoError as error:
                     file.found[depth] = error
-        if isinstance(found := file.found[depth], VideoError):
+        found = file.found[depth]
+        if isinstance(found, VideoError):
             raise VideoError(str(found))
         return found
 
-    def stamp(self, name: str, location: Location) -> Stamp:
+    def stamp(self, name: str, location: Location) -> Stamp | None:
         """Ask before the first `get`: a file that changes meanwhile then counts as changed at the next update."""
+        if not self._stamps_files:
+            return None
         file = self._file(name, location)
         with file.lock, pulse.expected(not file.source.times_out):
             file.stamp = file.stamp or file.stored.stamp()
             return file.stamp
+
+    def _let_go(self, uri: str) -> None:
+        self._holders[uri] -= 1
+        if not self._holders[uri]:
+            del self._holders[uri]
+            self._files.pop(uri, None)
 
     def _file(self, name: str, location: Location) -> _File:
         with self._lock:
@@ -87,6 +88,6 @@ class Probes:
             if not file:
                 stored = source_file(location)
                 file = _File(stored, Source(own_part(name), stored.open, times_out(location), stored.peek))
-            if self._users[location.uri]:
+            if self._holders[location.uri]:
                 self._files[location.uri] = file
             return file

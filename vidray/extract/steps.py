@@ -1,126 +1,145 @@
-"""What happens to a clip between its assembly and its sink. Each step passes every event on, in order."""
+"""What happens to a clip after it is assembled. Each step passes every event on, in order."""
 
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
-from dataclasses import replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
-from ..format.compression import encode_h264, encode_jpeg, mean_rate
+from ..format.shards.compression import encode_h264, encode_jpeg, mean_rate
 from ..plan.scores import score
-from ..settings import Pixels, Settings
-from .assembly import Assembled
-from .path import Retracted, Settled
+from ..settings import ClipSettings, Output, Pixels
+from ..settings.rules import Rule
+from .events import Assembled, Event
 
-Event = Assembled | Retracted | Settled
 Model = Callable[[list[Assembled]], list[dict[str, Any]]]  # gives each clip's fields
-_CLIPS_IN_THREADS, _BYTES_IN_THREADS, _BYTES_AWAITING_A_CALL = 16, 64 << 20, 256 << 20
+Rules = tuple[Rule, ...] | None
+_CLIPS_IN_THREADS = 16
+_BYTES_IN_THREADS = 64 << 20
+_BYTES_AWAITING_A_CALL = 256 << 20
 
 
-def forms_for(settings: Settings) -> dict[str, Pixels]:
-    """The pixel settings in which the steps and the sink need each clip."""
-    pictures = Pixels(interpolation=settings.interpolation, antialias=settings.antialias)
-    forms = {
-        "frames": (settings.pixels, settings.model or (settings.frames and not settings.compress)),
-        "pictures": (pictures, settings.compress),
-        "gray": (replace(pictures, color="gray"), settings.scores),
-    }
-    return {name: form for name, (form, is_needed) in forms.items() if is_needed}
+@dataclass(frozen=True)
+class Steps:
+    """The steps that only a job has."""
+
+    model: Model | None = None
+    output: Output = Output()  # for its compression, and the size of the model's calls
 
 
-def through_steps(
-    events: Iterable[Event], settings: Settings, threads: Executor | None = None, model: Model | None = None
-) -> Generator[Event, None, None]:
-    if settings.scores:
-        events = _each(events, partial(_score_and_keep, settings), threads)
-    if model:
-        events = _in_calls(events, partial(_run_and_keep, settings, model), settings)
-    if settings.compress:
-        events = _each(events, partial(_compress, settings), threads)
-    yield from events
+def forms_for(settings: ClipSettings, has_model: bool = False, compresses: bool = False) -> dict[str, Pixels]:
+    """The pixel settings in which each clip is needed, by the names under which the steps look for it."""
+    pictures = Pixels(interpolation=settings.pixels.interpolation, antialias=settings.pixels.antialias)
+    forms = {}
+    if has_model or (settings.contents.frames and not compresses):
+        forms["frames"] = settings.pixels
+    if compresses:
+        forms["pictures"] = pictures
+    if settings.contents.scores:
+        forms["gray"] = replace(pictures, color="gray")
+    return forms
 
 
-def _score_and_keep(settings: Settings, clip: Assembled) -> None:
-    clip.scores = score(clip.arrays.pop("gray")[: clip.facts["num_real_frames"], ..., 0])
-    _keep(settings, clip, clip.scores)
+def with_scores(events: Iterable[Event], rules: Rules, threads: Executor | None) -> Iterator[Event]:
+    def measure(clip: Assembled) -> None:
+        clip.scores = score(clip.arrays.pop("gray")[: clip.facts["num_real_frames"], ..., 0])
+        _apply_rules(rules, clip, clip.scores)
+
+    return _each_clip(events, measure, threads)
 
 
-def _run_and_keep(settings: Settings, model: Model, clips: list[Assembled]) -> None:
-    for clip, fields in zip(clips, model(clips), strict=True):
-        clip.fields |= fields
-        _keep(settings, clip, fields)
+def with_compression(events: Iterable[Event], output: Output, threads: Executor | None) -> Iterator[Event]:
+    def compress(clip: Assembled) -> None:
+        facts = clip.facts
+        pictures = clip.arrays["pictures"][: facts["num_real_frames"]]
+        if output.compress == "jpeg":
+            clip.compressed = encode_jpeg(pictures, output.quality)
+        else:
+            clip.compressed = [encode_h264(pictures, output.crf, mean_rate(facts["timestamps"][: len(pictures)]))]
+        clip.arrays = {}
+
+    return _each_clip(events, compress, threads)
 
 
-def _keep(settings: Settings, clip: Assembled, numbers: dict[str, Any]) -> None:
-    for rule in settings.keep or ():
+def with_model(events: Iterable[Event], model: Model, batch_size: int, settings: ClipSettings) -> Iterator[Event]:
+    """Clips of one shape gather until they fill a call, or until too much waits behind them. No clock has a say."""
+    waiting = deque[tuple[Event, int]]()  # each with its bytes
+    waiting_bytes = 0
+    gathering: dict[tuple[int, ...], list[Assembled]] = {}  # by shape, the oldest first
+
+    def call(shape: tuple[int, ...]) -> None:
+        clips = gathering.pop(shape)
+        for clip, fields in zip(clips, model(clips), strict=True):
+            clip.fields |= fields
+            _apply_rules(settings.contents.keep, clip, fields)
+
+    for event in events:
+        waiting.append((event, _bytes_of(event)))
+        waiting_bytes += waiting[-1][1]
+        if isinstance(event, Assembled) and not event.failed_rule:
+            shape = event.shape(settings.pixels)
+            gathering.setdefault(shape, []).append(event)
+            if len(gathering[shape]) == batch_size:
+                call(shape)
+        while waiting:
+            shape, clips = next(iter(gathering.items()), ((), []))
+            if clips and waiting[0][0] is clips[0]:
+                if waiting_bytes - sum(map(_bytes_of, clips)) <= _BYTES_AWAITING_A_CALL:
+                    break
+                call(shape)
+            oldest, size = waiting.popleft()
+            waiting_bytes -= size
+            yield oldest
+    for shape in list(gathering):
+        call(shape)
+    yield from (event for event, _ in waiting)
+
+
+def _apply_rules(rules: Rules, clip: Assembled, numbers: dict[str, Any]) -> None:
+    """Drop the clip if one of these numbers fails its --keep."""
+    for rule in rules or ():
         if rule.name in numbers and not rule.passes(numbers[rule.name]):
-            clip.failed_rule, clip.arrays, clip.fields = rule, {}, {}
+            clip.failed_rule = rule
+            clip.arrays = {}
+            clip.fields = {}
             return
-
-
-def _compress(settings: Settings, clip: Assembled) -> None:
-    facts = clip.facts
-    pictures, times = (array[: facts["num_real_frames"]] for array in (clip.arrays["pictures"], facts["timestamps"]))
-    if settings.compress == "jpeg":
-        clip.compressed = encode_jpeg(pictures, settings.quality)
-    else:
-        clip.compressed = [encode_h264(pictures, settings.crf, mean_rate(times))]
-    clip.arrays = {}
-
-
-def _is_live(event: Event) -> bool:
-    return isinstance(event, Assembled) and not event.failed_rule
 
 
 def _bytes_of(event: Event) -> int:
     return sum(array.nbytes for array in event.arrays.values()) if isinstance(event, Assembled) else 0
 
 
-def _each(events: Iterable[Event], work: Callable[[Any], None], threads: Executor | None) -> Iterator[Event]:
-    waiting = deque[tuple[Event, Future[None] | None, int]]()
+class _Waiting(NamedTuple):
+    event: Event
+    work: Future[None] | None
+    nbytes: int
 
-    def oldest() -> Event:
-        event, future, _ = waiting.popleft()
-        if future:
-            future.result()
-        return event
+
+def _each_clip(events: Iterable[Event], work: Callable[[Assembled], None], threads: Executor | None) -> Iterator[Event]:
+    """Do the work on every clip that is not dropped, on several at once if there are threads."""
+    waiting = deque[_Waiting]()
+
+    def oldest_is_due() -> bool:
+        is_full = len(waiting) > _CLIPS_IN_THREADS
+        is_heavy = sum(item.nbytes for item in waiting) - waiting[-1].nbytes > _BYTES_IN_THREADS
+        return not waiting[0].work or waiting[0].work.done() or is_full or is_heavy
+
+    def take_oldest() -> Event:
+        oldest = waiting.popleft()
+        if oldest.work:
+            oldest.work.result()
+        return oldest.event
 
     for event in events:
-        if _is_live(event) and not threads:
-            work(event)
         size = _bytes_of(event)
-        waiting.append((event, threads.submit(work, event) if threads and _is_live(event) else None, size))
-        while waiting and (
-            not waiting[0][1]
-            or waiting[0][1].done()
-            or len(waiting) > _CLIPS_IN_THREADS
-            or sum(item[2] for item in waiting) - size > _BYTES_IN_THREADS
-        ):
-            yield oldest()
+        future = None
+        if isinstance(event, Assembled) and not event.failed_rule:
+            if threads:
+                future = threads.submit(work, event)
+            else:
+                work(event)
+        waiting.append(_Waiting(event, future, size))
+        while waiting and oldest_is_due():
+            yield take_oldest()
     while waiting:
-        yield oldest()
-
-
-def _in_calls(events: Iterable[Event], call: Callable[[list[Assembled]], None], settings: Settings) -> Iterator[Event]:
-    """Clips of one shape gather until they fill a call, or until too much waits behind them. No clock has a say."""
-    waiting, held_bytes = deque[tuple[Event, int]](), 0
-    gathering: dict[tuple[int, ...], list[Assembled]] = {}  # the oldest first
-    for event in events:
-        waiting.append((event, size := _bytes_of(event)))
-        held_bytes += size
-        if isinstance(event, Assembled) and _is_live(event):
-            gathering.setdefault(shape := event.shape(settings), []).append(event)
-            if len(gathering[shape]) == settings.batch_size:
-                call(gathering.pop(shape))
-        while waiting:
-            shape, clips = next(iter(gathering.items()), ((), []))
-            if clips and waiting[0][0] is clips[0]:
-                if held_bytes - sum(map(_bytes_of, clips)) <= _BYTES_AWAITING_A_CALL:
-                    break
-                call(gathering.pop(shape))
-            held_bytes -= waiting[0][1]
-            yield waiting.popleft()[0]
-    for clips in gathering.values():
-        call(clips)
-    yield from (event for event, _ in waiting)
+        yield take_oldest()

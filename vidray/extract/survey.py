@@ -3,18 +3,18 @@
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
 import numpy as np
 
 from ..plan.bars import find_content
-from ..plan.geometry import Box, plan_canvas
+from ..plan.entry import Entry
+from ..plan.geometry import Region, plan_canvas
 from ..plan.sampling import spread
 from ..plan.shots import THUMBNAIL_SIDES, split_into_shots
-from ..plan.units import Entry
-from ..settings import DEFAULTS, Settings
+from ..settings import Geometry, Pixels
 from ..video.facts import Video
 from ..video.scheduler import Decoders, Decoding
 from ..video.tasks import plan_tasks
@@ -35,27 +35,35 @@ class Survey:
     is_stopped: Callable[[], bool] = bool
 
     def shots(self, video: Video, first: int, stop: int) -> list[tuple[int, int]]:
+        """The first frame and the end of each shot among these frames."""
         shape = video.stream.look.shape
-        width, height = shape.cropped[:: -1 if shape.orientation.transpose else 1]
-        sides = THUMBNAIL_SIDES[:: 1 if width >= height else -1]
-        scale = _OVERSAMPLING
-        settings = replace(DEFAULTS, size=(sides[0] * scale, sides[1] * scale))
-        thumbnails = self._frames(video, settings, np.arange(first, stop), partial(_shrunk, scale))
+        width, height = shape.cropped[::-1] if shape.orientation.transpose else shape.cropped
+        across, down = THUMBNAIL_SIDES if width >= height else THUMBNAIL_SIDES[::-1]
+        geometry = Geometry(size=(across * _OVERSAMPLING, down * _OVERSAMPLING))
+        thumbnails = self._frames(video, geometry, Pixels(), np.arange(first, stop), _thumbnails)
         return [(first + start, first + end) for start, end in split_into_shots(thumbnails)]
 
-    def content(self, video: Video) -> Box:
-        """Of the whole video, so that all its ranges get the same box."""
+    def content(self, video: Video) -> Region:
+        """What lies within the black bars. It is of the whole video, so that all its ranges get the same."""
         if video.content is None:
-            wanted = spread(count := len(video.timeline), min(count, _FRAMES_FOR_BARS))
-            chunks = self._frames(video, replace(DEFAULTS, size="source", color="gray"), wanted, np.copy)
+            count = len(video.timeline)
+            wanted = spread(count, min(count, _FRAMES_FOR_BARS))
+            chunks = self._frames(video, Geometry(size="source"), Pixels(color="gray"), wanted, np.copy)
             video.content = find_content(frame[..., 0] for chunk in chunks for frame in chunk)
         return video.content
 
     def _frames(
-        self, video: Video, settings: Settings, wanted: np.ndarray, keep: Callable[[np.ndarray], np.ndarray]
+        self,
+        video: Video,
+        geometry: Geometry,
+        form: Pixels,
+        wanted: np.ndarray,
+        keep: Callable[[np.ndarray], np.ndarray],
     ) -> Iterator[np.ndarray]:
-        """Chunks of the wanted frames in order, while all lanes decode them."""
-        wakeup, window, is_over = threading.Event(), deque[tuple[Decoding, deque[np.ndarray]]](), False
+        """What `keep` makes of each chunk of the wanted frames, in order, while all lanes decode them."""
+        wakeup = threading.Event()
+        window = deque[tuple[Decoding, deque[np.ndarray]]]()  # each task, with its unread chunks
+        is_over = False
 
         def receive(chunks: deque[np.ndarray], numbers: np.ndarray, pixels: list[Any]) -> None:
             if is_over or self.is_stopped():
@@ -67,8 +75,8 @@ class Survey:
             running = sum(not future.done() for future, _ in window)
             return len(window) < _UNREAD_TASKS_MOST and self.decoders.has_room(running, self.priority)
 
-        canvas = plan_canvas(video.stream.look.shape, Entry(""), settings)
-        tasks = plan_tasks(video, canvas, [settings.pixels], wanted)
+        canvas = plan_canvas(video.stream.look.shape, Entry(""), geometry)
+        tasks = plan_tasks(video, canvas, [form], wanted)
         with self.decoders.waking(wakeup):
             try:
                 while True:
@@ -78,11 +86,13 @@ class Survey:
                         window.append((self.decoders.submit(task, partial(receive, chunks), self.priority), chunks))
                     if not window:
                         return
-                    is_done = window[0][0].done()
-                    while window[0][1]:
-                        yield window[0][1].popleft()
+                    oldest, chunks = window[0]
+                    is_done = oldest.done()
+                    while chunks:
+                        yield chunks.popleft()
                     if is_done:
-                        window.popleft()[0].result()
+                        window.popleft()
+                        oldest.result()
                     else:
                         self.decoders.wait(wakeup)
             finally:
@@ -90,8 +100,9 @@ class Survey:
                 self.decoders.cancel(future for future, _ in window)
 
 
-def _shrunk(scale: int, frames: np.ndarray) -> np.ndarray:
-    """Landscape, whatever the video is."""
+def _thumbnails(frames: np.ndarray) -> np.ndarray:
+    """The frames without their oversampling, and in landscape, whatever the video is."""
+    scale = _OVERSAMPLING
     rows = reduce(np.add, (frames[:, offset::scale].astype(np.uint16) for offset in range(scale)))
     total = reduce(np.add, (rows[:, :, offset::scale] for offset in range(scale)))
     small = ((total + scale**2 // 2) // scale**2).astype(np.uint8)

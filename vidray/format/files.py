@@ -15,7 +15,7 @@ _DATA_FILE = re.compile(r"tensors/\d{5,}(-r\d+)?-\d{5,}\.(safetensors|tar)|(clip
 
 def unit_name(unit: int, revision: int) -> str:
     """How the names of a work unit's files begin. Each revision has its own, so that no name is used twice."""
-    return f"{unit:05d}" + f"-r{revision}" * bool(revision)
+    return f"{unit:05d}-r{revision}" if revision else f"{unit:05d}"
 
 
 def unit_of(path: str) -> int:

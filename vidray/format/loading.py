@@ -11,139 +11,160 @@ import numpy as np
 from ..clip import Clip, as_thwc
 from ..plan.color import Encoding, plan_conversion
 from ..plan.sampling import padded
+from ..settings import Pixels
 from .reader import Reader
+from .tables import ClipRow
 
-Row = dict[str, Any]
-_FACTS = (
-    *("frame_numbers", "timestamps", "sample_times", "num_real_frames", "clip_index"),
-    *("video_id", "source", "label", "label_id"),
-)
+_PER_SLOT = ("frame_numbers", "timestamps", "sample_times")
+_FACTS = (*_PER_SLOT, "num_real_frames", "clip_index", "video_id", "source", "label", "label_id")
+_STORED_PICTURES = Encoding("rgb", full_range=True, bits=8)
 
 
-class Loader:
-    def __init__(self, reader: Reader, names: Collection[str] | None) -> None:
-        self.reader, self._names = reader, names
+class ClipLoader:
+    def __init__(self, reader: Reader, field_names: Collection[str] | None) -> None:
+        """With `field_names`, only those fields are read."""
+        self.reader = reader
+        self._field_names = field_names
+
+    @property
+    def pixels(self) -> Pixels:
+        return self.reader.settings.clips.pixels
+
+    @property
+    def compression(self) -> str | None:
+        return self.reader.settings.output.compress
 
     def wants(self, name: str) -> bool:
-        return name in self.reader.fields and (self._names is None or name in self._names)
+        return name in self.reader.fields and (self._field_names is None or name in self._field_names)
 
-    def clip(self, row: Row, frames: Any = None, with_sound: bool = True) -> Clip:
-        """With the given frames, and its other fields."""
+    def clip(self, row: ClipRow, frames: Any = None, with_sound: bool = True) -> Clip:
+        """The clip with the given frames, and with its other fields read."""
         fields = {name: value for name, value in row.get("fields", {}).items() if self.wants(name)}
         for name, span in row.get("arrays", {}).items():
             if self.wants(name) and (with_sound or name != "audio"):
-                fields[name] = self.reader.read(
-                    row["shard"], span["byte_offset"], span["shape"], self.reader.fields[name]["dtype"]
-                )
+                dtype = self.reader.fields[name]["dtype"]
+                fields[name] = self.reader.read(row["shard"], span["byte_offset"], span["shape"], dtype)
         return Clip(
             frames=frames,
             fields=fields,
             extra=row.get("extra") or {},
             scores=row.get("scores"),
             shot_index=row.get("shot_index"),
-            _settings=self.reader.manifest["settings"],
+            _pixels=self.pixels,
             **{name: row[name] for name in _FACTS},
         )
 
-    def whole_clip(self, row: Row) -> Clip:
-        return self.clip(row, self.fill(self.empty(row), row) if self.wants("frames") else None)
+    def whole_clip(self, row: ClipRow) -> Clip:
+        frames = self.fill(self.empty(row), row) if self.wants("frames") else None
+        return self.clip(row, frames)
 
-    def empty(self, row: Row, *leading: int) -> np.ndarray:
-        return np.empty((*leading, *self.reader.clip_shape(row)), self.reader.settings.dtype)
+    def empty(self, row: ClipRow, *leading_axes: int) -> np.ndarray:
+        """An array for the frames of this clip, or of several like it."""
+        return np.empty((*leading_axes, *self.reader.clip_shape(row)), self.pixels.dtype)
 
-    def fill(self, frames: np.ndarray, row: Row) -> np.ndarray:
-        settings = self.reader.settings
-        if not settings.compress:
+    def fill(self, frames: np.ndarray, row: ClipRow) -> np.ndarray:
+        """Read a clip's frames into this array."""
+        if not self.compression:
             self.reader.read_into(frames, row["shard"], row["byte_offset"])
             return frames
-        real, by_time = row["num_real_frames"], as_thwc(frames, settings.layout)
+        real = row["num_real_frames"]
+        by_time = as_thwc(frames, self.pixels.layout)
         self._decode(row, 0, by_time[:real])
-        if real < len(slots := np.arange(len(by_time))):
-            shown = padded(np.where(slots < real, slots, -1)[None], settings.pad)[0, real:]
+        if real < len(by_time):  # padding is not stored
+            slots = np.arange(len(by_time))
+            shown = padded(np.where(slots < real, slots, -1)[None], self.reader.settings.clips.sampling.pad)[0, real:]
             by_time[real:] = 0 if shown[0] < 0 else by_time[shown]
         return frames
 
-    def window(self, row: Row, first: int, length: int) -> Clip:
-        """So many real frames from `first` on. Where they run out, the last is repeated."""
+    def window(self, row: ClipRow, first: int, length: int) -> Clip:
+        """A clip of so many real frames from slot `first` on. Where they run out, the last is repeated."""
         count = min(length, row["num_real_frames"] - first)
-        slots = {
+        slots: dict[str, Any] = {
             name: np.append(row[name][first : first + count], np.full(length - count, -1))
-            for name in ("frame_numbers", "timestamps", "sample_times")
+            for name in _PER_SLOT
             if row[name] is not None
         }
         frames = self._window_frames(row, first, count, length) if self.wants("frames") else None
-        clip = replace(self.clip(row, frames, with_sound=False), **slots, num_real_frames=count)  # type: ignore[arg-type]
+        clip = replace(self.clip(row, frames, with_sound=False), **slots, num_real_frames=count)
         if self.wants("audio"):
             clip.fields["audio"] = self._window_sound(row, first, count, length)
         return clip
 
-    def _window_frames(self, row: Row, first: int, count: int, length: int) -> np.ndarray:
-        settings, shape = self.reader.settings, self.reader.clip_shape(row)
-        axis = settings.layout.index("T")
-        frames = np.empty((*shape[:axis], length, *shape[axis + 1 :]), settings.dtype)
-        by_time, frame_bytes = as_thwc(frames, settings.layout), prod(shape[axis + 1 :]) * frames.itemsize
-        if settings.compress:
+    def _window_frames(self, row: ClipRow, first: int, count: int, length: int) -> np.ndarray:
+        shape = self.reader.clip_shape(row)
+        time_axis = self.pixels.layout.index("T")
+        frames = np.empty((*shape[:time_axis], length, *shape[time_axis + 1 :]), self.pixels.dtype)
+        by_time = as_thwc(frames, self.pixels.layout)
+        if self.compression:
             self._decode(row, first, by_time[:count])
         else:
-            for index, plane in enumerate(frames if axis else [frames]):
-                offset = row["byte_offset"] + (index * shape[axis] + first) * frame_bytes
-                self.reader.read_into(plane[:count], row["shard"], offset)
+            # With the channel as the first axis, a run of frames lies in three pieces.
+            step_bytes = prod(shape[time_axis + 1 :]) * frames.itemsize
+            for index, piece in enumerate(frames if time_axis else [frames]):
+                offset = row["byte_offset"] + (index * shape[time_axis] + first) * step_bytes
+                self.reader.read_into(piece[:count], row["shard"], offset)
         by_time[count:] = by_time[count - 1]
         return frames
 
-    def _window_sound(self, row: Row, first: int, count: int, length: int) -> np.ndarray:
-        settings, span = self.reader.settings, row["arrays"]["audio"]
-        (channels, total), rate = span["shape"], settings.audio or 0
-        if settings.fps and row["sample_times"] is not None:
-            start, real, samples = (round(Fraction(slots * rate) / settings.fps) for slots in (first, count, length))
+    def _window_sound(self, row: ClipRow, first: int, count: int, length: int) -> np.ndarray:
+        fps = self.reader.settings.clips.sampling.fps
+        rate = self.reader.settings.clips.contents.audio or 0
+        span = row["arrays"]["audio"]
+        channels, stored_samples = span["shape"]
+        if fps and row["sample_times"] is not None:
+            start, real, samples = (round(Fraction(slots * rate) / fps) for slots in (first, count, length))
         else:
-            start, real = _stretch_of(row, first, count, total, rate)
+            start, real = _sound_of_slots(row, first, count, stored_samples, rate)
             samples = real
         sound = np.zeros((channels, samples), np.float32)
-        for index, channel in enumerate(sound[:, : max(min(real, total - start), 0)]):
-            self.reader.read_into(channel, row["shard"], span["byte_offset"] + (index * total + start) * sound.itemsize)
+        for index, channel in enumerate(sound[:, : max(min(real, stored_samples - start), 0)]):
+            offset = span["byte_offset"] + (index * stored_samples + start) * sound.itemsize
+            self.reader.read_into(channel, row["shard"], offset)
         return sound
 
-    def _decode(self, row: Row, first: int, by_time: np.ndarray) -> None:
-        from .compression import Undecodable, decode_h264, decode_jpeg  # FFmpeg takes a while to load
+    def _decode(self, row: ClipRow, first: int, by_time: np.ndarray) -> None:
+        """Fill [T, H, W, C] with a compressed clip's frames from `first` on, in the dataset's Pixels options."""
+        is_plain = self.pixels.color == "rgb" and self.pixels.dtype == "uint8"
+        if is_plain and by_time.flags.c_contiguous:
+            self._decode_pictures(row, first, by_time)
+            return
+        pictures = np.empty((*by_time.shape[:3], 3), np.uint8)
+        self._decode_pictures(row, first, pictures)
+        if is_plain:
+            by_time[:] = pictures
+            return
+        conversion = plan_conversion(_STORED_PICTURES, self.pixels)
+        channels = slice(self.pixels.channels)
+        for frame, levels in zip(by_time, pictures, strict=True):
+            if self.pixels.color != "rgb":
+                levels = (levels @ conversion.matrix[channels, :3].T + conversion.matrix[channels, 3]).clip(0, 255)
+            frame[:] = levels * conversion.gain[channels] + conversion.bias[channels]
 
-        settings, count = self.reader.settings, len(by_time)
-        is_plain = settings.color == "rgb" and settings.dtype == "uint8"
-        pictures = by_time if is_plain and by_time.flags.c_contiguous else np.empty((*by_time.shape[:3], 3), np.uint8)
+    def _decode_pictures(self, row: ClipRow, first: int, pictures: np.ndarray) -> None:
+        from .shards.compression import Undecodable, decode_h264, decode_jpeg  # FFmpeg takes a while to load
+
         try:
-            if settings.compress == "jpeg":
-                before, lengths = row["frame_byte_lengths"][:first], row["frame_byte_lengths"][first : first + count]
-                decode_jpeg(
-                    self.reader.read(row["shard"], row["byte_offset"] + sum(before), [sum(lengths)]), lengths, pictures
-                )
+            if self.compression == "jpeg":
+                offset = row["byte_offset"] + sum(row["frame_byte_lengths"][:first])
+                lengths = row["frame_byte_lengths"][first : first + len(pictures)]
+                decode_jpeg(self.reader.read(row["shard"], offset, [sum(lengths)]), lengths, pictures)
             else:
                 decode_h264(self.reader.read(row["shard"], row["byte_offset"], [row["byte_length"]]), first, pictures)
         except Undecodable as error:
-            raise self.reader.damaged(
-                row["shard"], f"has a clip in row {row['row']} that does not decode ({error})"
-            ) from None
-        if is_plain:
-            if pictures is not by_time:
-                by_time[:] = pictures
-            return
-        conversion, channels = plan_conversion(Encoding("gbr", True, 8), settings), slice(settings.channels)
-        from_rgb = conversion.matrix[channels, [2, 0, 1]].T
-        for frame, picture in zip(by_time, pictures, strict=True):
-            values = (
-                picture
-                if settings.color == "rgb"
-                else (picture @ from_rgb + conversion.matrix[channels, 3]).clip(0, 255)
-            )
-            frame[:] = values * conversion.gain[channels] + conversion.bias[channels]
+            fault = f"has a clip in row {row['row']} that does not decode ({error})"
+            raise self.reader.damaged(row["shard"], fault) from None
 
 
-def _stretch_of(row: Row, first: int, count: int, total: int, rate: int) -> tuple[int, int]:
+def _sound_of_slots(row: ClipRow, first: int, count: int, stored_samples: int, rate: int) -> tuple[int, int]:
     """The first sample of these slots, and how many there are up to the end of their latest frame."""
-    times, numbers = (row[name][: row["num_real_frames"]] for name in ("timestamps", "frame_numbers"))
+    times = row["timestamps"][: row["num_real_frames"]]
+    numbers = row["frame_numbers"][: row["num_real_frames"]]
+    earliest_time = times[first : first + count].min()
     latest = first + int(times[first : first + count].argmax())
-    start, stop = round((times[first : first + count].min() - times.min()) * rate), total
-    if len(later := np.flatnonzero(times > times[latest])):
-        following = later[times[later].argmin()]
-        duration = (times[following] - times[latest]) / (numbers[following] - numbers[latest])
-        stop = start + round((times[latest] + duration - times[first : first + count].min()) * rate)
-    return start, stop - start
+    start = round((earliest_time - times.min()) * rate)
+    later = np.flatnonzero(times > times[latest])
+    if not len(later):
+        return start, stored_samples - start
+    following = later[times[later].argmin()]
+    frame_seconds = (times[following] - times[latest]) / (numbers[following] - numbers[latest])
+    return start, round((times[latest] + frame_seconds - earliest_time) * rate)

@@ -2,10 +2,9 @@
 
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
-from ..settings import Settings
+from ..settings import ClipSettings, StoredSettings
 from ..settings.rules import SCORES
 
 ARRAY_TYPES = (
@@ -73,8 +72,6 @@ VIDEO_FIELDS = pa.schema(
         "corrections": pa.list_(pa.string()),
     }
 )
-_LENGTHS = pa.list_(pa.int64())
-_SPAN = pa.struct({"byte_offset": pa.int64(), "byte_length": pa.int64(), "shape": _LENGTHS})
 _SHOT = pa.struct(dict.fromkeys(("start_frame", "end_frame"), pa.int64()))
 _BOX = pa.struct(dict.fromkeys(("x", "y", "width", "height"), pa.int64()))
 PLACE_COLUMNS = (*STORAGE_FIELDS.names, "frame_byte_lengths", "arrays")
@@ -82,13 +79,15 @@ COLUMN = "column"  # the encoding of a field that lies in the clips table
 Fields = dict[str, dict[str, Any]]  # by name: the dtype, the encoding, and the number of axes for each clip
 
 
-def own_fields(settings: Settings) -> Fields:
-    """Those that do not come from a model."""
-    fields = {
-        "frames": settings.frames and {"dtype": settings.dtype, "encoding": settings.compress or "raw", "axes": 4},
-        "audio": settings.audio and {"dtype": "float32", "encoding": "raw", "axes": 2},
-    }
-    return {name: kind for name, kind in fields.items() if isinstance(kind, dict)}
+def own_fields(settings: StoredSettings) -> Fields:
+    """The fields of a clip that do not come from a model."""
+    fields: Fields = {}
+    if settings.clips.contents.frames:
+        encoding = settings.output.compress or "raw"
+        fields["frames"] = {"dtype": settings.clips.pixels.dtype, "encoding": encoding, "axes": 4}
+    if settings.clips.contents.audio:
+        fields["audio"] = {"dtype": "float32", "encoding": "raw", "axes": 2}
+    return fields
 
 
 def array_names(fields: Fields) -> list[str]:
@@ -96,31 +95,25 @@ def array_names(fields: Fields) -> list[str]:
     return [name for name, kind in fields.items() if kind["encoding"] != COLUMN and name != "frames"]
 
 
-def clip_schema(settings: Settings, fields: Fields | None) -> pa.Schema:
-    """Without the shared columns. Version 1 has no fields."""
-    values = {name: _column_type(kind) for name, kind in (fields or {}).items() if kind["encoding"] == COLUMN}
-    arrays = dict.fromkeys(array_names(fields or {}), _SPAN)
-    optional = [
-        ("shot_index", pa.int64(), settings.split_shots),
-        ("scores", pa.struct(dict.fromkeys(SCORES, pa.float64())), settings.scores),
-        ("fields", pa.struct(values), values),
-        ("shape", _LENGTHS, fields is not None),
-        ("frame_byte_lengths", _LENGTHS, settings.compress == "jpeg"),
-        ("arrays", pa.struct(arrays), arrays),
-    ]
-    return pa.schema([*CLIP_FIELDS, *STORAGE_FIELDS, *((name, kind) for name, kind, is_there in optional if is_there)])
+def clip_schema(settings: ClipSettings) -> pa.Schema:
+    """The columns of `clips` in both format versions, without those that it shares with `videos`."""
+    columns = [*CLIP_FIELDS, *STORAGE_FIELDS]
+    if settings.ranges.split_shots:
+        columns.append(("shot_index", pa.int64()))
+    if settings.contents.scores:
+        columns.append(("scores", pa.struct(dict.fromkeys(SCORES, pa.float64()))))
+    return pa.schema(columns)
 
 
-def video_schema(settings: Settings) -> pa.Schema:
-    optional = [
-        ("shots", pa.list_(_SHOT), settings.split_shots),
-        ("content_box", _BOX, settings.trim_bars),
-        ("num_dropped_clips", pa.int64(), settings.keep),
-        ("has_audio", pa.bool_(), settings.audio),
-    ]
-    return pa.schema([*VIDEO_FIELDS, *((name, kind) for name, kind, is_there in optional if is_there)])
-
-
-def _column_type(kind: dict[str, Any]) -> pa.DataType:
-    item = pa.string() if kind["dtype"] == "string" else pa.from_numpy_dtype(np.dtype(kind["dtype"]))
-    return pa.list_(item) if kind["axes"] else item
+def video_schema(settings: ClipSettings) -> pa.Schema:
+    """The columns of `videos`, without those that it shares with `clips`."""
+    columns = list(VIDEO_FIELDS)
+    if settings.ranges.split_shots:
+        columns.append(("shots", pa.list_(_SHOT)))
+    if settings.geometry.trim_bars:
+        columns.append(("content_box", _BOX))
+    if settings.contents.keep:
+        columns.append(("num_dropped_clips", pa.int64()))
+    if settings.contents.audio:
+        columns.append(("has_audio", pa.bool_()))
+    return pa.schema(columns)

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..plan.color import is_hd
+from .shards import ShardFormat
 
 Counts = dict[str, dict[str, int]]
 # Failures by cause, videos that NVDEC did not take by reason, clips by shape, and dropped clips by rule.
@@ -20,15 +21,20 @@ TOTALS = (
     *("lost_clips", "shared_captions", "captioned_shots"),
     *(*CORRECTIONS, "untagged_hd"),
 )
+_COUNTED_COLUMNS = (
+    *("status", "error", "decoder", "decoder_reason", "num_clips", "num_dropped_clips", "num_lost_clips"),
+    *("corrections", "untagged", "width", "height"),
+)
 _CAPTION_COLUMN = re.compile(r"caption|description|narration|prompt|sentence|\btext$", re.IGNORECASE)
 HELPED = "NVDEC was busy, so spare cores helped; the pixels are the same"
 
 
-def count_unit(videos: pa.Table, clips: pa.Table, shards: Iterable[dict[str, Any]], on_gpu: bool) -> Counts:
-    """All that one work unit's tables tell."""
-    names = {"status", "error", "decoder", "decoder_reason", "num_clips", "num_dropped_clips", "num_lost_clips"}
-    names |= {"corrections", "untagged", "width", "height"}
-    rows, records = videos.select(list(names & {*videos.column_names})).to_pylist(), {s["path"]: s for s in shards}
+def count_unit(
+    videos: pa.Table, clips: pa.Table, shards: Iterable[dict[str, Any]], shard_format: ShardFormat, on_gpu: bool
+) -> Counts:
+    """The counts that one work unit's tables tell."""
+    rows = videos.select([name for name in _COUNTED_COLUMNS if name in videos.column_names]).to_pylist()
+    records = {shard["path"]: shard for shard in shards}
     read = [row for row in rows if row["status"] in ("ok", "partial")]
     real = clips.filter(~pc.field("is_padding"))
     frames = pc.sum(real["num_real_frames"], min_count=0).as_py()
@@ -48,10 +54,8 @@ def count_unit(videos: pa.Table, clips: pa.Table, shards: Iterable[dict[str, Any
         "padded_frames": len(pc.list_flatten(real["frame_numbers"])) - frames,
         "bytes": sum(shard["size"] for shard in records.values()),
     }
-    if "shape" in real.column_names:
-        shapes = real["shape"].to_pylist()
-    else:
-        shapes = [records[path]["shape"][1:] for path in real["shard"].to_pylist()]
+    shape_rows = real.select([shard_format.shape_column]).to_pylist()
+    shapes = [list(shard_format.shape_of(row, records.__getitem__)) for row in shape_rows]
     reasons = [row["decoder_reason"] for row in read if on_gpu and row["decoder"] == "cpu"]
     return {
         "totals": totals,
@@ -76,6 +80,7 @@ def _count_shared_captions(videos: pa.Table) -> dict[str, int]:
 
 
 def add_up(parts: Iterable[Mapping[str, Any]]) -> Counts:
+    """The sum of markers' or manifests' counts. Causes are ranked, the commonest first."""
     sums = {kind: Counter[str]() for kind in KINDS}
     for part in parts:
         for kind, counter in sums.items():

@@ -1,7 +1,7 @@
 """All that is known of earlier releases. Their manifests and rows are brought up to date here, as they are read."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,18 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import xxhash
 
-from ..inputs.keys import address_hash, details_hash, details_of, entry_key, source_name, uris_of
+from ..errors import UsageError
+from ..inputs.keys import address_hash, addresses_of, details_hash, details_of, entry_key, source_name, uris_of
+from ..inputs.table import Inputs
 from ..redaction import public_options, without_secrets
-from ..settings import Settings
+from ..settings import ClipSettings
+from ..storage.location import Location
 from ..storage.uris import query_of
 from ..version import __version__
 from .schema import VIDEO_FIELDS
-from .tables import with_columns
+from .tables import real_rows, with_columns
+
+ReadInputs = Callable[[], pa.Table | None]  # gives the inputs that a dataset's job saved, if they are still there
 
 _UNCORRECTED = {"hdr": "keep", "deinterlace": "off", "alpha": "ignore", "untagged": "bt601"}  # as before release 1.2
 # Release 1.1 left these query parameters out of an entry's key. Today's list is longer.
@@ -27,22 +32,57 @@ _UNKEYED_IN_1_1 = re.compile(
 _UNKEYED_BESIDE_SIG_IN_1_1 = re.compile(r"s(v|s|rt|p|t|e|ip|pr|r|i|dd|es|k(oid|tid|t|e|s|v))")
 
 
-def is_this_release(version: str) -> bool:
-    return version.split(".")[:2] == __version__.split(".")[:2]
+def require_resumable(output: Location, version: str, way_out: str) -> None:
+    """Releases differ in their work units and pixels, so one cannot finish what another began."""
+    if not _is_this_release(version):
+        raise UsageError(
+            f"{output} is an unfinished job of vidray {version}; finish it with that release, or {way_out}"
+        )
+
+
+def can_compare_inputs(version: str) -> bool:
+    """Whether the inputs that this release's job saved have today's columns."""
+    return _is_this_release(version)
 
 
 def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
     settings = dict(manifest["settings"])
     for name, value in _UNCORRECTED.items():
         settings.setdefault(name, value)
-    if model_options := public_options(settings.pop("model_option", None)):
+    model_options = public_options(settings.pop("model_option", None))
+    if model_options:
         settings["model_option"] = model_options
     return {"revision": 0, **manifest, "settings": settings}
 
 
+def count_real_clips(record: Mapping[str, Any], read_column: Callable[[list[str]], pa.Table]) -> int:
+    """Of one file of `clips`. Release 1.0 did not record it."""
+    return int(record["clips"]) if "clips" in record else len(real_rows(read_column(["is_padding"])))
+
+
 def has_all_columns(videos: pa.Table) -> bool:
-    """Whether a `videos` table, as it is stored, is this release's."""
+    """Whether a `videos` table, as it is stored, has today's columns."""
     return "file_version" in videos.column_names
+
+
+def current_entries(videos: pa.Table, read_inputs: ReadInputs) -> pa.Table:
+    """All of a dataset's `videos` rows as an update needs them: with keys, sizes and removals, and no secrets."""
+    if has_all_columns(videos):
+        return videos
+    videos = _with_removal_kinds(_with_planned_sizes(upgraded_videos(videos), read_inputs()))
+    return _without_stored_secrets(videos)[0]
+
+
+def current_unit(videos: pa.Table, entries: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    """One work unit's `videos` in today's form, and the ids of the rows that lost a secret on the way.
+
+    `entries` is what `current_entries` gave for the whole dataset.
+    """
+    if has_all_columns(videos):
+        return videos, np.zeros(0, np.int64)
+    known = entries.slice(videos["video_id"][0].as_py(), len(videos))
+    videos = with_columns(upgraded_videos(videos), file_size=known["file_size"], removed_by=known["removed_by"])
+    return _without_stored_secrets(videos)
 
 
 def upgraded_videos(videos: pa.Table) -> pa.Table:
@@ -55,7 +95,7 @@ def upgraded_videos(videos: pa.Table) -> pa.Table:
     return with_columns(videos, **{field.name: pa.nulls(len(videos), field.type) for field in missing})
 
 
-def with_planned_sizes(videos: pa.Table, planned_inputs: pa.Table | None) -> pa.Table:
+def _with_planned_sizes(videos: pa.Table, planned_inputs: pa.Table | None) -> pa.Table:
     """Release 1.0 recorded the files' sizes only among its job's inputs."""
     if planned_inputs is None or len(planned_inputs) != len(videos):
         return videos
@@ -63,20 +103,22 @@ def with_planned_sizes(videos: pa.Table, planned_inputs: pa.Table | None) -> pa.
     return with_columns(videos, file_size=pc.coalesce(videos["file_size"], pa.array(sizes, mask=sizes == 0)))
 
 
-def with_removal_kinds(videos: pa.Table, addresses: pa.ChunkedArray) -> pa.Table:
+def _with_removal_kinds(videos: pa.Table) -> pa.Table:
     """Release 1.1 did not record how an entry was removed. Where others of its video stayed, it was by its id."""
+    addresses = addresses_of(videos["entry_key"])
     is_removed = pc.equal(videos["status"], "removed")
     others_stayed = pc.is_in(addresses, pc.unique(addresses.filter(pc.invert(is_removed))))
     kinds = pc.if_else(is_removed, pc.if_else(others_stayed, "id", "name"), pa.scalar(None, pa.string()))
     return with_columns(videos, removed_by=kinds)
 
 
-def without_stored_secrets(videos: pa.Table) -> tuple[pa.Table, np.ndarray]:
+def _without_stored_secrets(videos: pa.Table) -> tuple[pa.Table, np.ndarray]:
     """Earlier releases let some secrets into `extra`. Gives the clean table, and the ids of the rows that had one."""
     if "extra" not in videos.column_names or "string" not in str(videos["extra"].type):
         return videos, np.zeros(0, np.int64)
     had_secret = np.zeros(len(videos), bool)
-    chunks, first = [], 0
+    chunks = []
+    first = 0
     for chunk in videos["extra"].chunks:
         members = []
         for member in chunk.flatten():
@@ -96,7 +138,8 @@ def without_stored_secrets(videos: pa.Table) -> tuple[pa.Table, np.ndarray]:
 
 def former_keys(entries: pa.Table) -> Iterator[list[str]]:
     """For each earlier release, the keys by which its rows know these entries."""
-    uris, details = uris_of(entries), details_of(entries)
+    uris = uris_of(entries)
+    details = details_of(entries)
     yield [_address_in_1_1(uri) + details_hash(*own) for uri, own in zip(uris, details, strict=True)]
     yield [_key_in_1_0(source_name(uri), *own[:2]) for uri, own in zip(uris, details, strict=True)]
 
@@ -106,36 +149,36 @@ def former_addresses(uri: str) -> list[str]:
     return [_address_in_1_1(uri), address_hash(_stand_in_for(source_name(uri)), [])]
 
 
-def were_made_from(videos: pa.Table, entries: pa.Table) -> bool:
-    """Whether an earlier release made these rows from the inputs that now give these entries.
+def was_made_from(
+    manifest: Mapping[str, Any], inputs: Inputs, read_videos: Callable[[], pa.Table], read_inputs: ReadInputs
+) -> bool:
+    """Whether an earlier release made this dataset from these inputs.
 
     Their checksum cannot tell: earlier releases cut addresses in `extra` otherwise, and took a list's row of totals
     for one more entry, which failed.
     """
-
-    def likeness(row: Mapping[str, Any]) -> str:
-        extra = {name: _without_addresses(cell) for name, cell in (row.get("extra") or {}).items() if cell}
-        given = {name: cell for name, cell in extra.items() if (entry.get("extra") or {}).get(name) is not None}
-        return repr((row["source"], str(row["label"]), row["start"], row["end"], given))
-
-    stored = iter(videos.to_pylist())
+    if _is_this_release(manifest["vidray_version"]) or not set(inputs.classes) <= set(manifest["classes"]):
+        return False
+    entries = inputs.table
+    stored = iter(_with_planned_sizes(read_videos(), read_inputs()).to_pylist())
     keys = zip(entries["entry_key"].to_pylist(), *former_keys(entries), strict=True)
     for entry, own_keys in zip(entries.to_pylist(), keys, strict=True):
         row = next((row for row in stored if row["status"] != "failed" or row["source"] == entry["source"]), None)
-        if row is None or row["entry_key"] not in own_keys or likeness(row) != likeness(entry):
+        if row is None or row["entry_key"] not in own_keys or _likeness(row, entry) != _likeness(entry, entry):
             return False
         if entry["size"] and entry["size"] != (row["file_size"] or entry["size"]):
             return False
     return all(row["status"] == "failed" and not re.search(r"\.\w+$", row["source"]) for row in stored)
 
 
-def known_faults(version: str, entries: pa.Table, settings: Settings) -> Iterator[str]:
+def known_faults(manifest: Mapping[str, Any], entries: pa.Table, settings: ClipSettings) -> Iterator[str]:
     """Warnings about what the release that began a dataset got wrong, if these entries would show the difference."""
     has_ranges = any(entries[name].null_count < len(entries) for name in ("start", "end"))
+    version = manifest["vidray_version"]
     causes = []
-    if settings.fps:
+    if settings.sampling.fps:
         causes.append("--fps")
-    if has_ranges and settings.range_unit == "seconds":
+    if has_ranges and settings.ranges.range_unit == "seconds":
         causes.append("ranges")
     if version.startswith("1.0") and causes:
         yield (
@@ -144,8 +187,15 @@ def known_faults(version: str, entries: pa.Table, settings: Settings) -> Iterato
         )
 
 
-def _without_addresses(cell: Any) -> str:
-    return re.sub(r"\S*://\S*", "", repr(cell))
+def _is_this_release(version: str) -> bool:
+    return version.split(".")[:2] == __version__.split(".")[:2]
+
+
+def _likeness(row: Mapping[str, Any], entry: Mapping[str, Any]) -> str:
+    """A row's text, with only the cells of `extra` that the entry has, and without their addresses."""
+    given = [name for name, cell in (entry.get("extra") or {}).items() if cell is not None]
+    extra = [re.sub(r"\S*://\S*", "", repr((row.get("extra") or {}).get(name))) for name in given]
+    return repr((row["source"], str(row["label"]), row["start"], row["end"], extra))
 
 
 def _key_in_1_0(source: str, start: float | None, end: float | None) -> str:

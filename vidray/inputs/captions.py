@@ -40,7 +40,8 @@ def add_captions(entries: Entries, storage: Storage, notes: list[str]) -> int:
 def unused_caption(parts: list[Entries], storage: Storage) -> Location | None:
     """A folder's listing shows them all. Of other videos, only the first few are tried."""
     for part in (part for part in parts if part.beside):
-        if found := next((u for uri in part.uris if (u := with_extension(uri, ".txt")) in (part.beside or ())), None):
+        found = next((u for uri in part.uris if (u := with_extension(uri, ".txt")) in (part.beside or ())), None)
+        if found:
             return Location(storage, found)
     unlisted = [
         uri for part in parts if part.beside is None and not part.reading for uri in part.uris if not is_web(uri)

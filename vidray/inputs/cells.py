@@ -115,7 +115,8 @@ class Template(string.Formatter):
         return {name for name, start, stop in places if any(start < end and begin < stop for begin, end in spans)}
 
     def get_field(self, field_name: str, args: Any, kwargs: Any) -> tuple[Any, str]:
-        if is_blank(cell := args[0][column_key(field_name)]):
+        cell = args[0][column_key(field_name)]
+        if is_blank(cell):
             raise ValueError(f"needs {field_name}, which is empty")
         return cell.strip() if isinstance(cell, str) else cell, field_name
 

@@ -15,7 +15,8 @@ def read_dali(name: str, lines: list[str], notes: list[str]) -> Columns:
 
 
 def read_words(name: str, lines: list[str], header: Sequence[str], notes: list[str]) -> Columns:
-    if len(keys := list(map(column_key, header))) > len(set(keys)):
+    keys = list(map(column_key, header))
+    if len(keys) > len(set(keys)):
         raise ListError(name, 1, "--header gives two columns one name")
     return _read(name, lines, keys, partial(_split_words, keys), notes)
 
@@ -24,14 +25,17 @@ def _read(
     name: str, lines: list[str], keys: Sequence[str], split: Callable[[str], list[str]], notes: list[str]
 ) -> Columns:
     columns: list[list[str]] = [[] for _ in keys]
-    numbers, doubtful, remarks = list[int](), list[int](), 0
+    numbers: list[int] = []
+    doubtful: list[int] = []
+    remarks = 0
     names_videos = any(map(VIDEO_END.search, lines[:HEADER_WITHIN_LINES]))
     for number, line in content(lines):
         has_hash = line.startswith("#")
         if has_hash and (is_remark(line) or (names_videos and not VIDEO_END.search(line))):
             remarks += 1
             continue
-        if not (line := line.strip(",;\t| ")):
+        line = line.strip(",;\t| ")
+        if not line:
             continue
         if len(numbers) == len(doubtful) and names_videos and not re.search(r"\.\w*[A-Za-z]|^\S*/", line):
             first, *others = line.lower().split()
@@ -57,9 +61,11 @@ def _split_words(keys: Sequence[str], line: str) -> list[str]:
     cells = []
     for key in keys[:-1]:
         if key in PATH_NAMES and line[:1] not in "\"'" and (end := VIDEO_END.search(line)):
-            cell, taken = line[: end.end()], end.end()
+            cell = line[: end.end()]
+            taken = end.end()
         elif word := _WORD.match(line):
-            cell, taken = "".join(word.groups("")), word.end()
+            cell = "".join(word.groups(""))
+            taken = word.end()
         else:
             break
         cells.append(cell)

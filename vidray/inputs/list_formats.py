@@ -31,7 +31,8 @@ def read_columns(
     if extension in WORKBOOKS:
         raise UsageError(f"{name} is a workbook; save its sheet as CSV (UTF-8), and give that")
     if extension.endswith(".gz"):
-        extension, data = extension.removesuffix(".gz"), _unpacked(name, data)
+        extension = extension.removesuffix(".gz")
+        data = _unpacked(name, data)
     if header and extension in (".parquet", ".json", ".jsonl", ".ndjson"):
         raise UsageError(f"--header is for text lists without one, and {name} names its own columns")
     if extension == ".parquet":
@@ -42,7 +43,8 @@ def read_columns(
     lines = read_lines(name, data, notes)
     if extension in (".jsonl", ".ndjson"):
         return _read_json_lines(name, lines)
-    is_table, delimiters = extension in (".csv", ".tsv"), ",;\t|" if extension == ".csv" else "\t,;|"
+    is_table = extension in (".csv", ".tsv")
+    delimiters = ",;\t|" if extension == ".csv" else "\t,;|"
     if header:
         delimiter = find_delimiter(lines, delimiters, is_table)
         return (

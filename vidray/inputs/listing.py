@@ -6,18 +6,17 @@ from collections.abc import Iterator
 from typing import NoReturn
 
 from ..errors import UsageError
-from ..settings import Settings
 from ..storage.location import Location
 from ..storage.uris import below, is_web, own_part
 from .columns import VIDEO_EXTENSIONS
-from .lists import Entries, list_extension, read_list
+from .lists import Entries, ListContext, list_extension, read_list
 
 _IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".exr")
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 _NOTED = (".txt", ".parquet", *_METADATA, *_IMAGES)
 
 
-def expand(location: Location, settings: Settings, notes: list[str], check_remote: bool) -> Iterator[Entries]:
+def expand(location: Location, context: ListContext, check_remote: bool) -> Iterator[Entries]:
     """Without check_remote, a remote name that ends like a video is taken for one, which spares a request."""
     is_pattern = glob.has_magic(location.path) and not is_web(location.path)
     trusted = is_web(location.path) or (
@@ -33,14 +32,15 @@ def expand(location: Location, settings: Settings, notes: list[str], check_remot
 
     for uri in sorted(uri for uri in found if list_extension(Location(location.storage, uri))):
         try:
-            yield read_list(Location(location.storage, uri), settings, notes)
+            yield read_list(Location(location.storage, uri), context)
         except FileNotFoundError:
             raise UsageError(f"nothing matches {location}") from None
         del found[uri]
     if found:
-        if tables := sorted(uri for uri in beside or () if own_part(uri).rpartition("/")[2].lower() in _METADATA):
-            table = Location(location.storage, tables[0])
-            notes.append(f"{table} is not used; give it as the list, in place of the folder, to keep its columns")
+        tables = sorted(uri for uri in beside or () if own_part(uri).rpartition("/")[2].lower() in _METADATA)
+        if tables:
+            advice = "give it as the list, in place of the folder, to keep its columns"
+            context.notes.append(f"{Location(location.storage, tables[0])} is not used; {advice}")
         uris = sorted(found)
         yield Entries(uris, [found[uri] for uri in uris], beside=beside)
 
@@ -92,7 +92,9 @@ def _walk(top: str) -> dict[str, int]:
         targets = {name: os.path.realpath(os.path.join(folder, name)) for name in subfolders}
         subfolders[:] = [name for name, target in targets.items() if target not in above]
         ancestors |= {os.path.join(folder, name): above | {targets[name]} for name in subfolders}
-        found |= {(path := os.path.join(folder, name)): _size(path) if _is_video(name) else 0 for name in names}
+        for name in names:
+            path = os.path.join(folder, name)
+            found[path] = _size(path) if _is_video(name) else 0
     return found
 
 

@@ -4,7 +4,7 @@ import io
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -14,10 +14,11 @@ import pyarrow.parquet as pq
 
 from ..errors import UsageError, VidrayError
 from ..redaction import secret_spans, without_secrets
-from ..settings import Settings
+from ..settings import ListOptions
 from ..storage.location import Location, Storage
 from ..storage.parallel import in_parallel
 from ..storage.uris import absolute, folder_of, own_part, public_uri
+from ..words import counted
 from . import cells
 from .columns import Columns, column_key
 from .list_formats import LIST_EXTENSIONS, read_columns, table_columns
@@ -44,40 +45,55 @@ class Entries:
     beside: set[str] | None = None  # the other files in their folders, where a listing showed them
 
 
+@dataclass(frozen=True)
+class ListContext:
+    """What reading any of a command's inputs needs, and where its warnings gather."""
+
+    options: ListOptions
+    range_unit: str
+    storage: Storage
+    notes: list[str] = field(default_factory=list)
+
+
 def list_extension(location: Location) -> str | None:
     name = own_part(str(location)).lower()
     return next((extension for extension in LIST_EXTENSIONS if name.endswith(extension)), None)
 
 
-def read_list(location: Location, settings: Settings, notes: list[str]) -> Entries:
-    named = (settings.column or {}).get("path")
-    path_keys = {column_key(named)} if named else cells.template_fields(settings.path_template)
+def read_list(location: Location, context: ListContext) -> Entries:
+    options = context.options
+    named = (options.column or {}).get("path")
+    path_keys = {column_key(named)} if named else cells.template_fields(options.path_template)
     extension = list_extension(location) or ""
-    columns = read_columns(str(location), extension, location.read(), path_keys, settings.header, notes)
-    return _List(str(location), folder_of(public_uri(location.uri)), settings).entries(columns, location.storage, notes)
+    columns = read_columns(str(location), extension, location.read(), path_keys, options.header, context.notes)
+    return _List(str(location), folder_of(public_uri(location.uri)), context).entries(columns)
 
 
-def read_table_object(table: Any, settings: Settings, storage: Storage, notes: list[str]) -> Entries:
+def read_table_object(table: Any, context: ListContext) -> Entries:
     """A pyarrow table, or a DataFrame."""
     try:
         columns = table_columns(pa.table(table))
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise UsageError(f"the table cannot be a list: {error}") from None
-    return _List("the table", os.getcwd(), settings).entries(columns, storage, notes)
+    return _List("the table", os.getcwd(), context).entries(columns)
 
 
 class _List:
-    def __init__(self, name: str, folder: str, settings: Settings) -> None:
-        self._name, self._settings = name, settings
-        self._base = absolute(settings.root).rstrip("/") or "/" if settings.root else folder or "/"
+    def __init__(self, name: str, folder: str, context: ListContext) -> None:
+        self._name = name
+        self._context = context
+        self._options = context.options
+        base = absolute(self._options.root).rstrip("/") if self._options.root else folder
+        self._base = base or "/"
 
-    def entries(self, columns: Columns, storage: Storage, notes: list[str]) -> Entries:
+    def entries(self, columns: Columns) -> Entries:
         name = self._name
-        roles = assign_roles(name, columns, self._settings) if columns.lines else {}
+        notes = self._context.notes
+        roles = assign_roles(name, columns, self._options) if columns.lines else {}
         if columns.doubtful:
-            columns = self._without_remarks(columns, roles, storage, notes)
+            columns = self._without_remarks(columns, roles)
         if columns.lines:
-            columns = self._without_summaries(columns, roles, storage, notes)
+            columns = self._without_summaries(columns, roles)
         if not columns.lines:
             raise UsageError(f"{name} lists no videos")
         entries = self._parse(columns, roles)
@@ -106,16 +122,19 @@ class _List:
                 return None
             return convert(role, lambda cell: None if cells.is_blank(cell) else parse(cell), columns.cells(roles[role]))
 
-        if template := self._settings.path_template:
-            fields, names = sorted(cells.template_fields(template)), {column_key(name): name for name in columns.values}
-            if missing := [field for field in fields if field not in names]:
+        template = self._options.path_template
+        if template:
+            fields = sorted(cells.template_fields(template))
+            names = {column_key(name): name for name in columns.values}
+            missing = [key for key in fields if key not in names]
+            if missing:
                 raise UsageError(f"{self._name} has no column {missing[0]}, which --path-template needs")
-            rows = zip(*(columns.cells(names[field]) for field in fields), strict=True)
+            rows = zip(*(columns.cells(names[key]) for key in fields), strict=True)
             fill = partial(cells.Template().format, template)
             paths = convert("the template", lambda row: fill(dict(zip(fields, row, strict=True))), rows)
         else:
             paths = columns.cells(roles["path"])
-        in_frames = self._settings.range_unit == "frames"
+        in_frames = self._context.range_unit == "frames"
         position = partial(cells.position, in_frames=in_frames, comma_divides=columns.comma_divides)
         entries = Entries(
             convert("the path", lambda path: cells.path_uri(path, self._base), paths),
@@ -124,72 +143,84 @@ class _List:
             end=optional("end", position),
             resize=optional("resize", cells.resize),
         )
-        if durations := optional("duration", position):
+        durations = optional("duration", position)
+        if durations:
             spans = zip(entries.start or [None] * len(durations), durations, strict=True)
             entries.end = convert("duration", lambda span: cells.end_after(*span), spans)
-        if role := self._settings.picks:
+        role = self._options.picks
+        if role:
             parse = partial(cells.picks, are_numbers=role == "frame_numbers")
             entries.picks = convert(role, parse, columns.cells(roles[role]))
         return entries
 
-    def _without_remarks(self, columns: Columns, roles: dict[str, str], storage: Storage, notes: list[str]) -> Columns:
-        exists = in_parallel(partial(self._has_file, columns, roles, storage), columns.doubtful)
+    def _without_remarks(self, columns: Columns, roles: dict[str, str]) -> Columns:
+        exists = in_parallel(partial(self._has_file, columns, roles), columns.doubtful)
         verdicts = dict(zip(columns.doubtful, exists, strict=True))
-        if taken := [columns.lines[row] for row, verdict in verdicts.items() if verdict]:
-            others = f" (and {len(taken) - 1:,} more)" * (len(taken) > 1)
+        taken = [columns.lines[row] for row, verdict in verdicts.items() if verdict]
+        if taken:
+            others = f" (and {len(taken) - 1:,} more)" if len(taken) > 1 else ""
             cause = "starts with #, and is taken as an entry since its video exists; a remark has a space after the #"
-            notes.append(f"{self._name}, line {taken[0]}{others}: {cause}")
+            self._context.notes.append(f"{self._name}, line {taken[0]}{others}: {cause}")
         columns.remarks += len(verdicts) - len(taken)
         return columns.only([row for row in range(len(columns.lines)) if verdicts.get(row, True)])
 
-    def _without_summaries(
-        self, columns: Columns, roles: dict[str, str], storage: Storage, notes: list[str]
-    ) -> Columns:
+    def _without_summaries(self, columns: Columns, roles: dict[str, str]) -> Columns:
         suspects = find_summary_rows(columns, roles.get("path"))
-        summaries = {row for row in suspects if not self._has_file(columns, roles, storage, row)}
+        summaries = {row for row in suspects if not self._has_file(columns, roles, row)}
         if not summaries:
             return columns
         lines = ", ".join(str(columns.lines[row]) for row in sorted(summaries)[:_LINES_NAMED])
-        notes.append(f"{self._name}, line {lines}: passed over, since it is a row of totals such as 'Total'")
+        self._context.notes.append(
+            f"{self._name}, line {lines}: passed over, since it is a row of totals such as 'Total'"
+        )
         return columns.only([row for row in range(len(columns.lines)) if row not in summaries])
 
-    def _has_file(self, columns: Columns, roles: dict[str, str], storage: Storage, row: int) -> bool:
+    def _has_file(self, columns: Columns, roles: dict[str, str], row: int) -> bool:
         with suppress(VidrayError, OSError, ValueError):
-            info = Location(storage, self._parse(columns.only([row]), roles).uris[0]).info()
+            info = Location(self._context.storage, self._parse(columns.only([row]), roles).uris[0]).info()
             return bool(info and info["type"] != "directory")
         return False
 
     def _blank_secret_cells(self, columns: Columns, uris: list[str]) -> None:
         """A cell that --path-template puts into a password or a signature must not go on to `extra`."""
-        template = self._settings.path_template
-        if not template or not (signed := [row for row, uri in enumerate(uris) if secret_spans(uri)]):
+        template = self._options.path_template
+        signed_rows = [row for row, uri in enumerate(uris) if secret_spans(uri)] if template else []
+        if not template or not signed_rows:
             return
-        fields = cells.template_fields(template)
-        names = {column_key(name): name for name in columns.values if column_key(name) in fields}
-        values = {field: columns.cells(name) for field, name in names.items()}
-        for row in signed:
-            for field in cells.Template().secret_fields(template, {field: values[field][row] for field in fields}):
+        keys = cells.template_fields(template)
+        names = {column_key(name): name for name in columns.values if column_key(name) in keys}
+        values = {key: columns.cells(name) for key, name in names.items()}
+        for row in signed_rows:
+            for key in cells.Template().secret_fields(template, {key: values[key][row] for key in keys}):
                 # Of `a.mp4?sig=...`, the path is no secret.
-                before_query, has_query, _ = str(values[field][row]).partition("?")
-                values[field][row] = before_query if has_query else None
-                columns.values[names[field]] = values[field]
+                before_query, has_query, _ = str(values[key][row]).partition("?")
+                values[key][row] = before_query if has_query else None
+                columns.values[names[key]] = values[key]
 
     def _reading(self, entries: Entries, roles: dict[str, str], remarks: int) -> str:
-        count, spans = len(entries.uris), [column for column in (entries.start, entries.end) if column]
-        filled = {
-            role: name for role, name in roles.items() if any(c is not None for c in getattr(entries, role, [0]) or ())
-        }
+        """One line that says how the list was understood."""
+
+        def is_filled(role: str) -> bool:
+            return not hasattr(entries, role) or any(cell is not None for cell in getattr(entries, role) or ())
+
+        count = len(entries.uris)
+        used = [f"{role}={name}" for role, name in roles.items() if is_filled(role)]
+        if "path" not in roles:
+            used.insert(0, "path from --path-template")
+        bounds = [column for column in (entries.start, entries.end) if column]
         parts = [
             f"{self._name}: {count:,} {'entry' if count == 1 else 'entries'}",
-            ", ".join(["path from --path-template"] * ("path" not in roles) + [f"{r}={n}" for r, n in filled.items()]),
-            f"{sum(map(any, zip(*spans, strict=True))):,} of {count:,} cut to a range",
+            ", ".join(used),
+            f"{sum(map(any, zip(*bounds, strict=True))):,} of {count:,} cut to a range",
         ]
-        return "; ".join(parts + [f"{remarks:,} remark{'s' * (remarks != 1)}"] * bool(remarks))
+        if remarks:
+            parts.append(counted(remarks, "remark"))
+        return "; ".join(parts)
 
     def _extra(self, columns: Columns, others: list[str]) -> pa.Table | None:
         extra = {written: self._stored(written, columns) for written in others}
-        if "extra" in extra and pa.types.is_struct((nested := extra["extra"]).type):  # a dataset's own table
-            del extra["extra"]
+        if "extra" in extra and pa.types.is_struct(extra["extra"].type):  # a dataset's own table
+            nested = extra.pop("extra")
             extra = dict(zip(nested.type.names, nested.flatten(), strict=True)) | extra
         return pa.table(extra) if extra else None
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Iterator, Mapping
 
 from ..errors import UsageError
-from ..settings import Settings, suggestion
+from ..settings import ListOptions
 from ..settings.values import PICKS
+from ..words import suggestion
 from .columns import PATH_NAMES, Columns, column_key
 from .text import ListError
 
@@ -20,12 +21,14 @@ _LOOKS_LIKE = {
 }
 
 
-def assign_roles(name: str, columns: Columns, settings: Settings) -> dict[str, str]:
+def assign_roles(name: str, columns: Columns, options: ListOptions) -> dict[str, str]:
     """From each role to its column's name as written. With --path-template there is no path."""
-    asked, names = settings.column or {}, dict[str, str]()
+    asked = options.column or {}
+    names: dict[str, str] = {}  # as written, by key
     meaningful = {*PATH_NAMES, *_BY_NAME, *map(column_key, asked.values())}
     for written in columns.values:
-        if (key := column_key(written)) in names and key in meaningful:
+        key = column_key(written)
+        if key in names and key in meaningful:
             raise ListError(name, columns.lines[0], f"both {names[key]!r} and {written!r} are given")
         names[key] = written
     for role, wanted in asked.items():
@@ -34,7 +37,7 @@ def assign_roles(name: str, columns: Columns, settings: Settings) -> dict[str, s
             raise UsageError(f"{name} has no column {wanted}, which --column {role} names{hint}")
     roles = {role: names[column_key(wanted)] for role, wanted in asked.items()}
     free = {key: written for key, written in names.items() if written not in roles.values()}
-    if "path" not in roles and not settings.path_template:
+    if "path" not in roles and not options.path_template:
         roles = {"path": names[_path_key(name, list(free) if free.keys() & PATH_NAMES else list(names))], **roles}
     displaced = {"start", "end"} if roles.keys() & PICKS else {"end"} if "duration" in roles else set()
     return roles | {role: free[role] for role in _BY_NAME if role in free and role not in {*roles, *displaced}}

@@ -11,7 +11,8 @@ from .text import MAX_LINE_CHARACTERS, ListError, content
 
 def find_header(lines: list[str], path_keys: set[str], delimiters: str) -> tuple[int, str, list[str]] | None:
     """The header's line number, its delimiter and its names. A title or comments may stand above it."""
-    best, best_score = None, (False, False)
+    best = None
+    best_score = (False, False)
     csv.field_size_limit(max(csv.field_size_limit(), MAX_LINE_CHARACTERS))
     for number, line in content(lines[:HEADER_WITHIN_LINES]):
         if VIDEO_END.search(line) and not line.startswith("#") and best:
@@ -24,7 +25,8 @@ def find_header(lines: list[str], path_keys: set[str], delimiters: str) -> tuple
             if not named or any(map(VIDEO_END.search, cells)) or (best and score <= best_score):
                 continue
             if path_keys or not _is_a_row(keys, lines[number : number + HEADER_WITHIN_LINES], delimiter):
-                best, best_score = (number, delimiter, keys), score
+                best = (number, delimiter, keys)
+                best_score = score
     return best
 
 
@@ -32,7 +34,8 @@ def find_delimiter(lines: list[str], delimiters: str, is_table: bool) -> str | N
     """Of a list without a header: the first one after a video's name, or else the commonest. None for spaces."""
     rows = [line for _, line in islice(content(lines), HEADER_WITHIN_LINES) if not line.startswith("#")]
     after_names = [line[end.end() :].lstrip("\"'")[:1] for line in rows if (end := VIDEO_END.search(line))]
-    if found := next((mark for mark in after_names if mark and mark in delimiters), None):
+    found = next((mark for mark in after_names if mark and mark in delimiters), None)
+    if found:
         return found
     starts = rows if is_table else [line.partition(" ")[0] for line in rows]
     commonest = max(delimiters, key=lambda delimiter: sum(delimiter in line for line in starts))
@@ -81,16 +84,24 @@ def _is_a_row(keys: list[str], later: list[str], delimiter: str) -> bool:
 
 class _Rows:
     def __init__(self, name: str, lines: list[str], delimiter: str, keys: list[str], is_spaced: bool) -> None:
-        self._name, self._lines, self._delimiter, self._keys, self._is_spaced = name, lines, delimiter, keys, is_spaced
+        self._name = name
+        self._lines = lines
+        self._delimiter = delimiter
+        self._keys = keys
+        self._is_spaced = is_spaced
         self.remarks = 0
 
     def columns(self, position: int, path_keys: set[str], takes_rest: bool) -> Columns:
-        name, delimiter, keys = self._name, self._delimiter, self._keys
-        if repeated := {key for key in keys if key and keys.count(key) > 1}:
+        name = self._name
+        delimiter = self._delimiter
+        keys = self._keys
+        repeated = {key for key in keys if key and keys.count(key) > 1}
+        if repeated:
             raise ListError(name, max(position, 1), f"two columns are named {min(repeated)}")
         starts_with_text = keys[0] not in (*PATH_NAMES, *DALI_COLUMNS, *path_keys)
         columns: list[list[str]] = [[] for _ in keys]
-        numbers, doubtful = list[int](), list[int]()
+        numbers: list[int] = []
+        doubtful: list[int] = []
         for number, cells, has_hash in self._split(position):
             if column_key(cells[0]) == keys[0] and list(map(column_key, cells)) == keys:  # from joining two lists
                 continue
@@ -119,9 +130,11 @@ class _Rows:
 
     def _split(self, position: int) -> Iterator[tuple[int, list[str], bool]]:
         while position < len(self._lines):
-            line, number = self._lines[position], position + 1
+            line = self._lines[position]
+            number = position + 1
             position += 1
-            if (has_hash := line.lstrip().startswith("#")) and is_remark(line):
+            has_hash = line.lstrip().startswith("#")
+            if has_hash and is_remark(line):
                 self.remarks += 1
                 continue
             cells = line.split(self._delimiter)
@@ -138,12 +151,14 @@ class _Rows:
 
     def _quoted(self, number: int) -> tuple[list[str], int]:
         """The row that starts on this line, and the number of its last line."""
-        lines, delimiter = self._lines, self._delimiter
+        lines = self._lines
+        delimiter = self._delimiter
         rest = (lines[index].rstrip(" ") + "\n" for index in range(number - 1, len(lines)))
         if self._is_spaced:
             rest = (re.sub(f'" +(?={re.escape(delimiter)})', '"', text) for text in rest)
         reader = csv.reader(rest, delimiter=delimiter, strict=True, skipinitialspace=self._is_spaced)
-        cells, (first, *others) = next(reader), lines[number - 1 : number - 1 + reader.line_num]
+        cells = next(reader)
+        (first, *others) = lines[number - 1 : number - 1 + reader.line_num]
         if others and self._reads_as_row(first) and any(map(self._reads_as_row, others)):
             raise csv.Error("it runs on over lines that look like rows")
         return cells, number + len(others)

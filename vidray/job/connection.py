@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING
 from ..errors import JobError, UsageError
 from ..inputs.table import Inputs
 from ..ledger.lease import Claim
-from ..settings import Settings
+from ..settings import Running
 from ..storage.uris import protocol_of
 from ..video.cuda.device import choose_device
+from ..words import counted
 
 if TYPE_CHECKING:
     from ..ray_backend import Cluster
@@ -19,27 +20,28 @@ if TYPE_CHECKING:
 _CONNECT_SECONDS = 20
 
 
-def _address(settings: Settings) -> str | None:
+def _address(asked: str | None) -> str | None:
     """Where Ray will be sought, or None if the caller has started it."""
     if "ray" in sys.modules and sys.modules["ray"].is_initialized():
         return None
-    return settings.address or os.environ.get("RAY_ADDRESS") or "local"
+    return asked or os.environ.get("RAY_ADDRESS") or "local"
 
 
-def joins_cluster(settings: Settings) -> bool:
-    return _address(settings) != "local"
+def require_local_device(running: Running) -> None:
+    """A job that starts its own Ray needs its device on this machine, which is quick to check."""
+    if _address(running.address) == "local":
+        choose_device(running.device)
 
 
-def connect(settings: Settings, stay: bool = False) -> "AbstractContextManager[Cluster]":
-    _require_listener(settings)
+def connect(address: str | None, stay: bool = False, moves_clips: bool = False) -> "AbstractContextManager[Cluster]":
+    _require_listener(_address(address) or "")
     from .. import ray_backend
 
-    return ray_backend.connect(settings.address, stay, moves_clips=bool(settings.model))
+    return ray_backend.connect(address, stay, moves_clips)
 
 
-def _require_listener(settings: Settings) -> None:
+def _require_listener(address: str) -> None:
     """Ray itself would try a dead address for minutes."""
-    address = _address(settings) or ""
     if ":" in address and "://" not in address:
         host, _, port = address.rpartition(":")
         try:
@@ -58,8 +60,10 @@ def cluster_device(cluster: "Cluster", asked: str) -> tuple[str, str]:
         if device == "gpu" and not gpus:
             raise UsageError("CUDA finds a GPU, and Ray does not; start Ray with --num-gpus, and pass --address auto")
         return device, why
-    if gpus or can_add:
-        return "gpu", f"the cluster has {gpus} GPU{'s' * (gpus != 1)}" + " and can add some" * (not gpus)
+    if gpus:
+        return "gpu", f"the cluster has {counted(gpus, 'GPU')}"
+    if can_add:
+        return "gpu", "the cluster has 0 GPUs and can add some"
     if asked == "gpu" and cluster.addable is None:
         return "gpu", "as asked; the cluster has none yet, so the job waits for its autoscaler"
     if asked == "gpu":

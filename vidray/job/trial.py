@@ -11,22 +11,23 @@ from dataclasses import replace
 import pyarrow as pa
 
 from ..errors import JobError
+from ..format.shards import format_for
 from ..format.tables import with_columns
 from ..ledger.lease import lease
 from ..ledger.ledger import TRIAL_FOLDER
 from ..plan.sampling import spread
 from ..plan.units import unit_bounds
-from ..settings import DEFAULTS, Settings
+from ..settings import Contents, StoredSettings
 from ..settings.values import PICKS
 from ..worker.unit import Job
 from .session import Session
 
 _FIRST_TRIED = 4
-_LEFT_OUT = ("model", "model_option", "keep", "scores", "audio", "frames", "compress", "split_shots", "trim_bars")
 
 
 def require_readable_video(session: Session) -> None:
-    output, entries = session.ledger.output, session.inputs.table
+    output = session.ledger.output
+    entries = session.inputs.table
     entries = entries.drop_columns([role for role in PICKS if role in entries.column_names])
     entries = with_columns(entries, frame_numbers=pa.repeat(pa.scalar([0]), len(entries)))
     bounds = unit_bounds(session.inputs.sizes)
@@ -39,7 +40,8 @@ def require_readable_video(session: Session) -> None:
     session.ledger.clear_trial()
     try:
         with lease(output / TRIAL_FOLDER, session.console.tell) as claim:
-            job = Job(_for_one_frame(session.settings), claim, format_version=2)
+            shard_format = format_for(_without_steps(session.settings.stored), picks_frames=True)
+            job = Job(shard_format, session.settings.actors, claim)
             for units in rounds:
                 with closing(session.run(job, units)) as markers:
                     for marker in markers:
@@ -52,5 +54,6 @@ def require_readable_video(session: Session) -> None:
     raise JobError(f"every video failed, most often with: {cause}; {output} was left as it is", resumable=False)
 
 
-def _for_one_frame(settings: Settings) -> Settings:
-    return replace(settings, **{name: getattr(DEFAULTS, name) for name in _LEFT_OUT})
+def _without_steps(settings: StoredSettings) -> StoredSettings:
+    clips = settings.clips.changed(split_shots=False, trim_bars=False)
+    return StoredSettings(replace(clips, contents=Contents()))

@@ -22,7 +22,8 @@ from ..errors import JobError
 from ..format.files import JOB_FOLDER, to_json
 from ..storage.location import Location
 
-HEARTBEAT_SECONDS, LAPSE_SECONDS = 10, 45
+HEARTBEAT_SECONDS = 10
+LAPSE_SECONDS = 45
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class Claim:
 @contextmanager
 def lease(output: Location, tell: Callable[[str], None]) -> Iterator[Claim]:
     holder = {"token": uuid.uuid4().hex, "host": socket.gethostname(), "pid": os.getpid()}
-    staging, stop = output / f"{JOB_FOLDER}/lease/staging", threading.Event()
+    staging = output / f"{JOB_FOLDER}/lease/staging"
+    stop = threading.Event()
 
     def beat() -> None:
         while not stop.wait(HEARTBEAT_SECONDS):
@@ -81,9 +83,12 @@ def _acquire(output: Location, holder: dict[str, Any], tell: Callable[[str], Non
 
 def _wait_until_free(claim: Claim, tell: Callable[[str], None]) -> str | None:
     """Gives the holder's token if it died on this host."""
-    first_seen, deadline, told = claim.file.read_if_present(), time.monotonic() + LAPSE_SECONDS, False
+    first_seen = claim.file.read_if_present()
+    deadline = time.monotonic() + LAPSE_SECONDS
+    told = False
     while time.monotonic() < deadline:
-        seen, holder = claim.file.read_if_present(), {}
+        seen = claim.file.read_if_present()
+        holder = {}
         with suppress(ValueError):
             holder = json.loads(seen or b"")
         alive_here = _is_alive_here(str(holder.get("token")))

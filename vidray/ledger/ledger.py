@@ -54,7 +54,7 @@ class Marker:
     fallbacks: dict[str, int]
     shapes: dict[str, int] = field(default_factory=dict)
     dropped: dict[str, int] = field(default_factory=dict)
-    fields: Fields | None = None
+    fields: Fields = field(default_factory=dict)
     note: str | None = None
 
 
@@ -66,12 +66,14 @@ class Ledger:
     """With a revision, that of an update: its markers and tables wait in a folder of their own."""
 
     def __init__(self, output: Location, revision: int = 0) -> None:
-        self.output, self._revision = output, revision
+        self.output = output
+        self._revision = revision
         self._job = output / (_UPDATE_FOLDER if revision else JOB_FOLDER)
         self.staging = output / f"{JOB_FOLDER}/staging"
 
     def require_ours_or_empty(self) -> None:
-        if (info := self.output.info()) and info["type"] != "directory" and not self.output.children():
+        info = self.output.info()
+        if info and info["type"] != "directory" and not self.output.children():
             raise UsageError(f"the output {self.output} is a file; name a new or empty folder")
         others = [name for name in self.output.children() if name not in _LITTER]
         if others and not {"lease", "plan.json"} & {*self._job.children()} and not self.has_our_manifest():
@@ -111,11 +113,12 @@ class Ledger:
         return self._job / f"attempts/{unit:05d}.json"
 
     def write_table(self, name: str, unit: int, table: pa.Table) -> dict[str, Any]:
-        path = f"{_UPDATE_FOLDER}/" * bool(self._revision) + f"{name}/{unit_name(unit, 0)}.parquet"
-        return write_table(self.output, path, table)
+        folder = f"{_UPDATE_FOLDER}/{name}" if self._revision else name
+        return write_table(self.output, f"{folder}/{unit_name(unit, 0)}.parquet", table)
 
     def read_table(self, record: dict[str, Any]) -> pa.Table:
-        if checksum([data := (self.output / record["path"]).read_if_present() or b""]) != record["checksum"]:
+        data = (self.output / record["path"]).read_if_present() or b""
+        if checksum([data]) != record["checksum"]:
             raise DatasetError(f"{self.output}/{record['path']} is damaged; delete it, and run the same command again")
         return from_parquet(data)
 
@@ -128,7 +131,8 @@ class Ledger:
 
     def begin_update(self, fingerprint: str) -> None:
         """What a killed update finished is kept only for the same work."""
-        if (file := self._job / "fingerprint").read_if_present() != fingerprint.encode():
+        file = self._job / "fingerprint"
+        if file.read_if_present() != fingerprint.encode():
             self._remove([f"{_UPDATE_FOLDER}/fingerprint"])
             self._remove(self._update_files())
             file.write(fingerprint.encode(), self.staging)
@@ -189,12 +193,15 @@ class Ledger:
         """How many work units the job in the output has, by whichever of its records is left."""
         counts = []
         with suppress(DatasetError):
-            if manifest := self.manifest():
+            manifest = self.manifest()
+            if manifest:
                 counts.append(_count_units(manifest))
         with suppress(DatasetError):
-            if plan := self.plan():
+            plan = self.plan()
+            if plan:
                 counts.append(len(plan.bounds) - 1)
-        if noted := (self.output / _ERASING).read_if_present():
+        noted = (self.output / _ERASING).read_if_present()
+        if noted:
             counts.append(int(noted))
         if counts:
             return max(counts)
@@ -214,7 +221,8 @@ class Ledger:
         return b'"vidray_version"' in ((self.output / MANIFEST).read_if_present() or b"")
 
     def _load(self, kind: type[T], file: Location) -> T | None:
-        if (data := file.read_if_present()) is None:
+        data = file.read_if_present()
+        if data is None:
             return None
         try:
             record = json.loads(data)
@@ -229,7 +237,8 @@ def _count_units(manifest: dict[str, Any]) -> int:
 
 def write_table(output: Location, path: str, table: pa.Table) -> dict[str, Any]:
     """Gives its record. That of a clips table counts the real rows, so a reader finds a clip without opening others."""
-    (output / path).write(data := to_parquet(table), output / f"{JOB_FOLDER}/staging")
+    data = to_parquet(table)
+    (output / path).write(data, output / f"{JOB_FOLDER}/staging")
     record = {"path": path, "size": len(data), "checksum": checksum([data])}
     if "is_padding" in table.column_names:
         record["clips"] = len(table) - pc.sum(table["is_padding"], min_count=0).as_py()

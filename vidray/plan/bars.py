@@ -5,23 +5,28 @@ from fractions import Fraction
 
 import numpy as np
 
-from .geometry import WHOLE, Box
+from .geometry import WHOLE, Region
 
 _BLACK_MOST = 24  # a file with the wrong range tag has its black at 16
-_FLAT, _RINGING_PIXELS = 5, 8
-_LIT_SHARE_OF_EDGE, _LEAST_AREA = 0.6, 0.2
+_FLAT = 5
+_RINGING_PIXELS = 8
+_LIT_SHARE_OF_EDGE = 0.6
+_LEAST_AREA = 0.2
 
 
-def find_content(frames: Iterable[np.ndarray]) -> Box:
+def find_content(frames: Iterable[np.ndarray]) -> Region:
     """What lies inside the bars of these gray frames, all [H, W]."""
     remaining = iter(frames)
     peak = next(remaining).copy()
-    rows, columns = peak.mean(axis=1), peak.mean(axis=0)
+    rows = peak.mean(axis=1)
+    columns = peak.mean(axis=0)
     for frame in remaining:
         np.maximum(peak, frame, out=peak)
-        rows, columns = np.maximum(rows, frame.mean(axis=1)), np.maximum(columns, frame.mean(axis=0))
+        rows = np.maximum(rows, frame.mean(axis=1))
+        columns = np.maximum(columns, frame.mean(axis=0))
     height, width = peak.shape
-    down, across = _between_bars(rows), _between_bars(columns)
+    down = _between_bars(rows)
+    across = _between_bars(columns)
     top, bottom = down if _are_edges(peak[:, slice(*across)], rows, down) else (0, height)
     left, right = across if _are_edges(peak[slice(*down)].T, columns, across) else (0, width)
     if not _LEAST_AREA * peak.size <= (bottom - top) * (right - left) < peak.size:
@@ -30,7 +35,8 @@ def find_content(frames: Iterable[np.ndarray]) -> Box:
 
 
 def _between_bars(levels: np.ndarray) -> tuple[int, int]:
-    first, stop = _bar_length(levels), len(levels) - _bar_length(levels[::-1])
+    first = _bar_length(levels)
+    stop = len(levels) - _bar_length(levels[::-1])
     return (first, stop) if 0 < first < stop - 4 < len(levels) - 4 else (0, len(levels))
 
 
@@ -43,7 +49,8 @@ def _bar_length(levels: np.ndarray) -> int:
 
 def _are_edges(peak: np.ndarray, levels: np.ndarray, span: tuple[int, int]) -> bool:
     def is_edge(peak: np.ndarray, levels: np.ndarray, at: int) -> bool:
-        inside, outside = levels[at + 2] - levels[0], levels[max(at - 3, 0)] - levels[0]
+        inside = levels[at + 2] - levels[0]
+        outside = levels[max(at - 3, 0)] - levels[0]
         return bool(inside > 3 * outside and (peak[at + 2] > levels[0] + _FLAT).mean() >= _LIT_SHARE_OF_EDGE)
 
     return span[0] > 0 and is_edge(peak, levels, span[0]) and is_edge(peak[::-1], levels[::-1], len(levels) - span[1])

@@ -33,14 +33,16 @@ def plain_epoch(count: int, size: int, rank: int, ranks: int, pad: bool, seed: t
 def same_shape_epoch(shapes: np.ndarray, size: int, rank: int, ranks: int, seed: tuple[int, ...] | None) -> Epoch:
     """`shapes` numbers each clip's shape, from 0."""
     order = permutation(len(shapes), seed)
-    order, counts = order[np.argsort(shapes[order], kind="stable")], np.bincount(shapes)
+    order = order[np.argsort(shapes[order], kind="stable")]
+    counts = np.bincount(shapes)
     steps = -(-counts // (size * ranks))
     # For each step: where it starts in `order`, and where its shape ends.
     ends = np.repeat(np.cumsum(counts), steps)
     within = np.arange(steps.sum()) - np.repeat(np.cumsum(steps) - steps, steps)
     starts = ends - np.repeat(counts, steps) + within * size * ranks
     turns = permutation(len(starts), seed and (*seed, 1))
-    starts, ends = starts[turns, None], ends[turns, None]
+    starts = starts[turns, None]
+    ends = ends[turns, None]
     places = starts + rank * size + np.arange(size)
     return Epoch(
         order[np.minimum(places, ends - 1)].ravel(), (places >= ends).ravel(), (starts + size * ranks <= ends).ravel()

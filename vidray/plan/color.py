@@ -44,7 +44,8 @@ RGB_FROM_0_TO_1 = Encoding("rgb", full_range=True, bits=1)  # what tone mapping 
 
 def plan_conversion(encoding: Encoding, pixels: Pixels) -> Conversion:
     matrix, black = _matrix(encoding.matrix, encoding.full_range, encoding.bits, pixels.color)
-    mean, std = np.broadcast_to(pixels.mean or 0.0, 3), np.broadcast_to(pixels.std or 1.0, 3)
+    mean = np.broadcast_to(pixels.mean or 0.0, 3)
+    std = np.broadcast_to(pixels.std or 1.0, 3)
     gain = 1 / (std * (255 if pixels.normalize else 1))
     bias = np.full(3, 0.5) if pixels.dtype == "uint8" else -mean / std
     return Conversion(matrix, black, gain.astype(np.float32), bias.astype(np.float32))
@@ -62,10 +63,12 @@ def signal_matrix(encoding: Encoding) -> np.ndarray:
 
 @lru_cache(64)
 def _matrix(name: str, full_range: bool, bits: int, color: str) -> tuple[np.ndarray, np.ndarray]:
-    step, peak = 2 ** (bits - 8), 2**bits - 1
+    step = 2 ** (bits - 8)
+    peak = 2**bits - 1
     if name in _PLANES_OF_RGB:
         to_rgb = np.eye(3)[_PLANES_OF_RGB[name]]
-        zero, extent = np.zeros(3), np.full(3, peak)
+        zero = np.zeros(3)
+        extent = np.full(3, peak)
     else:
         to_rgb = np.linalg.inv(_from_rgb(name))
         zero = np.array([0 if full_range else 16, 128, 128]) * step

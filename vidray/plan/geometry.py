@@ -6,14 +6,14 @@ from fractions import Fraction
 from math import floor, isqrt
 
 from ..errors import VideoError
-from ..settings import Settings
+from ..settings import Geometry
 from ..settings.values import MAX_SIDE, Size, exact
-from .units import Entry
+from .entry import Entry
 
 _NOTABLE_STRETCH = Fraction(6, 5)
 Margins = tuple[int, int, int, int]  # left, top, right, bottom
 NO_CROP = (0, 0, 0, 0)
-Box = tuple[Fraction, ...]  # x, y, width and height, as fractions of the upright picture
+Region = tuple[Fraction, ...]  # x, y, width and height, as fractions of the upright picture
 WHOLE = tuple(map(Fraction, (0, 0, 1, 1)))
 
 
@@ -51,9 +51,8 @@ class Shape:
     def margins(self) -> Margins:
         """The crop, if it leaves something of this frame."""
         left, top, right, bottom = self.crop
-        return (
-            self.crop if min(self.crop) >= 0 and left + right < self.width and top + bottom < self.height else NO_CROP
-        )
+        is_sound = min(self.crop) >= 0 and left + right < self.width and top + bottom < self.height
+        return self.crop if is_sound else NO_CROP
 
     @property
     def cropped(self) -> Size:
@@ -74,8 +73,8 @@ class Canvas:
     fit: str
     stretched: bool  # the aspect changes enough to tell the user
     enlarged: bool = False
-    content: Box = WHOLE  # what lies inside the black bars
-    roi: Box = WHOLE  # what is cut out of that
+    content: Region = WHOLE  # what lies inside the black bars
+    roi: Region = WHOLE  # what is cut out of that
     flipped: bool = False  # the finished frame is mirrored left to right
 
 
@@ -94,32 +93,40 @@ class Axis:
 
     def reversed(self) -> "Axis":
         """The axis that gives the same output from its other end."""
-        start, stop = self.length - self.stop, self.length - self.start
+        start = self.length - self.stop
+        stop = self.length - self.start
         offset = self.resized - self.output - self.offset
         return Axis(self.length, start, stop, self.resized, offset, self.output, not self.mirror)
 
 
-def plan_canvas(shape: Shape, entry: Entry, settings: Settings, content: Box = WHOLE) -> Canvas:
-    roi = tuple(map(exact, settings.roi)) if settings.roi else WHOLE
-    (left, right), (top, bottom) = region = _region(shape, content, roi)
-    shown = displayed(shape, region)
-    aspect, asked = shown[0] / shown[1], entry.resize or settings.size or _by_rule(shown, settings)
+def plan_canvas(shape: Shape, entry: Entry, geometry: Geometry, content: Region = WHOLE) -> Canvas:
+    """Choose a video's output size from its first frame."""
+    asked_roi = entry.roi or geometry.roi
+    roi = tuple(map(exact, asked_roi)) if asked_roi else WHOLE
+    spans = _region(shape, content, roi)
+    shown = displayed(shape, spans)
+    aspect = shown[0] / shown[1]
+    asked = entry.resize or geometry.size or _by_rule(shown, geometry)
+    fit = "stretch"
     if asked == "source":
-        resized, fit = (right - left, bottom - top), "stretch"
+        (left, right), (top, bottom) = spans
+        resized = (right - left, bottom - top)
     elif asked:
-        resized, fit = asked, settings.fit
+        resized = asked
+        fit = geometry.fit
     else:
-        resized, fit = _keep_aspect(aspect, settings), "stretch"
+        resized = _keep_aspect(aspect, geometry)
 
-    size = settings.crop or resized
+    size = geometry.crop or resized
     if size[0] > resized[0] or size[1] > resized[1]:
         raise VideoError(f"--crop {size[0]}x{size[1]} is larger than the resized frame, {resized[0]}x{resized[1]}")
     if max(resized) > MAX_SIDE:
         raise VideoError(f"the resized frame would be {resized[0]}x{resized[1]}; the limit is {MAX_SIDE} a side")
     change = Fraction(*resized) / aspect
-    stretched = isinstance(asked, tuple) and fit == "stretch" and max(change, 1 / change) > _NOTABLE_STRETCH
-    scale = (min if fit == "pad" else max)(side / (old + 1) for side, old in zip(resized, shown, strict=True))
-    return Canvas(resized, size, fit, stretched, asked != "source" and scale >= 1, content, roi)
+    is_stretched = isinstance(asked, tuple) and fit == "stretch" and max(change, 1 / change) > _NOTABLE_STRETCH
+    scales = [side / (old + 1) for side, old in zip(resized, shown, strict=True)]  # a pixel more is only rounding
+    is_enlarged = asked != "source" and (min(scales) if fit == "pad" else max(scales)) >= 1
+    return Canvas(resized, size, fit, is_stretched, is_enlarged, content, roi, entry.flipped)
 
 
 def displayed(shape: Shape, region: Sequence[tuple[int, int]]) -> tuple[Fraction, Fraction]:
@@ -128,14 +135,15 @@ def displayed(shape: Shape, region: Sequence[tuple[int, int]]) -> tuple[Fraction
     return (width, height * shape.pixel_aspect) if shape.orientation.transpose else (width * shape.pixel_aspect, height)
 
 
-def displayed_box(shape: Shape, box: Box) -> dict[str, int]:
+def displayed_box(shape: Shape, box: Region) -> dict[str, int]:
     sides = displayed(shape, _shown(shape))
     return {name: _round(box[i] * sides[i % 2]) for i, name in enumerate(("x", "y", "width", "height"))}
 
 
 def plan_axes(shape: Shape, canvas: Canvas) -> tuple[Axis, Axis]:
     """The output's x and y axes for one frame, which need not have the first frame's shape."""
-    picture, region = canvas.resized, _region(shape, canvas.content, canvas.roi)
+    picture = canvas.resized
+    region = _region(shape, canvas.content, canvas.roi)
     if canvas.fit != "stretch":
         aspect = Fraction(*displayed(shape, region))
         height = (max if canvas.fit == "crop" else min)(picture[0] / aspect, Fraction(picture[1]))
@@ -146,7 +154,8 @@ def plan_axes(shape: Shape, canvas: Canvas) -> tuple[Axis, Axis]:
         start, stop = region[index]
         return Axis(_upright(shape)[index], start, stop, picture[index], offset, canvas.size[index], mirror)
 
-    x, y = axis(0, shape.orientation.mirror_x), axis(1, shape.orientation.mirror_y)
+    x = axis(0, shape.orientation.mirror_x)
+    y = axis(1, shape.orientation.mirror_y)
     return x.reversed() if canvas.flipped else x, y
 
 
@@ -154,7 +163,8 @@ def _upright(shape: Shape) -> Size:
     return (shape.height, shape.width) if shape.orientation.transpose else (shape.width, shape.height)
 
 
-def _region(shape: Shape, content: Box, roi: Box) -> list[tuple[int, int]]:
+def _region(shape: Shape, content: Region, roi: Region) -> list[tuple[int, int]]:
+    """The upright pixels that are left to be resized, across and down."""
     spans = _shown(shape)
     for box in (content, roi):
         if box is not WHOLE:
@@ -164,8 +174,11 @@ def _region(shape: Shape, content: Box, roi: Box) -> list[tuple[int, int]]:
 
 def _shown(shape: Shape) -> list[tuple[int, int]]:
     """The upright pixels that the container's crop leaves, across and down."""
-    margins, turn = shape.margins, shape.orientation
-    ends = [margins[::2], margins[1::2]][:: -1 if turn.transpose else 1]
+    margins = shape.margins
+    turn = shape.orientation
+    left_and_right = margins[::2]
+    top_and_bottom = margins[1::2]
+    ends = [top_and_bottom, left_and_right] if turn.transpose else [left_and_right, top_and_bottom]
     return [
         (pair[mirror], length - pair[not mirror])
         for pair, length, mirror in zip(ends, _upright(shape), (turn.mirror_x, turn.mirror_y), strict=True)
@@ -173,26 +186,29 @@ def _shown(shape: Shape) -> list[tuple[int, int]]:
 
 
 def _part(span: tuple[int, int], origin: Fraction, extent: Fraction) -> tuple[int, int]:
-    first, length = span[0], span[1] - span[0]
+    first = span[0]
+    length = span[1] - span[0]
     start = min(_round(origin * length), length - 1)
     return first + start, first + min(max(_round((origin + extent) * length), start + 1), length)
 
 
-def _by_rule(shown: tuple[Fraction, Fraction], settings: Settings) -> Size | None:
-    if settings.buckets:
-        changes = [Fraction(*bucket) * shown[1] / shown[0] for bucket in settings.buckets]
-        return min(zip(changes, settings.buckets, strict=True), key=lambda pair: max(pair[0], 1 / pair[0]))[1]
-    if not settings.max_pixels:
+def _by_rule(shown: tuple[Fraction, Fraction], geometry: Geometry) -> Size | None:
+    """The size that --buckets or --max-pixels chooses, if one of them is given."""
+    if geometry.buckets:
+        changes = [Fraction(*bucket) * shown[1] / shown[0] for bucket in geometry.buckets]
+        return min(zip(changes, geometry.buckets, strict=True), key=lambda pair: max(pair[0], 1 / pair[0]))[1]
+    if not geometry.max_pixels:
         return None
-    squared_scale, unit = min(settings.max_pixels / (shown[0] * shown[1]), Fraction(1)), settings.size_multiple
+    squared_scale = min(geometry.max_pixels / (shown[0] * shown[1]), Fraction(1))
+    unit = geometry.size_multiple
     width, height = (max(isqrt(floor((side / unit) ** 2 * squared_scale)), 1) * unit for side in shown)
     return width, height
 
 
-def _keep_aspect(aspect: Fraction, settings: Settings) -> Size:
+def _keep_aspect(aspect: Fraction, geometry: Geometry) -> Size:
     ratio = max(aspect, 1 / aspect)
-    long = settings.short_side * ratio if settings.short_side else Fraction(settings.long_side or 0)
-    long = min(long, Fraction(settings.max_size or long))
+    long = geometry.short_side * ratio if geometry.short_side else Fraction(geometry.long_side or 0)
+    long = min(long, Fraction(geometry.max_size or long))
     return (_pixels(long), _pixels(long / ratio)) if aspect >= 1 else (_pixels(long / ratio), _pixels(long))
 
 

@@ -22,6 +22,8 @@ FILTERS = {"nearest": NEAREST, "linear": LINEAR, "cubic": CUBIC, "lanczos": LANC
 SDR, PQ, HLG = range(3)
 _TRANSFERS = {"pq": PQ, "hlg": HLG}
 
+NARROWEST_PLANE = 32  # the CPU's kernel reads so many samples of a row at a time
+
 # The fields of geometry.Axis.
 AXIS = np.dtype([(name, "i4") for name in ("length", "start", "stop", "resized", "offset", "output", "mirror")])
 # `across` and `down` run along the stored frame's rows and columns.
@@ -97,7 +99,8 @@ def pack_recipe(layout: PlaneLayout, encoding: Encoding, transpose: bool, size: 
         "down_step": pixel_step if transpose else row_step,
         "channel_step": channel_step,
     }
-    if hdr := encoding.hdr:
+    hdr = encoding.hdr
+    if hdr:
         values["transfer"] = _TRANSFERS[hdr.transfer]
         values["to_signal"] = signal_matrix(encoding) * unshift
         values["to_bt709"] = to_bt709(hdr.primaries)

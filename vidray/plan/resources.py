@@ -7,7 +7,9 @@ from math import ceil
 _ACTORS_PER_GPU_MOST = 16
 _LANES_PER_ENGINE_MOST = 4  # a waiting lane costs GPU memory, and spins in the driver
 _HELPERS_MOST = 6  # more in one process decode no more, and delay its NVDEC lanes
-_SMALL_FRAME_PIXELS, _CORES_TO_FEED_AN_ENGINE = 150_000, 3  # with frames so small, NVDEC needs up to so many cores
+# With frames so small, NVDEC needs up to so many cores.
+_SMALL_FRAME_PIXELS = 150_000
+_CORES_TO_FEED_AN_ENGINE = 3
 _UNITS_AT_ONCE = 2  # in one actor, so that a unit's start and end overlap another's decoding
 
 
@@ -56,7 +58,8 @@ def plan_pool(
     up, later = ([n for n in some if (n.gpus if on_gpu else n.cores >= 1)] for some in (nodes, addable))
     if on_gpu:
         with_gpus = up or later or [Node(_ACTORS_PER_GPU_MOST, 1)]
-        gpus, cores_per_gpu = int(sum(n.gpus for n in with_gpus)), min(n.cores / n.gpus for n in with_gpus)
+        gpus = int(sum(n.gpus for n in with_gpus))
+        cores_per_gpu = min(n.cores / n.gpus for n in with_gpus)
         size = min(actors or gpus * min(max(int(cores_per_gpu), 1), _ACTORS_PER_GPU_MOST), units)
         # Ray fills one card before it takes the next, so only an equal share on each leaves none idle.
         if size > gpus:

@@ -6,14 +6,15 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 from math import ceil
+from typing import Any
 
 import numpy as np
 
 from ..errors import UsageError, VideoError
-from ..settings import Settings
+from ..settings import Ranges, Sampling
 from ..settings.values import exact
+from .entry import Entry
 from .timeline import Timeline
-from .units import Entry
 
 MAX_SLOTS = 100_000_000
 _SLACK_MOST = Fraction(5, 1000)
@@ -25,7 +26,7 @@ class NoSuchFrame(UsageError, VideoError):
 
 @dataclass(frozen=True)
 class Sample:
-    """A place in a clip is a slot. The first three arrays are [clips, longest length]."""
+    """The frames of one video's clips. A place in a clip is a slot. The first three arrays are [clips, slots]."""
 
     frame_numbers: np.ndarray  # -1 in padded slots, and past a clip's end
     shown: np.ndarray  # the frame whose pixels fill the slot, or -1 for zeros
@@ -44,13 +45,40 @@ class Sample:
         """How long each clip's sound is, with the silence of its padded slots."""
         if fps and self.sample_times is not None:
             return self.lengths / float(fps)
-        numbers, ticks = self.frame_numbers, np.append(timeline.ticks, timeline.end_tick)
+        numbers = self.frame_numbers
+        ticks = np.append(timeline.ticks, timeline.end_tick)
         first = numbers.min(axis=1, initial=len(timeline), where=numbers >= 0)
         return (ticks[numbers.max(axis=1) + 1] - ticks[first]) * float(timeline.tick_seconds)
 
 
 @dataclass(frozen=True)
+class ClipFacts:
+    """What the `clips` table says of one video's clips. Each array has a row for each clip."""
+
+    frame_numbers: np.ndarray
+    timestamps: np.ndarray
+    sample_times: np.ndarray | None
+    lengths: np.ndarray
+    shot_indexes: np.ndarray | None
+
+    def of(self, clip: int) -> dict[str, Any]:
+        slots = clip, slice(self.lengths[clip])
+        facts = {
+            "clip_index": clip,
+            "frame_numbers": self.frame_numbers[slots].copy(),
+            "timestamps": self.timestamps[slots].copy(),
+            "sample_times": None if self.sample_times is None else self.sample_times[slots].copy(),
+            "num_real_frames": int((self.frame_numbers[clip] >= 0).sum()),
+        }
+        if self.shot_indexes is not None:
+            facts["shot_index"] = int(self.shot_indexes[clip])
+        return facts
+
+
+@dataclass(frozen=True)
 class Range:
+    """The frames from `first` up to `stop`, and the times that were asked for."""
+
     first: int
     stop: int
     start_time: Fraction
@@ -58,21 +86,23 @@ class Range:
 
 
 def sample_clips(
-    timeline: Timeline, entry: Entry, settings: Settings, shots: Sequence[tuple[int, int]] | None = None
+    timeline: Timeline, entry: Entry, sampling: Sampling, ranges: Ranges, shots: Sequence[tuple[int, int]] | None = None
 ) -> Sample:
+    """An entry's clips: its picked frames, or clips laid over its range, or over each of these shots."""
     if entry.frame_numbers == () or entry.timestamps == ():
         return no_clips("the list picks no frame")
     if entry.frame_numbers:
         return sample_numbers(entry.frame_numbers, timeline)
     if entry.timestamps:
         return sample_timestamps(list(map(float, entry.timestamps)), timeline)
-    seed = f"{settings.seed} {entry.source} {entry.start or 0.0} {entry.end or 0.0}"
+    seed = f"{sampling.seed} {entry.source} {entry.start or 0.0} {entry.end or 0.0}"
     if not shots:
-        return _sample_range(timeline, resolve_range(timeline, entry, settings), settings, seed, MAX_SLOTS)
-    samples, room = [], MAX_SLOTS
+        return _sample_range(timeline, resolve_range(timeline, entry, ranges), sampling, seed, MAX_SLOTS)
+    samples = []
+    room = MAX_SLOTS
     for first, stop in shots:
         span = Range(first, stop, timeline.time_of(first), timeline.time_of(stop))
-        samples.append(_sample_range(timeline, span, settings, f"{seed} {first}", room))
+        samples.append(_sample_range(timeline, span, sampling, f"{seed} {first}", room))
         room -= samples[-1].shown.size
     return _joined(samples)
 
@@ -82,37 +112,40 @@ def no_clips(why: str) -> Sample:
     return Sample(nothing, nothing, None, nothing.ravel(), why)
 
 
-def _sample_range(timeline: Timeline, span: Range, settings: Settings, seed: str, room: int) -> Sample:
+def _sample_range(timeline: Timeline, span: Range, sampling: Sampling, seed: str, room: int) -> Sample:
     # Clips are laid over a row of candidates: the range's frames, or its moments at --fps.
-    count = _count_moments(timeline, span, settings.fps) if settings.fps else span.stop - span.first
+    count = _count_moments(timeline, span, sampling.fps) if sampling.fps else span.stop - span.first
     if count <= 0:
         return no_clips(
             f"the range holds no frame: the video has {len(timeline)} frames, {float(timeline.duration):.3f} s"
         )
-    if settings.max_frames:
-        positions, lengths = _variable_positions(count, span.stop - span.first, settings, room)
+    if sampling.max_frames:
+        positions, lengths = _variable_positions(count, span.stop - span.first, sampling, room)
     else:
-        positions = _positions(count, settings, seed, room)
-        lengths = np.full(len(positions), settings.sequence_length)
+        positions = _positions(count, sampling, seed, room)
+        lengths = np.full(len(positions), sampling.sequence_length)
     if not len(positions):
-        wanted = (
-            f"a clip of {settings.allowed_lengths[0]} frames" if settings.max_frames else "a whole clip with --pad drop"
-        )
-        left = -(-count // settings.stride) if settings.max_frames else count
-        return no_clips(f"too short for {wanted}: {left} frames to choose from")
-    real = np.arange(positions.shape[1]) < lengths[:, None] if settings.max_frames else positions < count
+        if sampling.max_frames:
+            wanted = f"a clip of {sampling.allowed_lengths[0]} frames"
+            count = -(-count // sampling.stride)
+        else:
+            wanted = "a whole clip with --pad drop"
+        return no_clips(f"too short for {wanted}: {count} frames to choose from")
+    real = np.arange(positions.shape[1]) < lengths[:, None] if sampling.max_frames else positions < count
     positions = np.where(real, positions, 0)
-    if settings.fps and settings.overflow != "spread":
-        numbers = timeline.on_display_every(span.start_time, 1 / settings.fps, positions)
-        times = np.where(real, float(span.start_time) + positions / float(settings.fps), -1.0)
+    if sampling.fps and sampling.overflow != "spread":
+        numbers = timeline.on_display_every(span.start_time, 1 / sampling.fps, positions)
+        times = np.where(real, float(span.start_time) + positions / float(sampling.fps), -1.0)
     else:
-        numbers, times = span.first + positions, None
+        numbers = span.first + positions
+        times = None
     numbers = np.where(real, numbers, -1)
-    return Sample(numbers, padded(numbers, settings.pad), times, lengths)
+    return Sample(numbers, padded(numbers, sampling.pad), times, lengths)
 
 
 def _joined(shots: list[Sample]) -> Sample:
-    if not (full := [sample for sample in shots if len(sample)]):
+    full = [sample for sample in shots if len(sample)]
+    if not full:
         return no_clips(f"no shot gives a clip; the first is {shots[0].why_empty}")
     width = max(sample.shown.shape[1] for sample in full)
 
@@ -137,10 +170,9 @@ def sample_numbers(numbers: Sequence[int], timeline: Timeline) -> Sample:
 def sample_timestamps(seconds: Sequence[float], timeline: Timeline) -> Sample:
     numbers = []
     for time in seconds:
-        if (
-            not -1 < time < timeline.duration
-            or (number := timeline.on_display(timeline.counts_as(exact(time), True))) < 0
-        ):
+        is_near = -1 < time < timeline.duration
+        number = timeline.on_display(timeline.counts_as(exact(time), is_written=True)) if is_near else -1
+        if number < 0:
             raise NoSuchFrame(f"no frame is on display at {time} s: the video lasts {float(timeline.duration):.6g} s")
         numbers.append(number)
     clip = np.array([numbers], np.int64)
@@ -148,53 +180,60 @@ def sample_timestamps(seconds: Sequence[float], timeline: Timeline) -> Sample:
 
 
 def spread(count: int, picks: int) -> np.ndarray:
-    """floor(i * (count - 1) / (picks - 1) + 0.5) for each i, in integers; the middle for one pick."""
+    """So many indexes below `count`, evenly spread from the first to the last. A single pick is the middle."""
     if picks == 1:
         return np.array([count // 2])
     return (2 * np.arange(picks) * (count - 1) + picks - 1) // (2 * (picks - 1))
 
 
-def resolve_range(timeline: Timeline, entry: Entry, settings: Settings) -> Range:
-    by_frames = settings.range_unit == "frames"
+def resolve_range(timeline: Timeline, entry: Entry, ranges: Ranges) -> Range:
+    """The frames that an entry's start and end stand for."""
+    by_frames = ranges.range_unit == "frames"
     total = Fraction(len(timeline)) if by_frames else timeline.duration
-    start, end = exact(entry.start or 0), exact(entry.end or 0)
+    start = exact(entry.start or 0)
+    end = exact(entry.end or 0)
     start = min(max(start + total if start < 0 else start, Fraction(0)), total)
     end = min(max(end + total if end <= 0 else end, start), total)
     if by_frames:
-        first, stop = int(start), int(end)
+        first = int(start)
+        stop = int(end)
         return Range(first, stop, timeline.time_of(first), timeline.time_of(stop))
-    start, end = timeline.counts_as(start, True), timeline.counts_as(end, True)
-    add_preceding = settings.include_preceding_frame and start < end
+    start = timeline.counts_as(start, True)
+    end = timeline.counts_as(end, True)
+    add_preceding = ranges.include_preceding_frame and start < end
     first = timeline.on_display(start) if add_preceding else timeline.count_before(start)
     return Range(first, timeline.count_before(end), start, end)
 
 
 def _count_moments(timeline: Timeline, span: Range, fps: Fraction) -> int:
-    """Those that count as the range's end are not in it."""
+    """How many times at `fps` lie in the range. One that counts as the range's end does not."""
     most = ceil((span.end_time - span.start_time) * fps)
     surely = max(most - ceil(fps * _SLACK_MOST), 0)
     return bisect_left(range(most), span.end_time, surely, key=lambda k: timeline.counts_as(span.start_time + k / fps))
 
 
-def _variable_positions(count: int, frames: int, settings: Settings, room: int) -> tuple[np.ndarray, np.ndarray]:
+def _variable_positions(count: int, frames: int, sampling: Sampling, room: int) -> tuple[np.ndarray, np.ndarray]:
     """As `_positions`, and each clip's length. With `spread` they are indexes among the range's frames."""
-    allowed, left = settings.allowed_lengths, -(-count // settings.stride)
+    allowed = sampling.allowed_lengths
+    left = -(-count // sampling.stride)
 
     def longest_within(most: int) -> list[int]:
         return list(range(allowed.start, min(most + 1, allowed.stop), allowed.step)[-1:])
 
-    lengths, repeats = longest_within(left), 0
-    if settings.overflow == "spread":
-        lengths = (lengths or longest_within(min(frames, allowed.start))) * (frames > 0)
-    elif settings.overflow == "split":
+    lengths = longest_within(left)
+    repeats = 0
+    if sampling.overflow == "spread":
+        lengths = (lengths or longest_within(min(frames, allowed.start))) if frames > 0 else []
+    elif sampling.overflow == "split":
         repeats, rest = divmod(left, allowed[-1])
         lengths = longest_within(rest)
     _require_room(repeats * allowed[-1] + sum(lengths), room)
-    if not (lengths := [allowed[-1]] * repeats + lengths):
+    lengths = [allowed[-1]] * repeats + lengths
+    if not lengths:
         return np.empty((0, 1), np.int64), np.empty(0, np.int64)
-    if settings.overflow == "spread":
+    if sampling.overflow == "spread":
         return spread(frames, lengths[0])[None], np.array(lengths)
-    return np.arange(len(lengths) * lengths[0]).reshape(len(lengths), -1) * settings.stride, np.array(lengths)
+    return np.arange(len(lengths) * lengths[0]).reshape(len(lengths), -1) * sampling.stride, np.array(lengths)
 
 
 def _require_room(slots: int, room: int) -> None:
@@ -204,21 +243,22 @@ def _require_room(slots: int, room: int) -> None:
         )
 
 
-def _positions(count: int, settings: Settings, seed: str, room: int) -> np.ndarray:
+def _positions(count: int, sampling: Sampling, seed: str, room: int) -> np.ndarray:
     """Each slot's index among the candidates. Indices from count up are padding."""
-    length, stride = settings.sequence_length, settings.stride
-    if settings.frames_per_video:
+    length = sampling.sequence_length
+    stride = sampling.stride
+    if sampling.frames_per_video:
         return spread(count, length)[None]
     whole_starts = count - (length - 1) * stride
-    if whole_starts < 1 and settings.pad == "drop":
+    if whole_starts < 1 and sampling.pad == "drop":
         return np.empty((0, length), np.int64)
 
-    step = settings.step or length * stride
-    picks = settings.clips_per_video or ceil(Fraction(whole_starts if settings.pad == "drop" else count, step))
+    step = sampling.step or length * stride
+    picks = sampling.clips_per_video or ceil(Fraction(whole_starts if sampling.pad == "drop" else count, step))
     _require_room(picks * length, room)
-    if not settings.clips_per_video:
+    if not sampling.clips_per_video:
         starts = np.arange(picks) * step
-    elif settings.seed is None:
+    elif sampling.seed is None:
         starts = spread(max(whole_starts, 1), picks)
     else:
         generator = random.Random(seed)
@@ -229,6 +269,7 @@ def _positions(count: int, settings: Settings, seed: str, room: int) -> np.ndarr
 
 
 def padded(numbers: np.ndarray, mode: str) -> np.ndarray:
+    """The frame whose pixels fill each slot under this --pad mode, or -1 for zeros."""
     if mode in ("zeros", "drop"):
         return numbers
     shown = numbers.copy()

@@ -9,7 +9,8 @@ _PIXELS_AT_ONCE = 1 << 18  # stays in a core's cache
 
 def score(gray: Any) -> dict[str, float]:
     """`gray` is [T, H, W] bytes, in NumPy or CuPy."""
-    count, pixels = len(gray), gray[0].size
+    count = len(gray)
+    pixels = gray[0].size
     brightness = sharpness = motion = 0.0
     for first in range(0, count, step := max(_PIXELS_AT_ONCE // pixels, 1)):
         with_next = gray[first : first + step + 1].astype("int16")

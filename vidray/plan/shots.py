@@ -8,7 +8,8 @@ from .transitions import REACH, find_transitions
 
 THUMBNAIL_SIDES = (48, 27)
 _WINDOW = 1024
-_BLANK_CONTRAST, _SHORTEST_BETWEEN_BLENDS = 4, 4
+_BLANK_CONTRAST = 4
+_SHORTEST_BETWEEN_BLENDS = 4
 
 
 def split_into_shots(thumbnails: Iterable[np.ndarray]) -> list[tuple[int, int]]:
@@ -34,7 +35,9 @@ def split_into_shots(thumbnails: Iterable[np.ndarray]) -> list[tuple[int, int]]:
 
 def _windows(chunks: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, slice]]:
     """Frames with enough of their neighbours, and which of them are the window's own."""
-    held, count, before = list[np.ndarray](), 0, 0
+    held: list[np.ndarray] = []
+    count = 0
+    before = 0
     for chunk in chunks:
         held.append(chunk)
         count += len(chunk)
@@ -42,7 +45,8 @@ def _windows(chunks: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, slice]]
             frames = np.concatenate(held)
             yield frames[: before + _WINDOW + REACH], slice(before, before + _WINDOW)
             held = [frames[before + _WINDOW - REACH :]]
-            count, before = len(held[0]), REACH
+            count = len(held[0])
+            before = REACH
     if count > before:
         yield np.concatenate(held), slice(before, None)
 
@@ -50,7 +54,8 @@ def _windows(chunks: Iterable[np.ndarray]) -> Iterator[tuple[np.ndarray, slice]]
 def _without_bars(frames: np.ndarray) -> np.ndarray:
     """They would make all frames look alike."""
     is_lit = frames.max(axis=0).max(axis=2) > 20
-    rows, columns = np.flatnonzero(is_lit.any(axis=1)), np.flatnonzero(is_lit.any(axis=0))
+    rows = np.flatnonzero(is_lit.any(axis=1))
+    columns = np.flatnonzero(is_lit.any(axis=0))
     if min(len(rows), len(columns)) < 8:
         return frames
     return frames[:, rows[0] : rows[-1] + 1, columns[0] : columns[-1] + 1]

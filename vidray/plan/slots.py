@@ -21,8 +21,10 @@ class SlotMap:
         """For a stretch of the wanted frames: a clip, a slot in it, and the frames of the stretch that go there."""
         low, high = np.searchsorted(self._frames, (numbers[0], numbers[-1] + 1))
         order = np.argsort(self._slots[low:high])
-        slots, frames = self._slots[low:high][order], np.searchsorted(numbers, self._frames[low:high][order])
+        slots = self._slots[low:high][order]
+        frames = np.searchsorted(numbers, self._frames[low:high][order])
         breaks = (np.diff(slots) != 1) | (np.diff(frames) != 1) | (slots[1:] % self._length == 0)
         for start, stop in pairwise([0, *(np.flatnonzero(breaks) + 1).tolist(), len(slots)]):
-            first, (clip, slot) = int(frames[start]), divmod(int(slots[start]), self._length)
+            first = int(frames[start])
+            (clip, slot) = divmod(int(slots[start]), self._length)
             yield clip, slot, slice(first, first + stop - start)

@@ -65,7 +65,8 @@ class Timeline:
         before = np.searchsorted(self.ticks, whole, side="right") - 1
         is_last = before == len(self) - 1
         after = np.where(is_last, self.end_tick, self.ticks[before + ~is_last])
-        low, high = self.ticks[before].astype(object) * denominator, after.astype(object) * denominator
+        low = self.ticks[before].astype(object) * denominator
+        high = after.astype(object) * denominator
         snapped = times
         for mark, ticks in ((low, 1), (high, (1 + is_last).astype(object))):  # the end adds a rounded duration
             distance = abs(times - mark)

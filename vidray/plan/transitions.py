@@ -9,11 +9,20 @@ from numpy.lib.stride_tricks import sliding_window_view
 _HALF_SPANS = (2, 3, 4, 6, 8, 12, 16, 24, 32)  # of a blend, in frames
 REACH = 3 * _HALF_SPANS[-1]  # frames further away have no say
 
-_CUT_LEAST, _CUT_SHARE_OF_CONTRAST, _CUT_OVER_NEIGHBOURS, _NEIGHBOURS = 5.0, 0.22, 2.2, 4
-_FLASH_FRAMES_MOST, _LASTING_SHARE = 4, 0.5
+_CUT_LEAST = 5.0
+_CUT_SHARE_OF_CONTRAST = 0.22
+_CUT_OVER_NEIGHBOURS = 2.2
+_NEIGHBOURS = 4
+_FLASH_FRAMES_MOST = 4
+_LASTING_SHARE = 0.5
 _RELIT_CORRELATION = 0.92
-_SEARCH, _BLOCKS = (3, 5), (3, 4)  # down and across
-_BLEND_LEAST, _DETOUR_MOST, _LIKENESS_MOST, _DETAIL_DIP = 12.0, 0.8, 0.6, 0.78
+# Down and across.
+_SEARCH = (3, 5)
+_BLOCKS = (3, 4)
+_BLEND_LEAST = 12.0
+_DETOUR_MOST = 0.8
+_LIKENESS_MOST = 0.6
+_DETAIL_DIP = 0.78
 
 
 def find_transitions(frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -65,18 +74,23 @@ def _after_motion(earlier: np.ndarray, later: np.ndarray) -> float:
 
 def _is_relit(earlier: np.ndarray, later: np.ndarray) -> bool:
     """Whether one is the other with more light."""
-    first, second = earlier - earlier.mean(), later - later.mean()
+    first = earlier - earlier.mean()
+    second = later - later.mean()
     return bool((first * second).mean() > _RELIT_CORRELATION * (first.std() * second.std() + 10))
 
 
 def _blends(frames: np.ndarray, is_cut: np.ndarray) -> np.ndarray:
     """In a blend the frames lie on a straight line between two unlike pictures, and have less detail than those."""
-    count, is_blended = len(frames), np.zeros(len(frames), bool)
+    count = len(frames)
+    is_blended = np.zeros(len(frames), bool)
     rows = frames[:, :-1:2] + frames[:, 1::2]
     # Whole numbers, so that sums are exact in any order.
     coarse = (rows[:, :, :-1:2] + rows[:, :, 1::2]).reshape(count, -1).astype(np.float64)
-    size, sums, squares = coarse.shape[1], coarse.sum(axis=1), np.einsum("ij,ij->i", coarse, coarse)
-    variances, cuts_so_far = squares / size - (sums / size) ** 2, np.cumsum(is_cut)
+    size = coarse.shape[1]
+    sums = coarse.sum(axis=1)
+    squares = np.einsum("ij,ij->i", coarse, coarse)
+    variances = squares / size - (sums / size) ** 2
+    cuts_so_far = np.cumsum(is_cut)
     gray = frames[..., 0] + frames[..., 1] + frames[..., 2]
     detail = sum(np.square(np.diff(gray, axis=axis), dtype=np.int32).mean(axis=(1, 2)) for axis in (1, 2))
 
@@ -89,8 +103,12 @@ def _blends(frames: np.ndarray, is_cut: np.ndarray) -> np.ndarray:
 
     candidates = []
     for half in (half for half in _HALF_SPANS if 2 * half < count):
-        early, middle, late = slice(-2 * half), slice(half, -half), slice(2 * half, None)
-        whole, first, second = distances(2 * half), distances(half)[:-half], distances(half)[half:]
+        early = slice(-2 * half)
+        middle = slice(half, -half)
+        late = slice(2 * half, None)
+        whole = distances(2 * half)
+        first = distances(half)[:-half]
+        second = distances(half)[half:]
         spread = variances[early] + variances[late]
         likeness = (spread - whole + ((sums[early] - sums[late]) / size) ** 2) / (spread + 100)
         detour = (first + second) / (whole + 1)  # a half on a straight line, and about 2 in fast motion
@@ -111,7 +129,8 @@ def _blends(frames: np.ndarray, is_cut: np.ndarray) -> np.ndarray:
 
 def _extent(coarse: np.ndarray, is_cut: np.ndarray, middle: int, half: int) -> slice:
     """As far to each side as the frames keep moving from the one picture to the other."""
-    low, high = max(middle - 2 * half - 4, 0), min(middle + 2 * half + 4, len(coarse) - 1)
+    low = max(middle - 2 * half - 4, 0)
+    high = min(middle + 2 * half + 4, len(coarse) - 1)
     speeds = np.diff(np.einsum("ij,j->i", coarse[low : high + 1], coarse[middle + half] - coarse[middle - half]))
     central = speeds[middle - low - max(half // 2, 1) : middle - low + max(half // 2, 1)].mean()
     gains = np.where(is_cut[low + 1 : high + 1], -np.inf, speeds - 0.35 * central)

@@ -1,46 +1,44 @@
 """Group the inputs into work units. Nothing here depends on the cluster, so the output does not either."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from math import ceil, sqrt
-from typing import Literal
 
 import numpy as np
 
-from ..settings.values import Size
-
 MAX_UNITS = 10_000  # Ray Data slows down badly with more blocks
-_USUAL_MOST_VIDEOS, _USUAL_BATCH = 64, 8
+USUAL_MULTIPLE = 8
+_USUAL_MOST_VIDEOS = 64
 _BUNDLED_UNITS_MOST = 32
-_LAST_UNITS, _LAST_UNITS_VIDEOS = 48, 8  # small ones, so that a pool runs out of work all at once
-_LEAST_BYTES, _USUAL_MOST_BYTES = 32_000_000, 1_000_000_000
+_LEAST_BYTES = 32_000_000
+_USUAL_MOST_BYTES = 1_000_000_000
+# A job ends with small units, so that its actors run out of work all at once.
+_LAST_UNITS = 48
+_LAST_UNITS_VIDEOS = 8
 
 
-@dataclass(frozen=True)
-class Entry:
-    """What the decoding side needs to know of one input."""
+def unit_bounds(sizes: np.ndarray, multiple: int = USUAL_MULTIPLE) -> list[int]:
+    """The video ids at which units start, and then the count of videos. A file's size of 0 is unknown.
 
-    source: str  # free of secrets
-    start: float | None = None
-    end: float | None = None
-    resize: Size | Literal["source"] | None = None
-    frame_numbers: tuple[int, ...] | None = None  # either of these picks the frames of one clip
-    timestamps: tuple[float, ...] | None = None
+    Units prefer a multiple of `multiple` videos. Where each video gives as many clips, a batch then needs no padding.
+    """
 
+    def rounded_up(videos: int) -> int:
+        return videos + -videos % multiple if videos > multiple else videos
 
-def unit_bounds(sizes: np.ndarray, batch_size: int = _USUAL_BATCH) -> list[int]:
-    """Video ids at which units start, then the count of videos. A size of 0 is unknown."""
-    count, total_bytes = len(sizes), int(sizes.sum())
-    usual = max(min(ceil(sqrt(count) / 2), _USUAL_MOST_VIDEOS), ceil(count / (MAX_UNITS - 2 * _LAST_UNITS)))
-    # Where each video gives the same number of clips, a multiple of the batch size needs no padding.
-    usual, last = (n + -n % batch_size if n > batch_size else n for n in (usual, min(usual, _LAST_UNITS_VIDEOS)))
+    count = len(sizes)
+    total_bytes = int(sizes.sum())
+    videos = max(min(ceil(sqrt(count) / 2), _USUAL_MOST_VIDEOS), ceil(count / (MAX_UNITS - 2 * _LAST_UNITS)))
+    usual_videos = rounded_up(videos)
+    last_videos = rounded_up(min(videos, _LAST_UNITS_VIDEOS))
     most_bytes = max(min(total_bytes // 16, _USUAL_MOST_BYTES), _LEAST_BYTES, 2 * total_bytes // MAX_UNITS)
 
     ends = np.cumsum(sizes)
     bounds = [0]
-    while (first := bounds[-1]) < count:
+    while bounds[-1] < count:
+        first = bounds[-1]
         fitting = int(np.searchsorted(ends, ends[first] - sizes[first] + most_bytes, side="right"))
-        most_videos = usual if count - first >= usual + _LAST_UNITS * last else last
+        is_near_the_end = count - first < usual_videos + _LAST_UNITS * last_videos
+        most_videos = last_videos if is_near_the_end else usual_videos
         bounds.append(max(first + 1, min(first + most_videos, fitting)))
     return bounds
 
@@ -51,10 +49,12 @@ def heaviest_first(unit_bytes: Mapping[int, int]) -> list[int]:
 
 
 def bundle(units: list[int], shared_file: Callable[[int], str | None]) -> list[list[int]]:
-    """Units for one actor to take in a row: those that all start in one file, which each actor would have to scan."""
-    bundles: dict[object, list[int]] = {}
+    """Group the units that start in one file, which each actor would have to scan, so that one actor takes them."""
+    by_file: dict[object, list[int]] = {}
     for unit in units:
-        bundles.setdefault(shared_file(unit) or unit, []).append(unit)
+        by_file.setdefault(shared_file(unit) or unit, []).append(unit)
     return [
-        some[i : i + _BUNDLED_UNITS_MOST] for some in bundles.values() for i in range(0, len(some), _BUNDLED_UNITS_MOST)
+        some[first : first + _BUNDLED_UNITS_MOST]
+        for some in by_file.values()
+        for first in range(0, len(some), _BUNDLED_UNITS_MOST)
     ]

@@ -8,7 +8,7 @@ from functools import cached_property
 import ray
 
 from ..errors import UsageError
-from ..extract.path import Progress
+from ..extract.events import Progress
 from ..ledger.ledger import Marker
 from ..plan.resources import Node, Pool
 from ..storage.uris import public_uri

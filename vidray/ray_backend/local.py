@@ -57,7 +57,8 @@ def ray_session(address: str, stay: bool, moves_clips: bool) -> Iterator[None]:
 
 
 def _init(options: dict[str, Any], variables: Mapping[str, str]) -> None:
-    saved, on_exception = {name: os.environ.get(name) for name in variables}, sys.excepthook
+    saved = {name: os.environ.get(name) for name in variables}
+    on_exception = sys.excepthook
     os.environ.update(variables)
     try:
         with warnings.catch_warnings(action="ignore"), _muted():
@@ -76,7 +77,8 @@ def _home_of_a_known_cluster() -> str:
     home = tempfile.mkdtemp(prefix="vidray-")
     atexit.register(shutil.rmtree, home, ignore_errors=True)
     Path(home, "ray_bootstrap_config.yaml").write_text("{}")
-    if (token_folder := Path.home() / ".ray").exists():
+    token_folder = Path.home() / ".ray"
+    if token_folder.exists():
         Path(home, ".ray").symlink_to(token_folder)
     return home
 

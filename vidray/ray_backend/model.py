@@ -16,14 +16,14 @@ import ray.cloudpickle
 from ..clip import Batch
 from ..errors import JobError, UsageError
 from ..format.schema import Fields
-from ..settings import Settings
+from ..settings import StoredSettings
 from ..worker.model import LoadedModel, ModelCode, Result
 from .nodes import start_on, this_node
 from .pool import end_with_parent
 
 
 @contextmanager
-def model_keeper(code: ModelCode | None, settings: Settings, fields: Fields | None) -> Iterator[Any]:
+def model_keeper(code: ModelCode | None, settings: StoredSettings, fields: Fields | None) -> Iterator[Any]:
     """`fields` are those that the model has given in earlier runs."""
     if not code:
         yield None
@@ -49,7 +49,9 @@ class ModelCaller:
         self._loading = self._process.failure.remote()
 
     def __call__(self, batch: Batch) -> Result:
-        return self._answer(self._process.call.remote(batch), f"on or before {', '.join(dict.fromkeys(batch.sources))}")  # type: ignore[no-any-return]
+        sources = ", ".join(dict.fromkeys(batch.sources))
+        result: Result = self._answer(self._process.call.remote(batch), f"on or before {sources}")
+        return result
 
     def wait_until_loaded(self) -> None:
         self._answer(self._loading, "while it was loaded")
@@ -67,7 +69,8 @@ class ModelCaller:
 
 class Keeper:
     def __init__(self, recipe: tuple[Any, ...], fields: Fields | None) -> None:
-        self._recipe, self._fields = recipe, fields
+        self._recipe = recipe
+        self._fields = fields
         self._processes: dict[tuple[str, str], Any] = {}
 
     def process_for(self, node: str, card: str, keeper: Any) -> Any:
@@ -83,7 +86,9 @@ class Keeper:
 class ModelProcess:
     """It claims no share of the GPU from Ray, since the decoding actors have claimed all of it."""
 
-    def __init__(self, pickled: bytes, search_path: list[str], settings: Settings, card: str, keeper: Any) -> None:
+    def __init__(
+        self, pickled: bytes, search_path: list[str], settings: StoredSettings, card: str, keeper: Any
+    ) -> None:
         end_with_parent()
         # Before the model's libraries are imported, which read these once.
         os.environ["CUDA_VISIBLE_DEVICES"] = card
@@ -98,7 +103,7 @@ class ModelProcess:
             self._model = error
         except Exception as error:
             node = ray.util.get_node_ip_address()
-            self._model = JobError(f"the model {settings.model} cannot be imported on node {node}: {error!r}")
+            self._model = JobError(f"the model {settings.model.model} cannot be imported on node {node}: {error!r}")
 
     def failure(self) -> JobError | None:
         return self._model if isinstance(self._model, JobError) else None

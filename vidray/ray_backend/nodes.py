@@ -1,11 +1,12 @@
 """What a cluster's nodes have, and which ones its autoscaler can add."""
 
 import os
+import re
+import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-import psutil
 import ray
 import yaml
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
@@ -14,6 +15,7 @@ from ..plan.resources import Node
 from . import private
 
 _MOST_OF_A_TYPE = 1000
+_MONITOR_START_SECONDS = 20
 
 
 def alive_nodes() -> list[dict[str, Any]]:
@@ -45,19 +47,21 @@ def addable_nodes() -> list[Node] | None:
     Ray's own autoscalers tell the cluster nothing of their node types, so this reads their configuration on the head.
     """
     own = ray.get_runtime_context().get_node_id()
-    if not (head := next((node for node in alive_nodes() if "node:__internal_head__" in node["Resources"]), None)):
+    head = next((node for node in alive_nodes() if "node:__internal_head__" in node["Resources"]), None)
+    if not head:
         return None
-    session = str(Path(head["RayletSocketName"]).parents[1])
+    logs = Path(head["RayletSocketName"]).parents[1] / "logs"
     try:
-        return (
-            _configured(session) if head["NodeID"] == own else ray.get(start_on(head["NodeID"], _configured, session))
-        )
+        if head["NodeID"] == own:
+            return _configured_nodes(logs)
+        return ray.get(start_on(head["NodeID"], _configured_nodes, logs))  # type: ignore[no-any-return]
     except (ray.exceptions.RayError, OSError, yaml.YAMLError):
         return None
 
 
-def _configured(session_folder: str) -> list[Node] | None:
-    if (config := _autoscaler_config(session_folder)) is None:
+def _configured_nodes(logs: Path) -> list[Node] | None:
+    config = _autoscaler_config(logs)
+    if config is None:
         return None
     most = config.get("max_workers", _MOST_OF_A_TYPE)
     return [
@@ -67,14 +71,23 @@ def _configured(session_folder: str) -> list[Node] | None:
     ]
 
 
-def _autoscaler_config(session_folder: str) -> dict[str, Any] | None:
-    for process in psutil.process_iter(["cmdline"]):
-        words = process.info["cmdline"] or []
-        flags = dict(word.partition("=")[::2] for word in words)
-        is_monitor = any(word.endswith("/monitor.py") for word in words)
-        if is_monitor and flags.get("--logs-dir", "").startswith(session_folder):
-            if not (path := flags.get("--autoscaling-config")):
-                return {}
-            return dict(yaml.safe_load(Path(process.cwd(), os.path.expanduser(path)).read_text()))
-    name = os.environ.get("RAY_CLUSTER_NAME")  # KubeRay's autoscaler runs in a container of its own
-    return private.kuberay_config(name) if name else {}
+def _autoscaler_config(logs: Path) -> dict[str, Any] | None:
+    """Empty if there is no autoscaler."""
+    if not (logs / "monitor.err").exists():  # Ray started none, and KubeRay's runs in a container of its own
+        name = os.environ.get("RAY_CLUSTER_NAME")
+        return private.kuberay_config(name) if name else {}
+    path = re.search(r"--autoscaling-config=([^']+)'", _monitor_command(logs))
+    return dict(yaml.safe_load(Path(path[1]).expanduser().read_text())) if path else {}
+
+
+def _monitor_command(logs: Path) -> str:
+    """Ray's monitor logs its command line as it starts, which on a new cluster takes it a moment."""
+    deadline = time.monotonic() + _MONITOR_START_SECONDS
+    while time.monotonic() < deadline:
+        for log in logs.glob("monitor.log*"):
+            with log.open(errors="replace") as lines:
+                command = next((line for line in lines if "Monitor started with command" in line), None)
+            if command:
+                return command
+        time.sleep(0.2)
+    raise TimeoutError

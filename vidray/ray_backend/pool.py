@@ -15,7 +15,6 @@ import ray.data
 
 from ..errors import JobError
 from ..plan.resources import Pool, plan_lanes
-from ..settings import Settings
 from ..video.cpu.machine_code import load_kernel
 from ..video.cuda.device import find_lacks, limit_work_queues, shrink_context, sleep_while_waiting
 from ..video.scheduler import Scheduler
@@ -24,7 +23,9 @@ from .nodes import this_node
 
 Bundle = list[tuple[int, pa.Table]]  # work units for one actor, each with its inputs
 _WARM_DECODERS = 2
-_TRIM_THRESHOLD, _MMAP_THRESHOLD = -1, -3  # glibc's names for them
+# Parameters of glibc's mallopt.
+_TRIM_THRESHOLD = -1
+_MMAP_THRESHOLD = -3
 
 
 def map_units(
@@ -33,7 +34,10 @@ def map_units(
     arguments: tuple[Any, ...],
     pool: Pool,
 ) -> ray.data.Dataset:
-    items = [{"units": [u for u, _ in units], "inputs": [_serialize(i) for _, i in units]} for units in bundles]
+    items = [
+        {"units": [unit for unit, _ in bundle], "inputs": [_serialize(inputs) for _, inputs in bundle]}
+        for bundle in bundles
+    ]
     dataset = ray.data.from_items(items, override_num_blocks=len(items))
     private.tune(dataset.context)  # this dataset's own copy
     limits = {"min_size": pool.size, "max_size": pool.most, "max_tasks_in_flight_per_actor": 1}
@@ -43,13 +47,14 @@ def map_units(
     concurrent = {"max_concurrent_calls_per_actor": pool.units_at_once, "enable_true_multi_threading": True}
     if concurrent.keys() <= known.keys():
         limits |= {**concurrent, "max_tasks_in_flight_per_actor": pool.units_at_once}
+    cores = pool.cores * pool.share
     return dataset.map_batches(
         actor,
         fn_constructor_args=arguments,
         batch_size=1,
         batch_format="pyarrow",
         compute=ray.data.ActorPoolStrategy(**limits),
-        num_cpus=cores if (cores := pool.cores * pool.share) < 1 else int(cores),  # Ray takes no other fractions
+        num_cpus=cores if cores < 1 else int(cores),  # Ray takes no other fractions
         num_gpus=pool.gpus * pool.share,
     )
 
@@ -61,7 +66,7 @@ def bundle_of(batch: pa.Table) -> Bundle:
     ]
 
 
-def prepare_actor(pool: Pool, settings: Settings) -> Scheduler:
+def prepare_actor(pool: Pool, cpu_decoders: int | None) -> Scheduler:
     """Tune this process, and start its lanes, proved to work. Ray shows an actor only the card that it gave it."""
     end_with_parent()
     _keep_freed_memory()
@@ -71,7 +76,8 @@ def prepare_actor(pool: Pool, settings: Settings) -> Scheduler:
         load_kernel()
         return Scheduler(None, plan_lanes(node, pool, 0, None))
     limit_work_queues(pool.gpus)
-    if lacks := find_lacks():
+    lacks = find_lacks()
+    if lacks:
         raise JobError(f"the GPU on node {ray.util.get_node_ip_address()} cannot be used: {lacks[0]}")
     sleep_while_waiting()
     try:
@@ -79,7 +85,7 @@ def prepare_actor(pool: Pool, settings: Settings) -> Scheduler:
         from ..video.selftest import decode_test_video
 
         shrink_context()
-        scheduler = Scheduler(0, plan_lanes(node, pool, count_engines(0), settings.cpu_decoders))
+        scheduler = Scheduler(0, plan_lanes(node, pool, count_engines(0), cpu_decoders))
         decoders = min(scheduler.counts.nvdec, _WARM_DECODERS) if pool.likely_codec == "h264" else 1
         decode_test_video(scheduler.nvdec, 4, pool.likely_codec or "h264", decoders)
     except JobError:
@@ -102,7 +108,8 @@ def end_with_parent() -> None:
 
 def _keep_freed_memory() -> None:
     """Each passage's decoder frees its frames. Given back to the kernel, they cost the next a fault for each page."""
-    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if mallopt:
         mallopt(_MMAP_THRESHOLD, 16 << 20)
         mallopt(_TRIM_THRESHOLD, 48 << 20)
 

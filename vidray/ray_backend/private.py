@@ -9,9 +9,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-_NODE, _STATISTICS = "ray._private.node:Node", "ray.data._internal.stats:_StatsManager"
+_NODE = "ray._private.node:Node"
+_STATISTICS = "ray.data._internal.stats:_StatsManager"
 _FETCHERS = ("ray.data._internal.block_batching", "ray.data._internal.util")
-_EXECUTOR_SECONDS, _FETCHER_SECONDS = 30, 2
+_EXECUTOR_SECONDS = 30
+_FETCHER_SECONDS = 2
 # Ray's core ignores a variable that it does not know.
 NO_METRICS = {"RAY_enable_metrics_collection": "0", "RAY_event_stats": "0", "RAY_task_events_report_interval_ms": "0"}
 _CONTEXT = {

@@ -18,7 +18,7 @@ import ray
 
 from ..errors import JobError, VidrayError
 from ..extract.blame import SpoiltGpu
-from ..extract.path import Progress
+from ..extract.events import Progress
 from ..ledger.ledger import Marker
 from ..plan.resources import Pool
 from ..worker.model import ModelCode
@@ -30,13 +30,14 @@ from .pool import Bundle, bundle_of, map_units, prepare_actor
 from .private import Board
 
 _PROGRESS_SECONDS = 0.5
-_PROGRESS, _OVER = "progress/", "over"
+_PROGRESS = "progress/"
+_OVER = "over"
 
 
 def run_units(
     job: Job, bundles: Iterable[Bundle], pool: Pool, board: Board, model: ModelCode | None
 ) -> Iterator[Marker]:
-    with _quiet_ray(), model_keeper(model, job.settings, job.model_fields) as keeper:
+    with _quiet_ray(), model_keeper(model, job.format.settings, job.model_fields) as keeper:
         dataset = map_units(bundles, UnitActor, (job, pool, board, keeper), pool)
         dataset.context.enable_progress_bars = dataset.context.print_on_execution_start = False
         replies = iter(dataset.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))
@@ -78,7 +79,9 @@ class UnitActor:
     """Errors go back as data: raised, they would make Ray log the unit's inputs, signed addresses included."""
 
     def __init__(self, job: Job, pool: Pool, board: Board, keeper: Any) -> None:
-        self._job, self._board, self._error = job, board, dict[str, Any]()
+        self._job = job
+        self._board = board
+        self._error: dict[str, Any] = {}
         try:
             self._require_running()
             job.claim.output.storage.export_variables()
@@ -86,12 +89,12 @@ class UnitActor:
             if not job.claim.file.info():
                 raise JobError(f"node {ray.util.get_node_ip_address()} does not see the output {job.claim.output}")
             self._model = ModelCaller(keeper, bool(pool.gpus)) if keeper else None
-            self._worker = Worker(job, prepare_actor(pool, job.settings), self._model)
+            self._worker = Worker(job, prepare_actor(pool, job.actors.cpu_decoders), self._model)
         except Exception as error:
             self._error = self._describe(error)
             return
         gc.freeze()  # a full collection would stop every lane while it walks the imported modules
-        self._supervisor = Supervisor(job.settings.video_timeout)
+        self._supervisor = Supervisor(job.actors.video_timeout)
         threading.Thread(target=self._keep_in_touch, daemon=True).start()
 
     def __call__(self, batch: pa.Table) -> dict[str, list[str]]:
@@ -121,7 +124,8 @@ class UnitActor:
             raise JobError("the job was stopped")
 
     def _describe(self, error: Exception) -> dict[str, Any]:
-        message, place = str(error), traceback.extract_tb(error.__traceback__)[-1]
+        message = str(error)
+        place = traceback.extract_tb(error.__traceback__)[-1]
         if not isinstance(error, VidrayError):
             message = self._job.claim.output.storage.scrub(
                 f"an actor failed at {place.filename}:{place.lineno}: {error!r}"
@@ -129,11 +133,13 @@ class UnitActor:
         return {"error": message, "resumable": getattr(error, "resumable", True)}
 
     def _keep_in_touch(self) -> None:
-        key, last = _PROGRESS + uuid.uuid4().hex, dict[int, Any]()
+        key = _PROGRESS + uuid.uuid4().hex
+        last: dict[int, Any] = {}
         while True:
             time.sleep(_PROGRESS_SECONDS)
             report = {unit: asdict(counts) for unit, counts in self._worker.progress().items()}
             if report and self._board.get(_OVER):
                 os._exit(1)
             if report != last:
-                self._board.put(key, json.dumps(last := report))
+                self._board.put(key, json.dumps(report))
+                last = report

@@ -1,43 +1,44 @@
 """A finished dataset, for training loops and notebooks."""
 
-import operator
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, overload
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..clip import Batch, Clip, as_thwc, batch_of, stacked
+from ..clip import Batch, Clip
 from ..errors import UsageError
-from ..format.loading import Loader, Row
-from ..format.reader import Reader
-from ..format.tables import take_rows
 from ..plan.batches import plain_epoch, same_shape_epoch
-from .batches import Batches, load_ahead, row_groups
+from ..words import counted
+from .arguments import whole
+from .batches import Batches, frame_batches
 from .clip_rows import ClipRows
+from .view import ClipShapes, View
 
 if TYPE_CHECKING:
-    import ray.data
     import torch.utils.data
+
+    from ..ray_backend import RayDataset
+
+_LOST_SHAPES_NAMED = 5
 
 
 class Dataset:
-    """The real clips, in the order (video_id, clip_index). Get one from `vidray.open` or `vidray.materialize`."""
+    """The real clips of a stored dataset, in the order (video_id, clip_index).
 
-    def __init__(self, reader: Reader, fields: Sequence[str] | None = None, chosen: np.ndarray | None = None) -> None:
-        self._reader, self._fields, self._chosen = reader, fields, chosen
-        self._loader, self._rows = Loader(reader, fields), ClipRows(reader)
+    Get one from `vidray.open` or `vidray.materialize`. `dataset[i]` reads a clip, and `dataset[i:j]` is a dataset.
+    """
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: value
-            for name, value in vars(self).items()
-            if not isinstance(getattr(Dataset, name, None), cached_property)
-        }
+    def __init__(self, view: View) -> None:
+        self._view = view
+        self._reader = view.reader
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Dataset, (self._view,)  # without the tables that it has read
 
     def __enter__(self) -> Self:
         return self
@@ -47,13 +48,13 @@ class Dataset:
 
     def close(self) -> None:
         """Give back the memory of the tables. No file is held open."""
-        self.__dict__ = self.__getstate__() | {"_rows": ClipRows(self._reader)}
+        self.__dict__ = vars(Dataset(replace(self._view, all_rows=ClipRows(self._reader))))
 
     @cached_property
     def clips(self) -> pa.Table:
-        """One row for each clip, without stored padding: row i is ds[i]."""
+        """One row for each clip, without stored padding: row i is dataset[i]."""
         with self._reader.parsing("clips"):
-            return pa.concat_tables(self._tables(), promote_options="default")
+            return pa.concat_tables(self._view.tables(), promote_options="default")
 
     @cached_property
     def videos(self) -> pa.Table:
@@ -62,47 +63,58 @@ class Dataset:
 
     @property
     def classes(self) -> list[Any]:
+        """The labels, in the order of their ids."""
         return list(self._reader.manifest["classes"])
 
     @property
     def settings(self) -> dict[str, Any]:
+        """The options that the dataset was made with, as dataset.json records them."""
         return dict(self._reader.manifest["settings"])
 
     def __len__(self) -> int:
-        return len(self._chosen) if self._chosen is not None else int(self._reader.manifest["totals"]["clips"])
+        return len(self._view)
 
-    def __getitem__(self, index: int | slice) -> Any:
-        """A clip; or, for a slice, a dataset."""
+    @overload
+    def __getitem__(self, index: int) -> Clip: ...
+
+    @overload
+    def __getitem__(self, index: slice) -> "Dataset": ...
+
+    def __getitem__(self, index: int | slice) -> "Clip | Dataset":
         if not isinstance(index, slice):
-            return self._loader.whole_clip(self._row(index))
-        if whole("a slice's step", 1 if index.step is None else index.step, 1) and not all(
-            bound is None or hasattr(bound, "__index__") for bound in (index.start, index.stop)
-        ):
+            return self._view.loader.whole_clip(self._view.row(index))
+        whole("a slice's step", 1 if index.step is None else index.step, least=1)
+        if not all(bound is None or hasattr(bound, "__index__") for bound in (index.start, index.stop)):
             raise UsageError(f"a slice takes whole numbers, not {index}")
-        return self._only(np.arange(*index.indices(len(self))))
+        return Dataset(self._view.only(np.arange(*index.indices(len(self)))))
 
     def __repr__(self) -> str:
         return f"<vidray.Dataset of {len(self):,} clips at {self._reader.location}>"
 
     def _repr_html_(self) -> str:
-        from ..display.preview import dataset_html
+        from .preview import preview_of
 
-        return dataset_html(self)
+        return preview_of(self._view).html()
 
     def filter(self, clips: Any = None, *, videos: Any = None) -> "Dataset":
-        """The clips that match. Each argument is a pyarrow expression on that table, or a mask of its rows."""
+        """The clips that match both conditions, as a dataset.
+
+        Args:
+            clips: A pyarrow expression on the `clips` table, or a mask of its rows.
+            videos: The same for the `videos` table.
+        """
         try:
             matches = np.ones(len(self), bool)
             if isinstance(clips, pc.Expression):
-                matches = np.concatenate([_matching(table, clips) for table in self._tables()])
+                matches = np.concatenate([_matching(table, clips) for table in self._view.tables()])
             elif clips is not None:
                 matches = _matching(pa.table({"row": matches}), clips)
             if videos is not None:
-                ids = np.concatenate([table["video_id"].to_numpy() for table in self._tables(["video_id"])])
-                matches &= np.isin(ids, self.videos["video_id"].to_numpy()[_matching(self.videos, videos)])
+                owners = np.concatenate([table["video_id"].to_numpy() for table in self._view.tables(["video_id"])])
+                matches &= np.isin(owners, self.videos["video_id"].to_numpy()[_matching(self.videos, videos)])
         except (pa.ArrowException, TypeError) as error:
             raise UsageError(f"the filter does not fit the table: {str(error).splitlines()[0][:200]}") from None
-        return self._only(np.flatnonzero(matches))
+        return Dataset(self._view.only(np.flatnonzero(matches)))
 
     def batches(
         self,
@@ -117,132 +129,100 @@ class Dataset:
         drop_last: bool = False,
         start_step: int = 0,
     ) -> Batches:
-        """One rank's batches. With padding, all ranks take the same number of steps."""
-        size, ranks = whole("batch_size", batch_size, 1), whole("num_shards", num_shards, 1)
-        if (rank := whole("shard_id", shard_id)) >= ranks:
+        """One rank's batches for one epoch, read ahead of the loop that takes them.
+
+        Args:
+            batch_size: Clips in a batch.
+            shard_id: This rank's number, from 0.
+            num_shards: The number of ranks.
+            pad_last_batch: Repeat a rank's last clip until all ranks take the same number of full steps.
+            shuffle: Take the clips in an order that `seed` and `epoch` decide.
+            seed: With `shuffle`. All ranks must give the same.
+            epoch: With `shuffle`. Each gives another order.
+            same_shape: Group the clips by shape, so that all ranks have one shape at each step.
+            drop_last: Leave out the steps in which any rank would need padding.
+            start_step: Resume the epoch at this step, and read nothing before it.
+        """
+        size = whole("batch_size", batch_size, least=1)
+        ranks = whole("num_shards", num_shards, least=1)
+        rank = whole("shard_id", shard_id)
+        if rank >= ranks:
             raise UsageError(f"shard_id must be from 0 to num_shards - 1, but they are {shard_id} and {num_shards}")
         if same_shape and not pad_last_batch:
             raise UsageError("same_shape and pad_last_batch=False cannot be used together; use drop_last=True")
-        key = (whole("seed", seed), whole("epoch", epoch)) if shuffle else None
+        order = (whole("seed", seed), whole("epoch", epoch)) if shuffle else None
         if same_shape:
-            plan = same_shape_epoch(self._shapes[0], size, rank, ranks, key)
+            plan = same_shape_epoch(self._shapes.indexes, size, rank, ranks, order)
         else:
-            plan = plain_epoch(len(self), size, rank, ranks, bool(pad_last_batch), key)
+            plan = plain_epoch(len(self), size, rank, ranks, bool(pad_last_batch), order)
+
         places = np.arange(len(plan.clips))
         if drop_last:
             places = places[plan.whole_steps[places // size]]
-            self._warn_of_lost_shapes(size * ranks, same_shape)
+            self._warn_of_dropped_clips(size * ranks, same_shape)
         places = places[whole("start_step", start_step) * size :]
-        return Batches(self._loader, self._rows_at, plan.clips[places], plan.is_padding[places], size)
+        return Batches(self._view, plan.clips[places], plan.is_padding[places], size)
 
     def frame_batches(self, batch_size: int, pad_last_batch: bool = True) -> Iterator[Batch]:
-        """The clips' real frames in order, as [N, H, W, C] whatever the stored layout."""
-        if not self._loader.wants("frames"):
-            raise UsageError("frame_batches needs frames, and this dataset has none")
-        return self._frame_batches(whole("batch_size", batch_size, 1), pad_last_batch)
+        """The clips' real frames in order, as [N, H, W, C] whatever the stored layout.
 
-    def to_ray(self) -> "ray.data.Dataset":
+        Args:
+            batch_size: Frames in a batch.
+            pad_last_batch: Fill up the last batch by repeating its last frame.
+        """
+        if not self._view.loader.wants("frames"):
+            raise UsageError("frame_batches needs frames, and this dataset has none")
+        return frame_batches(self._view, whole("batch_size", batch_size, least=1), pad_last_batch)
+
+    def to_ray(self) -> "RayDataset":
         """The clips as a Ray dataset: their fields, and the columns of `clips` that do not concern storage."""
         from ..ray_backend import stored_clips
 
-        return stored_clips(self._loader, self.clips, one_shape=len(self._shapes[1]) == 1)
+        counts = np.bincount(self._shapes.indexes).tolist()
+        return stored_clips(self._view.loader, self.clips, dict(zip(self._shapes.shapes, counts, strict=True)))
 
     def to_torch(
         self, transform: Callable[[Any], Any] | None = None, window: int | None = None, views: int | None = None
     ) -> "torch.utils.data.Dataset":
-        """A map-style dataset of dictionaries that PyTorch's default collation accepts."""
+        """A map-style PyTorch dataset, of dictionaries that the default collation accepts.
+
+        Args:
+            transform: A function from an item to an item.
+            window: Give so many successive real frames of a clip, from a start that PyTorch's generator draws.
+            views: With `window`, give so many items for each clip, from evenly spread starts.
+        """
         from .torch_clips import TorchClips
 
         if transform is not None and not callable(transform):
             raise UsageError("transform must be a function from an item to an item")
         if views is not None and window is None:
             raise UsageError("views needs window")
-        window, views = (None if n is None else whole(name, n, 1) for name, n in (("window", window), ("views", views)))
-        return TorchClips(self, transform, window, views)
-
-    def _only(self, indexes: np.ndarray) -> "Dataset":
-        numbers = indexes if self._chosen is None else self._chosen[indexes]
-        chosen = Dataset(self._reader, self._fields, numbers.astype(np.min_scalar_type(numbers.max(initial=0))))
-        chosen._rows = self._rows
-        return chosen
-
-    def _row(self, index: int) -> Row:
-        if not -len(self) <= (index := whole("a clip's index", index, None)) < len(self):
-            raise IndexError(f"there is no clip {index}: the dataset has {len(self)}")
-        return self._rows_at(np.array([index % len(self)]))[0]
-
-    def _rows_at(self, indexes: np.ndarray) -> list[Row]:
-        return self._rows.rows(indexes if self._chosen is None else self._chosen[indexes])
-
-    def _tables(self, columns: Sequence[str] | None = None) -> Iterator[pa.Table]:
-        first, chosen = 0, None if self._chosen is None else self._chosen.astype(np.int64)
-        for table in self._rows.tables(columns):
-            if chosen is None:
-                yield table
-            else:
-                yield take_rows(table, chosen[slice(*np.searchsorted(chosen, (first, first + len(table))))] - first)
-            first += len(table)
+        if window is not None:
+            window = whole("window", window, least=1)
+        if views is not None:
+            views = whole("views", views, least=1)
+        return TorchClips(self._view, transform, window, views)
 
     @cached_property
-    def _shapes(self) -> tuple[np.ndarray, list[tuple[int, ...]]]:
-        """Each clip's index into the list of shapes."""
-        shapes: dict[tuple[int, ...], int] = {}
-        column, indexes = "shape" if self._reader.manifest["format_version"] > 1 else "shard", []
-        for table in self._tables([column]):
-            cells = (self._reader.clip_shape({column: cell}) for cell in table[column].to_pylist())
-            indexes.append(np.array([shapes.setdefault(shape, len(shapes)) for shape in cells], np.int32))
-        return np.concatenate(indexes), list(shapes)
+    def _shapes(self) -> ClipShapes:
+        return self._view.find_shapes()
 
-    def _warn_of_lost_shapes(self, step_clips: int, same_shape: bool) -> None:
+    def _warn_of_dropped_clips(self, step_clips: int, same_shape: bool) -> None:
+        """drop_last may leave out a whole shape, or all clips, where there are too few for one step."""
+        what = None
         if same_shape:
-            counts = np.bincount(self._shapes[0]).tolist()
-            lost = [
-                str(list(shape)) for shape, count in zip(self._shapes[1], counts, strict=True) if count < step_clips
-            ]
-            what = f"every clip of {len(lost):,} shape{'s' * (len(lost) > 1)} ({', '.join(lost[:5])})" if lost else None
-        else:
-            what = "every clip" if 0 < len(self) < step_clips else None
+            counts = np.bincount(self._shapes.indexes)
+            lost = [str(list(self._shapes.shapes[index])) for index in np.flatnonzero(counts < step_clips)]
+            if lost:
+                what = f"every clip of {counted(len(lost), 'shape')} ({', '.join(lost[:_LOST_SHAPES_NAMED])})"
+        elif 0 < len(self) < step_clips:
+            what = "every clip"
         if what:
             warnings.warn(f"drop_last leaves out {what}, since a step needs {step_clips}", stacklevel=3)
 
-    def _frame_batches(self, batch_size: int, pad_last_batch: bool) -> Iterator[Batch]:
-        def batch(items: list[tuple[Clip, np.ndarray, int]], real: int) -> Batch:
-            clips, frames, slots = zip(*items, strict=True)
-            per_slot = {
-                name: np.array([getattr(clip, name)[slot] for clip, slot in zip(clips, slots, strict=True)])
-                for name in ("frame_numbers", "timestamps")
-            }
-            together = stacked(frames)
-            own = [frame.copy() for frame in together] if isinstance(together, list) else together
-            return replace(batch_of(clips, own, np.arange(len(items)) >= real), **per_slot)  # type: ignore[arg-type]
-
-        waiting: list[tuple[Clip, np.ndarray, int]] = []
-        groups = row_groups(self._rows_at, np.arange(len(self)), 1)
-        for (clip,), (frames,) in load_ahead(Loader(self._reader, ["frames"]), groups):
-            for slot, frame in enumerate(as_thwc(frames, self._reader.settings.layout)[: clip.num_real_frames]):
-                waiting.append((clip, frame, slot))
-                if len(waiting) == batch_size:
-                    yield batch(waiting, batch_size)
-                    waiting = []
-        if waiting:
-            yield batch(waiting + waiting[-1:] * (batch_size - len(waiting)) * pad_last_batch, len(waiting))
-
-
-def whole(name: str, value: Any, least: int | None = 0) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise _NotWhole(f"{name} must be a whole number, not {value!r}") from None
-    if least is not None and number < least:
-        raise UsageError(f"{name} must be {least} or more, not {number}")
-    return number
-
-
-class _NotWhole(UsageError, TypeError):
-    """Callers that catch TypeError, as Python's own sequences raise it, catch this too."""
-
 
 def _matching(table: pa.Table, condition: Any) -> np.ndarray:
+    numbered = table.append_column("_row", pa.array(np.arange(len(table))))
     matches = np.zeros(len(table), bool)
-    matches[table.append_column("_row", pa.array(np.arange(len(table)))).filter(condition)["_row"].to_numpy()] = True
+    matches[numbered.filter(condition)["_row"].to_numpy()] = True
     return matches

@@ -1,31 +1,40 @@
-"""Each option, declared once."""
+"""The options. Each is declared once, in groups.py, and each layer is handed only the groups that it needs."""
 
-from .options import (
-    CHOOSE_FRAMES,
-    CLIP_GROUPS,
-    DEFAULTS,
-    OPTIONS,
+from .bundles import CHOOSE_FRAMES, OPTIONS, ClipSettings, Settings, StoredSettings, flag, options_of
+from .groups import (
+    ActorOptions,
+    Contents,
     Corrections,
+    Geometry,
+    ListOptions,
+    ModelOptions,
+    Output,
     Pixels,
-    Settings,
-    flag,
-    oversized_clip,
-    oversized_sound,
+    Ranges,
+    Running,
+    Sampling,
 )
-from .parsing import doubts, parse_settings, suggestion
+from .parsing import doubts, parse_settings
 
 __all__ = [
     "CHOOSE_FRAMES",
-    "CLIP_GROUPS",
-    "DEFAULTS",
     "OPTIONS",
+    "ActorOptions",
+    "ClipSettings",
+    "Contents",
     "Corrections",
+    "Geometry",
+    "ListOptions",
+    "ModelOptions",
+    "Output",
     "Pixels",
+    "Ranges",
+    "Running",
+    "Sampling",
     "Settings",
+    "StoredSettings",
     "doubts",
     "flag",
-    "oversized_clip",
-    "oversized_sound",
+    "options_of",
     "parse_settings",
-    "suggestion",
 ]

@@ -1,20 +1,23 @@
 """Check the options that a user gave, each alone and then together."""
 
-import difflib
 from collections.abc import Iterable, Mapping
 from itertools import combinations, product
 from typing import Any
 
 from ..errors import UsageError
-from .options import DEFAULTS, OPTIONS, Settings, flag, oversized_clip, oversized_sound
+from ..words import suggestion
+from .bundles import OPTIONS, ClipSettings, Settings, StoredSettings, flag
+from .groups import Geometry, ListOptions, Pixels
+from .limits import oversized_clip, oversized_sound
 from .rules import SCORES, VIDEO_FACTS
 from .values import PICKS
 
 _SIZE_RULES = ("short_side", "long_side", "max_pixels", "buckets")
+# Pairs of options that cannot go together.
 _EXCLUSIVE = [
     ("fps", "stride"),
     ("clips_per_video", "step"),
-    *(("frames_per_video", name) for name in ("sequence_length", "stride", "fps", "step", "clips_per_video")),
+    *product(["frames_per_video"], ("sequence_length", "stride", "fps", "step", "clips_per_video")),
     *product(["max_frames"], ("sequence_length", "step", "clips_per_video", "frames_per_video", "pad")),
     *combinations(_SIZE_RULES, 2),
     *product(_SIZE_RULES, ["size"]),
@@ -22,65 +25,81 @@ _EXCLUSIVE = [
     *product(["overwrite"], ("retry_failed", "update", "redo", "restore")),
     ("frames", "compress"),
 ]
+# Options that need one of some others.
 _NEEDS = {
     "seed": ("clips_per_video",),
     "max_size": ("short_side", "long_side"),
     "max_frames": ("overflow",),
-    **dict.fromkeys(("min_frames", "frame_multiple", "overflow"), ("max_frames",)),
+    "min_frames": ("max_frames",),
+    "frame_multiple": ("max_frames",),
+    "overflow": ("max_frames",),
     "size_multiple": ("max_pixels",),
     "audio_channels": ("audio",),
     "model_option": ("model",),
     "frames": ("model", "audio"),
 }
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    close = difflib.get_close_matches(word, known, n=1)
-    return f"; did you mean {close[0]}?" if close else ""
+# Naming the default of one of these, or of a switch, asks for nothing.
+_NEUTRAL_AT_DEFAULT = ("stride", "fit", "min_frames", "size_multiple", "audio_channels")
+_MAY_HOLD_SECRETS = ("storage_option", "model_option")
 
 
 def parse_settings(options: Mapping[str, Any], allowed: Iterable[str] = OPTIONS) -> Settings:
-    """Check keywords or flag values. None stands for an option that was not given."""
-    allowed = set(allowed)
-    given: dict[str, Any] = {}
-    for name, value in options.items():
-        if name.startswith("no_") and getattr(DEFAULTS, name[3:], None) is True:
-            name, value = name[3:], not value
-        if name not in allowed:
-            hint = "; it does not apply here" if name in OPTIONS else suggestion(name, allowed)
-            raise UsageError(f"unknown option {name}{hint}")
-        if value is not None:
-            try:
-                given[name] = OPTIONS[name].parse(value)
-            except ValueError as error:
-                shown = "" if name in ("storage_option", "model_option") else f", not {value!r}"
-                raise UsageError(f"{flag(name)} takes {error}{shown}") from None
-
+    """Check keywords or flag values, and give the settings. None stands for an option that was not given."""
+    given = _parse_each(options, set(allowed))
     _refuse_combinations(given)
-    settings = Settings(**_implied(given) | given | _forced(given), given=frozenset(given))
-    _refuse_impossible_steps(settings, given)
-    _refuse_clashing_roles(settings)
-    _refuse_impossible_pixels(settings)
-    _refuse_impossible_sizes(settings)
+    settings = Settings.of(_implied(given) | given | _forced(given), frozenset(given))
+    _refuse_impossible_steps(settings.stored, given)
+    _refuse_clashing_roles(settings.lists)
+    _refuse_impossible_pixels(settings.clips.pixels)
+    _refuse_impossible_crop(settings.clips.geometry)
+    _refuse_oversized_clips(settings.clips)
     return settings
 
 
-def doubts(settings: Settings) -> list[str]:
-    """What is allowed, and probably not meant."""
-    if settings.mean and not settings.normalize and 0 < max(map(abs, settings.mean)) < 1:
+def doubts(pixels: Pixels) -> list[str]:
+    """Warnings about what is allowed, and probably not meant."""
+    if pixels.mean and not pixels.normalize and 0 < max(map(abs, pixels.mean)) < 1:
         return ["--mean is under 1, and values run from 0 to 255; add --normalize if it is meant for 0 to 1"]
     return []
 
 
+def _parse_each(options: Mapping[str, Any], allowed: set[str]) -> dict[str, Any]:
+    given = {}
+    for name, value in options.items():
+        switched_off = OPTIONS.get(name.removeprefix("no_")) if name.startswith("no_") else None
+        if switched_off and switched_off.default is True:  # as in no_antialias=True
+            name = name.removeprefix("no_")
+            value = not value
+        if name not in allowed:
+            hint = "; it does not apply here" if name in OPTIONS else suggestion(name, allowed)
+            raise UsageError(f"unknown option {name}{hint}")
+        if value is None:
+            continue
+        try:
+            given[name] = OPTIONS[name].kind.parse(value)
+        except ValueError as error:
+            shown = "" if name in _MAY_HOLD_SECRETS else f", not {value!r}"
+            raise UsageError(f"{flag(name)} takes {error}{shown}") from None
+    return given
+
+
 def _implied(given: Mapping[str, Any]) -> dict[str, Any]:
     """Defaults that follow from other options."""
-    implied = {"fit": "crop"} if given.get("buckets") else {}
-    return implied | ({"pad": "edge"} if given.get("model") and not given.get("max_frames") else {})
+    implied = {}
+    if given.get("buckets"):
+        implied["fit"] = "crop"
+    if given.get("model") and not given.get("max_frames"):
+        implied["pad"] = "edge"
+    return implied
 
 
 def _forced(given: Mapping[str, Any]) -> dict[str, Any]:
-    forced: dict[str, Any] = {"size": None} if given.keys() & _SIZE_RULES else {}
-    if length := given.get("frames_per_video") or given.get("max_frames"):
+    """Values that follow from other options, whatever was given."""
+    forced: dict[str, Any] = {}
+    if given.keys() & _SIZE_RULES:
+        forced["size"] = None
+    length = given.get("frames_per_video") or given.get("max_frames")
+    if length:
         forced["sequence_length"] = length
     if given.get("redo") or given.get("restore"):
         forced["update"] = True
@@ -89,25 +108,13 @@ def _forced(given: Mapping[str, Any]) -> dict[str, Any]:
     return forced
 
 
-def _refuse_impossible_steps(settings: Settings, given: Mapping[str, Any]) -> None:
-    for name, codec in (("quality", "jpeg"), ("crf", "h264")):
-        if name in given and settings.compress != codec:
-            raise UsageError(f"{flag(name)} needs --compress {codec}")
-    for rule in settings.keep or ():
-        if rule.needs_model and not settings.model:
-            known = (*SCORES, *VIDEO_FACTS)
-            hint = suggestion(rule.name, known) or f"; without --model it takes {', '.join(known)}"
-            raise UsageError(f"--keep does not know {rule.name}{hint}")
-    if settings.max_frames and not settings.allowed_lengths:
-        raise UsageError("--min-frames, --max-frames and --frame-multiple leave no length for a clip")
-
-
 def _refuse_combinations(given: Mapping[str, Any]) -> None:
-    neutral = {
-        name: getattr(DEFAULTS, name) for name in ("stride", "fit", "min_frames", "size_multiple", "audio_channels")
-    }
-    neutral |= {name: getattr(DEFAULTS, name) for name, option in OPTIONS.items() if not option.metavar}
-    active = {name for name, value in given.items() if value != neutral.get(name)}
+    def asks_for_something(name: str) -> bool:
+        if OPTIONS[name].is_switch or name in _NEUTRAL_AT_DEFAULT:
+            return bool(given[name] != OPTIONS[name].default)
+        return given[name] is not None
+
+    active = set(filter(asks_for_something, given))
     for first, second in _EXCLUSIVE:
         if first in active and second in active:
             raise UsageError(f"{flag(first)} and {flag(second)} cannot be used together")
@@ -116,38 +123,62 @@ def _refuse_combinations(given: Mapping[str, Any]) -> None:
             raise UsageError(f"{flag(name)} needs {' or '.join(map(flag, needed))}")
 
 
-def _refuse_clashing_roles(settings: Settings) -> None:
-    roles = settings.column or {}
-    for role, option in (("path", "path_template"), ("label", "label_from_folder")):
-        if role in roles and getattr(settings, option):
-            raise UsageError(f"--column {role} and {flag(option)} cannot be used together")
+def _refuse_impossible_steps(stored: StoredSettings, given: Mapping[str, Any]) -> None:
+    for name, codec in (("quality", "jpeg"), ("crf", "h264")):
+        if name in given and stored.output.compress != codec:
+            raise UsageError(f"{flag(name)} needs --compress {codec}")
+    for rule in stored.clips.contents.keep or ():
+        if rule.needs_model and not stored.model.model:
+            known = (*SCORES, *VIDEO_FACTS)
+            hint = suggestion(rule.name, known) or f"; without --model it takes {', '.join(known)}"
+            raise UsageError(f"--keep does not know {rule.name}{hint}")
+    if stored.clips.sampling.max_frames and not stored.clips.sampling.allowed_lengths:
+        raise UsageError("--min-frames, --max-frames and --frame-multiple leave no length for a clip")
+
+
+def _refuse_clashing_roles(lists: ListOptions) -> None:
+    roles = lists.column or {}
+    for role, name in (("path", "path_template"), ("label", "label_from_folder")):
+        if role in roles and getattr(lists, name):
+            raise UsageError(f"--column {role} and {flag(name)} cannot be used together")
     for first, second in [("end", "duration"), PICKS, *product(PICKS, ("start", "end", "duration"))]:
         if first in roles and second in roles:
             raise UsageError(f"--column {first} and --column {second} cannot be used together")
 
 
-def _refuse_impossible_pixels(settings: Settings) -> None:
+def _refuse_impossible_pixels(pixels: Pixels) -> None:
     for name in ("normalize", "mean", "std"):
-        if getattr(settings, name) and settings.dtype == "uint8":
+        if getattr(pixels, name) and pixels.dtype == "uint8":
             raise UsageError(f"{flag(name)} cannot be stored in --dtype uint8; use float16 or float32")
     for name in ("mean", "std"):
-        if len(getattr(settings, name) or ()) > settings.channels:
+        if len(getattr(pixels, name) or ()) > pixels.channels:
             raise UsageError(f"{flag(name)} has three numbers, but --color gray has one channel")
-    if settings.std and min(settings.std) <= 0:
+    if pixels.std and min(pixels.std) <= 0:
         raise UsageError("--std takes numbers above 0")
 
 
-def _refuse_impossible_sizes(settings: Settings) -> None:
-    size = settings.size if isinstance(settings.size, tuple) else None
-    if crop := settings.crop:
-        for name, (width, height) in [("size", size)] if size else product(["buckets"], settings.buckets or ()):
-            if crop[0] > width or crop[1] > height:
-                raise UsageError(f"--crop {crop[0]}x{crop[1]} is larger than {flag(name)} {width}x{height}")
-        for name, side in (("short_side", min(crop)), ("long_side", max(crop)), ("max_size", max(crop))):
-            if side > (getattr(settings, name) or side):
-                raise UsageError(f"--crop {crop[0]}x{crop[1]} is larger than {flag(name)} {getattr(settings, name)}")
-    shortest = settings.min_frames if settings.max_frames else settings.sequence_length
-    if (final := crop or size) and (problem := oversized_clip(settings, *final, shortest)):
-        raise UsageError(problem)
-    if settings.fps and (problem := oversized_sound(settings, float(shortest / settings.fps))):
+def _refuse_impossible_crop(geometry: Geometry) -> None:
+    crop = geometry.crop
+    if not crop:
+        return
+    too_large = f"--crop {crop[0]}x{crop[1]} is larger than"
+    name, sizes = ("size", [geometry.size]) if isinstance(geometry.size, tuple) else ("buckets", geometry.buckets)
+    for width, height in sizes or ():
+        if crop[0] > width or crop[1] > height:
+            raise UsageError(f"{too_large} {flag(name)} {width}x{height}")
+    for name, side in (("short_side", min(crop)), ("long_side", max(crop)), ("max_size", max(crop))):
+        limit = getattr(geometry, name)
+        if limit and side > limit:
+            raise UsageError(f"{too_large} {flag(name)} {limit}")
+
+
+def _refuse_oversized_clips(clips: ClipSettings) -> None:
+    """Only where every clip would be too large. Otherwise it is the single video that fails."""
+    sampling = clips.sampling
+    shortest = sampling.min_frames if sampling.max_frames else sampling.sequence_length
+    size = clips.geometry.crop or clips.geometry.size
+    problem = oversized_clip(clips.pixels, size, shortest) if isinstance(size, tuple) else None
+    if not problem and sampling.fps:
+        problem = oversized_sound(clips.contents, float(shortest / sampling.fps))
+    if problem:
         raise UsageError(problem)

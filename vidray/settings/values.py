@@ -133,14 +133,16 @@ def key_values(value: Any) -> dict[str, Any]:
 
 def sizes(value: Any) -> tuple[Size, ...]:
     with suppress(ValueError):
-        if found := tuple(map(size, _items(value, ","))):
+        found = tuple(map(size, _items(value, ",")))
+        if found:
             return found
     raise ValueError(f"sizes with commas between them, as in 832x480,480x832, with sides from 1 to {MAX_SIDE}")
 
 
 def multiple(value: Any) -> tuple[int, int]:
     with suppress(ValueError):
-        if len(parts := _items(value, r"\+")) in (1, 2):
+        parts = _items(value, r"\+")
+        if len(parts) in (1, 2):
             return whole(1, 2**31)(parts[0]), whole(0, 2**31)([*parts, 0][1])
     raise ValueError("K+R for lengths of K*i + R, as in 4+1, or K alone")
 

@@ -85,7 +85,8 @@ class Filesystems:
         return " ".join(scrub(text, {**self._options, **self._variables, **self._node_keys}).split())
 
     def filesystem(self, uri: str) -> Any:
-        if (found := self._filesystems.get(key := self._key(uri))) is None:
+        found = self._filesystems.get(key := self._key(uri))
+        if found is None:
             try:
                 found = self._filesystems[key] = self._connect(uri)
             except (ImportError, ValueError, TypeError) as error:

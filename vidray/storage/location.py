@@ -19,7 +19,8 @@ from .uris import absolute, below, folder_of, is_web, own_part, protocol_of, pub
 
 T = TypeVar("T")
 _S3_UPLOAD = {"chunksize": 16 << 20, "max_concurrency": 4}  # the defaults would hold 500 MB for each upload
-_MOST_TRIES, _PATIENCE_SECONDS = 8, 30
+_MOST_TRIES = 8
+_PATIENCE_SECONDS = 30
 _SETTLING_SECONDS = 1
 
 
@@ -61,7 +62,8 @@ class Location:
 
     def attempt(self, verb: str, action: Callable[[], T]) -> T:
         """Do something to this place. An answer about the path itself, such as "not found", is raised as it is."""
-        deadline, tries = time.monotonic() + _PATIENCE_SECONDS, 0
+        deadline = time.monotonic() + _PATIENCE_SECONDS
+        tries = 0
         while True:
             try:
                 with self.storage.turn_at(self.uri):
@@ -84,7 +86,8 @@ class Location:
         cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
         kind = JobError
         if isinstance(error, PermissionError) and not self.is_local:
-            kind, cause = Denied, f"the store refused the credentials or the access ({cause})"
+            kind = Denied
+            cause = f"the store refused the credentials or the access ({cause})"
         if concerns_one_object(error, protocol_of(self.uri)):
             kind = Unreadable
         return kind(self.storage.scrub(f"cannot {verb} {self}: {cause}"))
@@ -122,7 +125,8 @@ class Location:
 
     def files(self) -> dict[str, int]:
         """The size of each file below this place, by relative path."""
-        found, prefix = self.attempt("list", lambda: self.fs.find(self.path, detail=True)), self._prefix()
+        found = self.attempt("list", lambda: self.fs.find(self.path, detail=True))
+        prefix = self._prefix()
         return {
             path.removeprefix(prefix): info["size"]
             for path, info in found.items()
@@ -135,7 +139,8 @@ class Location:
         while glob.has_magic(top.path):
             top = Location(self.storage, folder_of(top.uri))
         with suppress(FileNotFoundError):
-            found, prefix = self.attempt("list", lambda: self.fs.glob(self.path, detail=True)), top._prefix()
+            found = self.attempt("list", lambda: self.fs.glob(self.path, detail=True))
+            prefix = top._prefix()
             return {
                 below(top.uri, path.removeprefix(prefix)): None if info["type"] == "directory" else info["size"]
                 for path, info in found.items()

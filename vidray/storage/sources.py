@@ -177,7 +177,8 @@ class _RemoteFile:
         self._next_block = first + len(blocks)
         self._blocks_in_a_row = in_a_row + len(blocks)
 
-        start, end = first * _BLOCK_BYTES, min(self._next_block * _BLOCK_BYTES, size)
+        start = first * _BLOCK_BYTES
+        end = min(self._next_block * _BLOCK_BYTES, size)
         data = self._fetch(start, end)
         if len(data) != end - start:
             raise VideoError(_CHANGED)

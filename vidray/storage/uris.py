@@ -17,8 +17,10 @@ def split_chain(uri: str) -> tuple[str, str, str]:
     """The caches in front, the file's own URI, and `::` with the archive that holds it. Other names may hold `::`."""
     if "::" not in uri:
         return "", uri, ""
-    caches = found[0] if (found := _CACHES.match(uri)) else ""
-    own = found[0] if (found := _IN_ARCHIVE.match(uri, len(caches))) else uri[len(caches) :]
+    found = _CACHES.match(uri)
+    caches = found[0] if found else ""
+    found = _IN_ARCHIVE.match(uri, len(caches))
+    own = found[0] if found else uri[len(caches) :]
     return caches, own, uri[len(caches) + len(own) :]
 
 

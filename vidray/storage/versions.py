@@ -52,7 +52,8 @@ def look_up(location: Location) -> Stamp | None:
 
 def version_in(info: Mapping[str, Any], location: Location) -> str | None:
     """The version in what fsspec tells of a file. A file in an archive has the archive's."""
-    if archive := split_chain(location.uri)[2]:
+    archive = split_chain(location.uri)[2]
+    if archive:
         stamp = look_up(Location(location.storage, archive.removeprefix("::")))
         return stamp.version if stamp else None
     value = next((info[key] for key in _VERSION_KEYS if info.get(key)), None)

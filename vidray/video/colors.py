@@ -66,7 +66,8 @@ class Colors:
             raise VideoError(f"Dolby Vision profile 5: only a Dolby decoder can show its colours; {_CONVERT}")
 
     def encoding_of(self, frame: av.VideoFrame) -> Encoding:
-        planar, tags = planar_format(frame.format.name), tags_of(frame)
+        planar = planar_format(frame.format.name)
+        tags = tags_of(frame)
         if planar.family != "yuv":
             return Encoding(planar.family, True, planar.bits, self._hdr(tags))
         full_range = frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")

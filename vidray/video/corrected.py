@@ -3,17 +3,19 @@
 from collections.abc import Iterator
 
 from .cpu.alpha import blended
-from .cpu.decoder import Mismatch, StraightDecode, decode_passage
+from .cpu.decoder import StraightDecode, decode_passage
 from .cpu.deinterlace import Decoded, Deinterlacer, with_neighbours
 from .demux.container import open_video
 from .facts import Video
 from .frames import Look, Planes
+from .mismatch import Mismatch
 from .tasks import Task
 
 
 def corrected_frames(task: Task) -> Iterator[tuple[int, Planes, Look]]:
     """Adds the names of the corrections that it makes to the task's."""
-    video, wanted = task.video, set(task.wanted.tolist())
+    video = task.video
+    wanted = set(task.wanted.tolist())
     decoded = _passage_frames(task) if task.passage else _straight_frames(video, int(task.wanted[-1]) + video.reach)
     deinterlacer = Deinterlacer()
     frames = with_neighbours(decoded) if video.is_deinterlaced else ((own, []) for own in decoded)
@@ -32,7 +34,8 @@ def corrected_frames(task: Task) -> Iterator[tuple[int, Planes, Look]]:
 
 
 def _passage_frames(task: Task) -> Iterator[Decoded]:
-    video, look = task.video, task.video.stream.look
+    video = task.video
+    look = task.video.stream.look
     assert video.packet_map and task.passage and task.payloads
     picture = look.shape.width, look.shape.height, video.stream.pixel_format
     must_be_progressive = (
@@ -47,7 +50,8 @@ def _passage_frames(task: Task) -> Iterator[Decoded]:
 def _straight_frames(video: Video, last: int) -> Iterator[Decoded]:
     """All frames up to this one, or to the video's end."""
     last = min(last, len(video.timeline) - 1)
-    kept, video.kept_frames = video.kept_frames, None
+    kept = video.kept_frames
+    video.kept_frames = None
     if kept:
         yield from (Decoded(number, *kept[number]) for number in range(last + 1))
         return

@@ -5,7 +5,7 @@ from enum import IntEnum
 
 import av
 
-from ..plan.geometry import Box
+from ..plan.geometry import Region
 from ..plan.timeline import Timeline
 from ..settings import Corrections
 from .colors import ColorTags
@@ -48,7 +48,7 @@ class Video:
     why_straight: str | None = None
     damage: str | None = None
     kept_frames: list[tuple[av.VideoFrame, Look]] | None = field(default=None, repr=False)
-    content: Box | None = None  # inside the black bars, once they have been sought
+    content: Region | None = None  # inside the black bars, once they have been sought
 
     @property
     def is_deinterlaced(self) -> bool:
@@ -63,7 +63,8 @@ class Video:
     @property
     def first_frames_corrections(self) -> set[str]:
         """The names of those that the first frame needs. Later frames may need others."""
-        stream, asked = self.stream, self.corrections
+        stream = self.stream
+        asked = self.corrections
         needs = {
             "tone_map": stream.look.encoding.hdr,
             "deinterlace": asked.deinterlace == "on" or (asked.deinterlace == "auto" and stream.interlaced),

@@ -40,7 +40,8 @@ class Resizer(Protocol):
 
 class Lane:
     def __init__(self, nvdec: "Nvdec | None", keep_on_gpu: bool = False) -> None:
-        self._nvdec, self._keep_on_gpu = nvdec, keep_on_gpu
+        self._nvdec = nvdec
+        self._keep_on_gpu = keep_on_gpu
         self._cuda_stream = nvdec.new_cuda_stream() if nvdec else None
         self._resizer = lru_cache(_KEPT_RESIZERS)(self._new_resizer)
 
@@ -48,7 +49,8 @@ class Lane:
         """The task's wanted frames. The last chunk comes only after the decoder's output has been checked."""
         if self._nvdec:
             self._nvdec.bind_thread()
-        resizers, numbers = [self._resizer(form) for form in task.forms], list[int]()
+        resizers = [self._resizer(form) for form in task.forms]
+        numbers: list[int] = []
         with ExitStack() as stack:
             # One CUDA stream for decoder and kernel keeps a surface from being overwritten while it is read.
             decoder = stack.enter_context(self._nvdec.lend(task.video)) if self._nvdec and use_nvdec else None

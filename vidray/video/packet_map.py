@@ -35,7 +35,8 @@ class HeaderReader:
     """Reads packets' headers, and remembers how to get the packets again."""
 
     def __init__(self, source: Source, syntax: Syntax) -> None:
-        self.syntax, self._log = syntax, PacketLog(source)
+        self.syntax = syntax
+        self._log = PacketLog(source)
         self._rows = array("q")  # tuples would take seven times the memory
         self._headers: dict[int, bytes] = {}  # for each start point
 
@@ -102,7 +103,8 @@ def number_pictures(
     # A picture that waits longer than the decoder allows is dropped by FFmpeg, or shown out of turn.
     if (by_display - np.arange(len(keys))).max() > reorder_depth or not np.diff(keys[by_display]).all():
         raise Irregular("the pictures are reordered more than the stream declares")
-    turns, numbers = np.full(len(orders), -1), np.full(len(orders), -1)
+    turns = np.full(len(orders), -1)
+    numbers = np.full(len(orders), -1)
     turns[pictures[by_display]] = np.arange(len(pictures))
     shown = pictures[by_display][~hidden[pictures[by_display]]]
     numbers[shown] = np.arange(len(shown))

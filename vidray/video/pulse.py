@@ -9,7 +9,8 @@ _last_beats: dict[int, float] = {}
 
 
 def beat() -> None:
-    if (thread := get_ident()) in _last_beats:
+    thread = get_ident()
+    if thread in _last_beats:
         _last_beats[thread] = monotonic()
 
 

@@ -52,7 +52,9 @@ Inbox = SimpleQueue[_Order | None]
 
 class Scheduler:
     def __init__(self, gpu: int | None, counts: LaneCounts) -> None:
-        self.gpu, self.counts, self.nvdec = gpu, counts, open_nvdec(gpu, counts.nvdec)
+        self.gpu = gpu
+        self.counts = counts
+        self.nvdec = open_nvdec(gpu, counts.nvdec)
         self._waiting: list[_Order] = []
         self._wakeups: set[threading.Event] = set()
         self._lock = threading.Lock()
@@ -102,14 +104,18 @@ class Scheduler:
 
     def _hand_out(self) -> None:
         """The lane that finished last goes first: it is warm."""
-        counts, waiting, cpu = self.counts, self._waiting, self._idle["cpu"]
+        counts = self.counts
+        waiting = self._waiting
+        cpu = self._idle["cpu"]
         for position in range(-len(waiting), 0):
-            if lanes := self._idle["nvdec"] if waiting[position].suits_nvdec else cpu:
+            lanes = self._idle["nvdec"] if waiting[position].suits_nvdec else cpu
+            if lanes:
                 lanes.pop().put(waiting.pop(position))
         while counts.cpu - len(cpu) < counts.helpers and len(waiting) > counts.backlog:
             suitable = (order for order in waiting if order.suits_helper)
             # Bits slow a core far more than they slow NVDEC.
-            if not (order := min(suitable, key=lambda order: order.task.bytes_per_pixel, default=None)):
+            order = min(suitable, key=lambda order: order.task.bytes_per_pixel, default=None)
+            if not order:
                 return
             waiting.remove(order)
             cpu.pop().put(order)
@@ -137,11 +143,13 @@ class OnThisThread:
     """Decodes one chunk each time its caller waits, so nothing runs ahead and nothing outlives the caller's loop."""
 
     def __init__(self, gpu: int | None, keep_on_gpu: bool = False) -> None:
-        self.gpu, self._lane = gpu, Lane(open_nvdec(gpu, 1), keep_on_gpu)
+        self.gpu = gpu
+        self._lane = Lane(open_nvdec(gpu, 1), keep_on_gpu)
         self._begun: deque[tuple[Decoding, Generator[Chunk, None, None], Receiver, str]] = deque()
 
     def submit(self, task: Task, receive: Receiver, priority: float) -> Decoding:
-        use_nvdec, future = why_not_nvdec(task.video, self.gpu) is None, Decoding()
+        use_nvdec = why_not_nvdec(task.video, self.gpu) is None
+        future = Decoding()
         self._begun.append((future, self._lane.chunks(task, use_nvdec), receive, "nvdec" if use_nvdec else "cpu"))
         return future
 
@@ -157,7 +165,8 @@ class OnThisThread:
             return
         future, chunks, receive, decoder = self._begun[0]
         try:
-            if chunk := next(chunks, None):
+            chunk = next(chunks, None)
+            if chunk:
                 receive(*chunk)
                 return
             future.set_result(decoder)

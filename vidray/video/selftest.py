@@ -8,19 +8,20 @@ import av
 import numpy as np
 
 from ..errors import JobError
+from ..plan.entry import Entry
 from ..plan.geometry import plan_canvas
-from ..plan.units import Entry
-from ..settings import DEFAULTS
-from .cpu.decoder import Mismatch
+from ..settings import Corrections, Geometry, Pixels
 from .demux.container import Source
 from .lane import Lane, why_not_nvdec
+from .mismatch import Mismatch
 from .probe import probe
 from .tasks import plan_tasks
 
 if TYPE_CHECKING:
     from .cuda.nvdec import Nvdec
 
-_SIZE, _RATE = (272, 208), 30  # a size that few videos have, since a decoder cannot change to a like one
+_SIZE = (272, 208)  # few videos have it, and a decoder cannot change to a like one
+_RATE = 30
 _ENCODERS = {"h264": ("libx264", {"preset": "ultrafast"}), "vp9": ("libvpx-vp9", {"deadline": "realtime", "crf": "20"})}
 
 
@@ -31,16 +32,17 @@ def decode_test_video(nvdec: "Nvdec | None", frames: int = _RATE, codec: str = "
     """
     levels = 40 + 6 * np.arange(frames)
     data = _encode(levels, codec)
-    video = probe(Source("test.mp4", lambda: io.BytesIO(data)), DEFAULTS.corrections)
+    video = probe(Source("test.mp4", lambda: io.BytesIO(data)), Corrections())
     if nvdec and (obstacle := why_not_nvdec(video, nvdec.device)):
         if codec != "h264":
             return decode_test_video(nvdec, frames)
         raise JobError(f"the GPU has no usable NVDEC: {obstacle}; run `vidray doctor`")
-    lane, canvas = Lane(nvdec), plan_canvas(video.stream.look.shape, Entry(""), DEFAULTS)
+    lane = Lane(nvdec)
+    canvas = plan_canvas(video.stream.look.shape, Entry(""), Geometry())
     with ExitStack() as set_aside:
         for made in range(1, decoders + 1):
             try:
-                tasks = plan_tasks(video, canvas, [DEFAULTS.pixels], np.arange(frames))
+                tasks = plan_tasks(video, canvas, [Pixels()], np.arange(frames))
                 chunks = (chunk for task in tasks for chunk in lane.chunks(task, use_nvdec=True))
                 means = np.concatenate([pixels.mean(axis=(1, 2, 3)) for _, (pixels,) in chunks])
             except Mismatch as mismatch:
@@ -52,7 +54,8 @@ def decode_test_video(nvdec: "Nvdec | None", frames: int = _RATE, codec: str = "
 
 
 def _encode(levels: np.ndarray, codec: str) -> bytes:
-    file, (encoder, options) = io.BytesIO(), _ENCODERS[codec]
+    file = io.BytesIO()
+    (encoder, options) = _ENCODERS[codec]
     with av.open(file, "w", format="mp4") as container:
         stream: Any = container.add_stream(encoder, _RATE, {**options, "threads": "1"})
         stream.codec_context.width, stream.codec_context.height = _SIZE

@@ -38,7 +38,8 @@ class _Piece:
             yield self
         elif (start := max(low, self.start)) < (end := min(high, self.end)):
             rate = self.kind[0]
-            first, stop = round((start - self.start) * rate), round((end - self.start) * rate)
+            first = round((start - self.start) * rate)
+            stop = round((end - self.start) * rate)
             yield _Piece(self.start + first / rate, self.start + stop / rate, self.kind, self.samples[:, first:stop])
 
 
@@ -47,8 +48,10 @@ class Sound:
 
     def __init__(self, video: Video, rate: int, channels: int) -> None:
         assert video.sound
-        self._video, self._track = video, video.sound
-        self._rate, self._channels = rate, channels
+        self._video = video
+        self._track = video.sound
+        self._rate = rate
+        self._channels = channels
         self._origin = (video.timeline.first_pts_seconds or 0.0) - video.sound.picture_delay
         self._open = ExitStack()
         self._source: Iterator[_Piece] | None = None
@@ -69,7 +72,8 @@ class Sound:
 
     def _fill_block(self, target: np.ndarray, start: float) -> None:
         margin = round(_MARGIN_SECONDS * self._rate)
-        low, high = start - margin / self._rate, start + (target.shape[1] + margin) / self._rate
+        low = start - margin / self._rate
+        high = start + (target.shape[1] + margin) / self._rate
         pieces = self._pieces_between(low, high)
         for kind in dict.fromkeys(piece.kind for piece in pieces):
             rate, names = kind
@@ -83,7 +87,8 @@ class Sound:
             target[:, : part.shape[1]] += part
 
     def _pieces_between(self, low: float, high: float) -> list[_Piece]:
-        is_behind, self._needed_from = low < self._needed_from, low
+        is_behind = low < self._needed_from
+        self._needed_from = low
         # Where the timeline was repaired, or breaks were closed, the file's own times are no guide.
         may_seek = self._video.timeline.tick_seconds == self._video.timeline.time_base and len(self._track.parts) < 2
         is_far = may_seek and low > self._reached + _SEEK_BEYOND_SECONDS
@@ -108,7 +113,9 @@ class Sound:
             with suppress(av.FFmpegError):
                 guide = self._guide
                 self._container.seek(int((self._origin + max(time - lead, 0)) / guide.time_base), stream=guide)
-                if (first := next(pieces := self._decoded(), None)) and first.start <= time:
+                pieces = self._decoded()
+                first = next(pieces, None)
+                if first and first.start <= time:
                     return chain([first], pieces)
         return self._pieces_from(None, True)
 
@@ -127,8 +134,10 @@ class Sound:
         return True
 
     def _decoded(self) -> Iterator[_Piece]:
-        context, tick = self._stream.codec_context, float(self._stream.time_base)
-        last, end = -np.inf, None
+        context = self._stream.codec_context
+        tick = float(self._stream.time_base)
+        last = -np.inf
+        end = None
         for packet, placing in self._placed_packets(tick):
             shift = placing.shift - self._origin
             if packet.is_corrupt:
@@ -146,7 +155,8 @@ class Sound:
                 start = (end or 0.0) if frame.pts is None else frame.pts * tick + shift
                 if end is not None and abs(start - end) <= max(_JITTER_SECONDS, 1.5 * tick if tick < 0.1 else 0):
                     start = end
-                end, kind = start + frame.samples / frame.sample_rate, (frame.sample_rate, _names(frame.layout))
+                end = start + frame.samples / frame.sample_rate
+                kind = (frame.sample_rate, _names(frame.layout))
                 piece = _Piece(start, end, kind, _as_floats(frame, len(kind[1])))
                 yield from piece.between(placing.start - self._origin, placing.end - self._origin)
 

@@ -16,9 +16,10 @@ from ..plan.timeline import MAX_REORDER
 from . import pulse
 from .bitstream import Irregular, Syntax
 from .bitstream.base import START
-from .cpu.decoder import CodecSetup, Mismatch
+from .cpu.decoder import CodecSetup
 from .demux.container import Demuxer, Source, open_bytes
 from .demux.mp4 import ReadAt, Samples
+from .mismatch import Mismatch
 from .packet_map import NONE, HeaderReader, Passages, number_pictures, reading_headers
 
 END_PACKETS = MAX_REORDER + 4  # compared with FFmpeg's, at each end
@@ -43,7 +44,8 @@ class TableMap:
         history = _SetHistory(self)
         with open_bytes(self.source) as read_at:
             for stretches, frames in self._batches(wanted, target_packets):
-                reader, samples = HeaderReader(self.source, self.syntax), []
+                reader = HeaderReader(self.source, self.syntax)
+                samples = []
                 for first, stop in stretches:
                     self._read_stretch(reader, read_at, first, stop, history)
                     reader.add_gap()
@@ -54,32 +56,40 @@ class TableMap:
 
     def _batches(self, wanted: np.ndarray, target_packets: int) -> Iterator[tuple[list[list[int]], np.ndarray]]:
         """Stretches of samples that start at keyframes, about a passage's worth at a time, and their frames."""
-        samples, syncs = self.shown[wanted], self.samples.syncs
+        samples = self.shown[wanted]
+        syncs = self.samples.syncs
         # A frame that is shown ahead of the keyframe before it may need the keyframe before that.
         homes = np.maximum(np.searchsorted(self.turns[syncs], self.turns[samples], side="right") - 1, 0)
         cuts = np.flatnonzero(np.diff(homes, prepend=-1))
         stretches: list[list[int]] = []
         done = 0
         for cut, stop_cut, last in zip(cuts, [*cuts[1:], len(wanted)], np.maximum.reduceat(samples, cuts), strict=True):
-            first, stop = int(syncs[homes[cut]]), min(int(last) + 1 + _PACKETS_PAST_THE_WANTED, len(self.turns))
+            first = int(syncs[homes[cut]])
+            stop = min(int(last) + 1 + _PACKETS_PAST_THE_WANTED, len(self.turns))
             if stretches and first <= stretches[-1][1]:
                 stretches[-1][1] = max(stop, stretches[-1][1])
             else:
                 stretches.append([first, stop])
             if stop_cut == len(wanted) or sum(b - a for a, b in stretches) >= target_packets:
                 yield stretches, wanted[done:stop_cut]
-                stretches, done = [], stop_cut
+                stretches = []
+                done = stop_cut
 
     def _read_stretch(
         self, reader: HeaderReader, read_at: ReadAt, first: int, stop: int, history: "_SetHistory"
     ) -> None:
-        places, sizes = self.samples.places[first:stop].tolist(), self.samples.sizes[first:stop].tolist()
-        reader.syntax, before, end = self.syntax.fork(), len(reader), places[-1] + sizes[-1]
-        block, block_start = b"", 0
+        places = self.samples.places[first:stop].tolist()
+        sizes = self.samples.sizes[first:stop].tolist()
+        reader.syntax = self.syntax.fork()
+        before = len(reader)
+        end = places[-1] + sizes[-1]
+        block = b""
+        block_start = 0
         for place, size in zip(places, sizes, strict=True):
             if not block_start <= place <= block_start + len(block) - size:
                 pulse.beat()
-                block, block_start = read_at(place, max(size, min(end - place, _READ_BYTES))), place
+                block = read_at(place, max(size, min(end - place, _READ_BYTES)))
+                block_start = place
             try:
                 data = block[place - block_start : place - block_start + size]
                 if first and len(reader) == before and self.syntax.lacks_parameter_sets(data):
@@ -109,7 +119,8 @@ class _SetHistory:
 
     def require_unchanged_before(self, sample: int) -> None:
         """Some muxers put sets into packets though their header says otherwise, so skipped keyframes are looked at."""
-        samples, peek = self._map.samples, self._map.source.peek
+        samples = self._map.samples
+        peek = self._map.source.peek
         skipped = samples.places[samples.syncs[slice(*np.searchsorted(samples.syncs, (self._checked, sample)))]]
         with pulse.expected(False):
             may_differ = self._may_change or not peek or self._map.syntax.holds_parameter_sets(skipped.tolist(), peek)
@@ -122,12 +133,14 @@ def map_from_tables(
     source: Source, demuxer: Demuxer, samples: Samples, head: list[av.Packet], syntax: Syntax, setup: CodecSetup
 ) -> tuple[TableMap, np.ndarray, int]:
     """The map, the shown frames' pts, and the last one's duration. Raises Irregular on any doubt."""
-    count, reorder_depth = len(samples.sizes), demuxer.context.reorder_depth
+    count = len(samples.sizes)
+    reorder_depth = demuxer.context.reorder_depth
     if len(demuxer.stream.index_entries) != count or (samples.places + samples.sizes).max() > demuxer.size:
         raise Irregular("FFmpeg leaves samples out")
     if (reorder_depth and not samples.has_offsets) or not head or head[0].pts is None:
         raise Irregular("the tables do not give the pictures' order")
-    pts, hidden = samples.times + (head[0].pts - samples.times[0]), _hidden_samples(demuxer, count)
+    pts = samples.times + (head[0].pts - samples.times[0])
+    hidden = _hidden_samples(demuxer, count)
     turns, numbers, shown = number_pictures(pts, hidden, reorder_depth)
     if not len(shown) or (np.diff(turns[samples.syncs]) < 0).any() or (np.diff(turns[shown]) != 1).any():
         raise Irregular("the tables are spliced")
@@ -149,11 +162,13 @@ def map_from_tables(
 
 def _hidden_samples(demuxer: Demuxer, count: int) -> np.ndarray:
     """One edit hides samples only at the two ends."""
-    entries, hidden = demuxer.stream.index_entries, np.zeros(count, bool)
+    entries = demuxer.stream.index_entries
+    hidden = np.zeros(count, bool)
     for numbers in (range(count), reversed(range(count))):
         shown_in_a_row = 0
         for number in numbers:
             hidden[number] = is_hidden = entries[number].is_discard
-            if (shown_in_a_row := 0 if is_hidden else shown_in_a_row + 1) > 2 * MAX_REORDER:
+            shown_in_a_row = 0 if is_hidden else shown_in_a_row + 1
+            if shown_in_a_row > 2 * MAX_REORDER:
                 break
     return hidden

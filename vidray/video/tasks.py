@@ -15,7 +15,8 @@ from .facts import Video
 from .probe import KEPT_FRAME_BYTES
 
 # Long enough to hide the cost of draining a decoder, short enough to spread one file over all of them.
-_PASSAGE_PIXELS, _PASSAGE_PACKETS_MOST = 100_000_000, 200
+_PASSAGE_PIXELS = 100_000_000
+_PASSAGE_PACKETS_MOST = 200
 _PASSAGE_BYTES_IN_MEMORY = 32 << 20
 
 

@@ -18,7 +18,7 @@ from ..clip import Batch
 from ..errors import JobError, UsageError
 from ..format.schema import Fields
 from ..redaction import scrub
-from ..settings import Settings
+from ..settings import ModelOptions, StoredSettings
 from .model_results import BadResult, read_result, require_same
 
 Result = tuple[Fields, list[dict[str, Any]]]  # the fields' kinds, and each clip's values
@@ -38,7 +38,8 @@ class ModelCode:
     def load(self) -> Any:
         if self.given:
             return self.given
-        if (folder := os.path.dirname(self.path)) not in sys.path:
+        folder = os.path.dirname(self.path)
+        if folder not in sys.path:
             sys.path.append(folder)
         module = sys.modules[_FILE_MODULE] = ModuleType(_FILE_MODULE)
         module.__file__ = self.path
@@ -46,10 +47,11 @@ class ModelCode:
         return pkgutil.resolve_name(f"{_FILE_MODULE}:{self.name}")
 
 
-def find_model(settings: Settings) -> tuple[Settings, ModelCode | None]:
-    """The settings with the model's name and version, which are recorded, in place of where to find it."""
-    if not (asked := settings.model):
-        return settings, None
+def find_model(options: ModelOptions) -> tuple[ModelOptions, ModelCode | None]:
+    """The options with the model's name and version, which are recorded, in place of where to find it."""
+    asked = options.model
+    if not asked:
+        return options, None
     try:
         code = ModelCode(asked.__name__, asked) if isinstance(asked, type) else _code_of(asked)
         found = code.load()
@@ -58,7 +60,7 @@ def find_model(settings: Settings) -> tuple[Settings, ModelCode | None]:
     if not isinstance(found, type) or not any("__call__" in vars(base) for base in found.__mro__):
         raise UsageError(f"--model {asked} must be a class with a __call__ method")
     version = getattr(found, "version", None)
-    return replace(settings, model=found.__name__, model_version=None if version is None else str(version)), code
+    return replace(options, model=found.__name__, model_version=None if version is None else str(version)), code
 
 
 def _code_of(asked: str) -> ModelCode:
@@ -72,25 +74,31 @@ def _code_of(asked: str) -> ModelCode:
 
 
 class LoadedModel:
-    """`agree` takes a call's fields, and gives those of the job's first call."""
-
-    def __init__(self, code: ModelCode, settings: Settings, on_gpu: bool, agree: Callable[[Fields], Fields]) -> None:
-        self._settings, self._on_gpu, self._agree = settings, on_gpu, agree
+    def __init__(
+        self, code: ModelCode, settings: StoredSettings, on_gpu: bool, agree: Callable[[Fields], Fields]
+    ) -> None:
+        """`agree` takes a call's fields, and gives those of the job's first call."""
+        self._options = settings.model
+        self._rules = settings.clips.contents.keep or ()
+        self._batch_size = settings.output.batch_size
+        self._on_gpu = on_gpu
+        self._agree = agree
         self._fields: Fields | None = None
         try:
-            self._model = code.load()(**settings.model_option or {})
+            self._model = code.load()(**self._options.model_option or {})
         except (Exception, SystemExit) as error:
             raise self._failure("could not be made", error) from None
 
     def __call__(self, batch: Batch) -> Result:
-        count, sources = len(batch), ", ".join(dict.fromkeys(batch.sources))
+        sources = ", ".join(dict.fromkeys(batch.sources))
         try:
             result = self._model(replace(batch, frames=self._stacked(batch.frames)))
-            fields, values = read_result(result, count, self._settings, self._fields or {})
-            self._fields = self._agree(fields) if self._fields is None else self._fields
+            fields, values = read_result(result, len(batch), self._rules, self._fields or {})
+            if self._fields is None:
+                self._fields = self._agree(fields)
             require_same(fields, self._fields)
         except BadResult as error:
-            raise JobError(f"the model {self._settings.model} {error}, on {sources}", resumable=False) from None
+            raise JobError(f"the model {self._options.model} {error}, on {sources}", resumable=False) from None
         except (Exception, SystemExit) as error:
             raise self._failure(f"failed on {sources}", error) from None
         return self._fields, values
@@ -107,8 +115,8 @@ class LoadedModel:
 
     def _failure(self, what: str, error: BaseException) -> JobError:
         # PyTorch, CuPy and the others share no base class for it.
-        is_memory = isinstance(error, MemoryError) or re.search("OutOfMemory|ResourceExhausted", type(error).__name__)
-        advice = f"; it is out of memory, so lower --batch-size from {self._settings.batch_size}" * bool(is_memory)
-        trace = "".join(traceback.format_exception(error.with_traceback(error.__traceback__.tb_next)))  # type: ignore[union-attr]
-        trace = scrub(trace, self._settings.model_option)
-        return JobError(f"the model {self._settings.model} {what}{advice}\n{trace.rstrip()}")
+        if isinstance(error, MemoryError) or re.search("OutOfMemory|ResourceExhausted", type(error).__name__):
+            what += f"; it is out of memory, so lower --batch-size from {self._batch_size}"
+        users_frames = error.__traceback__.tb_next if error.__traceback__ else None
+        trace = scrub("".join(traceback.format_exception(type(error), error, users_frames)), self._options.model_option)
+        return JobError(f"the model {self._options.model} {what}\n{trace.rstrip()}")

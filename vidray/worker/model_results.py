@@ -1,58 +1,63 @@
 """Check what a model returns, and bring it to the host as one value for each clip and field."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
 
 from ..format.schema import ARRAY_TYPES, COLUMN, Fields
-from ..settings import Settings
-from ..settings.rules import FIELD_NAME, SCORES, VIDEO_FACTS
+from ..settings.rules import FIELD_NAME, SCORES, VIDEO_FACTS, Rule
 
 _TAKEN = ("frames", "audio", *SCORES, *VIDEO_FACTS)
 _NAME_LENGTH_MOST = 64  # a tar member's name holds it
 
 
 class BadResult(Exception):
-    """Reads on from "the model ..."."""
+    """What is wrong with a model's result. The message completes a sentence that begins with the model's name."""
 
 
-def read_result(result: Any, count: int, settings: Settings, known: Fields) -> tuple[Fields, list[dict[str, Any]]]:
+def read_result(result: Any, count: int, rules: Iterable[Rule], known: Fields) -> tuple[Fields, list[dict[str, Any]]]:
+    """The kinds of the result's fields, and the values of each of the `count` clips."""
     if not isinstance(result, Mapping):
         raise BadResult(f"returned a {type(result).__name__}, not a dict")
-    fields, columns = {}, {}
+    fields = {}
+    columns = {}
     for name, value in result.items():
-        if (
-            not isinstance(name, str)
-            or not FIELD_NAME.fullmatch(name)
-            or name in _TAKEN
-            or len(name) > _NAME_LENGTH_MOST
-        ):
-            form = f"match {FIELD_NAME.pattern} in at most {_NAME_LENGTH_MOST} characters"
-            raise BadResult(f"gave a field named {name!r}; a name must {form}, and not be {', '.join(_TAKEN)}")
-        columns[name] = items = _items(name, value, count, known.get(name, {}).get("dtype"))
-        kinds = list({_kind(item): None for item in items})
-        if len(kinds) > 1:
-            raise BadResult(f"gave {name} as {_words(*kinds[1])} where {_words(*kinds[0])} was expected")
-        dtype, axes = kinds[0]
-        if dtype not in ARRAY_TYPES and (dtype, axes) != ("string", 0):
-            raise BadResult(
-                f"gave {name} as {_words(dtype, axes)}; a number, a text or an array of numbers was expected"
-            )
-        fields[name] = {"dtype": dtype, "encoding": COLUMN if axes < 2 else "raw", "axes": axes}
+        _require_good_name(name)
+        columns[name] = _items(name, value, count, known.get(name, {}).get("dtype"))
+        fields[name] = _field_of(name, columns[name])
     numbers = [name for name, kind in fields.items() if not kind["axes"] and kind["dtype"] != "string"]
-    for rule in settings.keep or ():
+    for rule in rules:
         if rule.needs_model and rule.name not in numbers:
             raise BadResult(f"gave no number named {rule.name}, which --keep needs; its numbers are {numbers}")
     return fields, [{name: items[clip] for name, items in columns.items()} for clip in range(count)]
 
 
 def require_same(fields: Fields, expected: Fields) -> None:
+    def described(kind: dict[str, Any]) -> str:
+        return _words(kind["dtype"], kind["axes"])
+
     for name in (*expected, *fields):
         if fields.get(name) != expected.get(name):
-            now, before = (_words(f[name]["dtype"], f[name]["axes"]) if name in f else None for f in (fields, expected))
-            got = f"gave {name} as {now}" if now else f"left out {name}"
-            raise BadResult(f"{got}, where {before or 'no such field'} was expected, as in its earlier calls")
+            got = f"gave {name} as {described(fields[name])}" if name in fields else f"left out {name}"
+            wanted = described(expected[name]) if name in expected else "no such field"
+            raise BadResult(f"{got}, where {wanted} was expected, as in its earlier calls")
+
+
+def _require_good_name(name: Any) -> None:
+    if not isinstance(name, str) or not FIELD_NAME.fullmatch(name) or name in _TAKEN or len(name) > _NAME_LENGTH_MOST:
+        form = f"match {FIELD_NAME.pattern} in at most {_NAME_LENGTH_MOST} characters"
+        raise BadResult(f"gave a field named {name!r}; a name must {form}, and not be {', '.join(_TAKEN)}")
+
+
+def _field_of(name: str, items: list[Any]) -> dict[str, Any]:
+    kinds = list(dict.fromkeys(map(_kind, items)))
+    if len(kinds) > 1:
+        raise BadResult(f"gave {name} as {_words(*kinds[1])} where {_words(*kinds[0])} was expected")
+    dtype, axes = kinds[0]
+    if dtype not in ARRAY_TYPES and (dtype, axes) != ("string", 0):
+        raise BadResult(f"gave {name} as {_words(dtype, axes)}; a number, a text or an array of numbers was expected")
+    return {"dtype": dtype, "encoding": COLUMN if axes < 2 else "raw", "axes": axes}
 
 
 def _items(name: str, value: Any, count: int, known_type: str | None) -> list[Any]:
@@ -97,4 +102,6 @@ def _kind(item: Any) -> tuple[str, int]:
 
 
 def _words(dtype: str, axes: int) -> str:
-    return f"{dtype} with {axes} ax{'i' if axes == 1 else 'e'}s for each clip" if axes else dtype
+    if not axes:
+        return dtype
+    return f"{dtype} with {axes} {'axis' if axes == 1 else 'axes'} for each clip"

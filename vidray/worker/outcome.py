@@ -1,77 +1,87 @@
 """What became of a video: its row in the `videos` table."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..extract.blame import InternalError
-from ..extract.path import Settled
+from ..extract.events import Settled
 from ..extract.selection import video_facts
 from ..format.totals import CORRECTIONS, HELPED
 from ..plan.geometry import displayed_box
 from ..settings.rules import Rule
 from ..video import lane
+from ..video.facts import Video
 
 
 @dataclass(frozen=True)
 class Outcome:
     row: dict[str, Any]
-    dropped: Counter[str]  # clips, by rule
+    dropped: Counter[str] = field(default_factory=Counter)  # clips, by rule
     stretched: bool = False
     enlarged_clips: int = 0
     bug_report: str | None = None
 
-    @classmethod
-    def of(cls, settled: Settled, gpu: int | None, failed_rules: list[Rule]) -> "Outcome":
-        entry, selection, decoders, error = settled.entry, settled.selection, settled.decoders, settled.error
-        stamp = settled.stamp
-        file = {"file_size": stamp.size, "file_version": stamp.version, "file_hash": stamp.hash} if stamp else {}
-        if not selection:
-            row: dict[str, Any] = {
-                "status": "failed",
-                "error": str(error),
-                "start": entry.start,
-                "end": entry.end,
-                "num_clips": 0,
-                **file,
-            }
-            report = error.report if isinstance(error, InternalError) else None
-            return cls(row | {"num_dropped_clips": 0}, Counter(), bug_report=report)
-        why_not_nvdec = lane.why_not_nvdec(selection.video, gpu)
-        video, sample, canvas = selection.video, selection.sample, selection.canvas
-        dropped, kept = Counter(map(str, (*selection.dropped, *failed_rules))), len(sample) - len(failed_rules)
-        why_empty = sample.why_empty or (None if kept else f"--keep dropped every clip: {', '.join(dropped)}")
-        stream, timeline = video.stream, video.timeline
-        shape, encoding = stream.look.shape, stream.look.encoding
-        decoders = decoders or {"cpu" if why_not_nvdec else "nvdec"}
-        row = {
-            "status": "partial" if settled.damage else "ok",
-            "error": "; ".join(filter(None, (settled.damage, why_empty))) or None,
-            "start": entry.start,
-            "end": entry.end,
-            "num_frames": len(timeline),
-            "num_clips": kept,
-            "first_pts_seconds": timeline.first_pts_seconds,
-            "decoder": min(decoders) if len(decoders) == 1 else "mixed",
-            "decoder_reason": why_not_nvdec or (HELPED if "cpu" in decoders else "the card decodes this stream"),
-            "codec": stream.codec,
-            "pixel_format": stream.pixel_format,
-            **video_facts(video),
-            "pixel_aspect": float(shape.pixel_aspect),
-            "rotation": shape.orientation.degrees,
-            "mirrored": shape.orientation.mirrored,
-            "interlaced": stream.interlaced,
-            "bit_depth": encoding.bits,
-            "color_matrix": encoding.matrix,
-            "color_range": "full" if encoding.full_range else "limited",
-            "color_primaries": stream.tags.primaries,
-            "color_transfer": stream.tags.transfer,
-            "untagged": stream.tags.is_untagged,
-            "corrections": [name for name in CORRECTIONS if name in settled.corrections],
-            **file,
-            "shots": selection.shots,
-            "content_box": displayed_box(shape, canvas.content) if selection.is_surveyed else None,
-            "num_dropped_clips": dropped.total(),
-            "has_audio": video.sound is not None,
-        }
-        return cls(row, dropped, canvas.stretched and kept > 0, kept * canvas.enlarged)
+
+def outcome_of(settled: Settled, gpu: int | None, failed_rules: list[Rule]) -> Outcome:
+    """`failed_rules` has the rule that dropped it for each of the entry's dropped clips."""
+    row: dict[str, Any] = {"start": settled.entry.start, "end": settled.entry.end}
+    if settled.stamp:
+        row.update(file_size=settled.stamp.size, file_version=settled.stamp.version, file_hash=settled.stamp.hash)
+    selection = settled.selection
+    if not selection:
+        row.update(status="failed", error=str(settled.error), num_clips=0, num_dropped_clips=0)
+        return Outcome(row, bug_report=settled.error.report if isinstance(settled.error, InternalError) else None)
+
+    video = selection.video
+    canvas = selection.canvas
+    dropped = Counter(map(str, (*selection.dropped, *failed_rules)))
+    kept = len(selection.sample) - len(failed_rules)
+    why_empty = selection.sample.why_empty
+    if not why_empty and not kept:
+        why_empty = f"--keep dropped every clip: {', '.join(dropped)}"
+    row |= stream_columns(video) | _decoder_columns(video, settled.decoders, gpu)
+    row.update(
+        status="partial" if settled.damage else "ok",
+        error="; ".join(filter(None, (settled.damage, why_empty))) or None,
+        num_clips=kept,
+        num_dropped_clips=dropped.total(),
+        corrections=[name for name in CORRECTIONS if name in settled.corrections],
+        shots=selection.shots,
+        content_box=displayed_box(video.stream.look.shape, canvas.content) if selection.is_surveyed else None,
+    )
+    return Outcome(row, dropped, canvas.stretched and kept > 0, kept if canvas.enlarged else 0)
+
+
+def stream_columns(video: Video) -> dict[str, Any]:
+    """The columns that the probe alone tells."""
+    stream = video.stream
+    shape = stream.look.shape
+    encoding = stream.look.encoding
+    return {
+        "num_frames": len(video.timeline),
+        "first_pts_seconds": video.timeline.first_pts_seconds,
+        "codec": stream.codec,
+        "pixel_format": stream.pixel_format,
+        **video_facts(video),
+        "pixel_aspect": float(shape.pixel_aspect),
+        "rotation": shape.orientation.degrees,
+        "mirrored": shape.orientation.mirrored,
+        "interlaced": stream.interlaced,
+        "bit_depth": encoding.bits,
+        "color_matrix": encoding.matrix,
+        "color_range": "full" if encoding.full_range else "limited",
+        "color_primaries": stream.tags.primaries,
+        "color_transfer": stream.tags.transfer,
+        "untagged": stream.tags.is_untagged,
+        "has_audio": video.sound is not None,
+    }
+
+
+def _decoder_columns(video: Video, decoders: set[str], gpu: int | None) -> dict[str, str]:
+    why_not_nvdec = lane.why_not_nvdec(video, gpu)
+    decoders = decoders or {"cpu" if why_not_nvdec else "nvdec"}
+    return {
+        "decoder": min(decoders) if len(decoders) == 1 else "mixed",
+        "decoder_reason": why_not_nvdec or (HELPED if "cpu" in decoders else "the card decodes this stream"),
+    }

@@ -20,23 +20,27 @@ from ..format.files import to_json
 from ..ledger.ledger import Ledger
 from ..video import pulse
 
-_CRASHES_MOST, _UNEXPLAINED_DEATHS_MOST = 2, 8
+_CRASHES_MOST = 2
+_UNEXPLAINED_DEATHS_MOST = 8
 _GRACE_SECONDS = 10
 
 
 class Attempt:
     def __init__(self, ledger: Ledger, unit: int, generation: int, node: str, is_alive: Callable[[str], bool]) -> None:
-        self._ledger, self._file = ledger, ledger.attempts_file(unit)
+        self._ledger = ledger
+        self._file = ledger.attempts_file(unit)
         record = json.loads(self._file.read_if_present() or b"{}")
         self._crashes: dict[str, int] = record.get("crashes", {})
         self._verdicts: dict[str, str] = record.get("verdicts", {})
         # A death in an earlier run, or together with a whole node, says nothing about a video.
         self.is_careful = record.get("run") == generation and (record["node"] == node or is_alive(record["node"]))
         deaths = record.get("deaths", 0) if record.get("run") == generation else 0
-        if self.is_careful and (suspect := record["suspect"]) is not None:
-            self._blame(str(suspect), record.get("hung_seconds"))
-        elif self.is_careful and (deaths := deaths + 1) >= _UNEXPLAINED_DEATHS_MOST:
-            raise JobError(f"actors died {deaths} times in work unit {unit}, outside any video; is memory short?")
+        if self.is_careful and record["suspect"] is not None:
+            self._blame(str(record["suspect"]), record.get("hung_seconds"))
+        elif self.is_careful:
+            deaths += 1
+            if deaths >= _UNEXPLAINED_DEATHS_MOST:
+                raise JobError(f"actors died {deaths} times in work unit {unit}, outside any video; is memory short?")
         self._record: dict[str, Any] = {"run": generation, "node": node, "deaths": deaths, "suspect": None}
 
     def begin(self) -> None:

@@ -15,11 +15,18 @@ class Destination:
     output: Location
     staging: Location
     name: str  # how the shards' names begin
-    sealer: Executor
     fence: Callable[[], None]  # raises if another job has taken over the output
+    sealer: Executor | None = None  # without one, shards are sealed on the caller's thread
+
+    def seal(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        if self.sealer:
+            return self.sealer.submit(work, *arguments)
+        done: Future[Any] = Future()
+        done.set_result(work(*arguments))
+        return done
 
 
 def wait_for_room(seals: Iterable[Future[Any] | None]) -> None:
-    """Until only the last few of these shards are still being sealed."""
+    """Wait until only the last few of these shards are still being sealed."""
     for seal in [seal for seal in seals if seal][:-_SEALING_MOST]:
         seal.result()

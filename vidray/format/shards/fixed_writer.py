@@ -5,24 +5,33 @@ A video that turns out damaged may have another number of clips: `rewind` takes 
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import Future, wait
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ...plan.batches import clips_per_shard
+from ...plan.sampling import ClipFacts
 from ...plan.slots import SlotMap
-from ...settings import Settings
+from ...settings import ClipSettings, Output
 from ...settings.values import Size
 from ..files import shard_path
+from ..schema import Fields, clip_schema
+from ..tables import shared_columns, with_shared
 from .destination import Destination, wait_for_room
+from .fixed_table import StoredRows, clip_columns
 from .framing import FRAMINGS, Framing
+from .interface import FinishedClip, ShardRecord
 from .shard_file import ShardFile
 
-DescribeClip = Callable[[int, bool], dict[str, Any]]  # from a clip's index, and whether the row is padding
+
+def padding_rows(real_rows: int, output: Output) -> int:
+    """How many rows fill up a shard's last batch."""
+    return -real_rows % output.batch_size if output.pad_last_batch else 0
 
 
 @dataclass(eq=False)
@@ -32,7 +41,7 @@ class _Shard:
     capacity: int
     spans: list["_Span"] = field(default_factory=list)
     file: ShardFile | None = None
-    sealed: "Future[dict[str, Any]] | None" = None
+    sealed: "Future[ShardRecord] | None" = None
 
     @property
     def rows(self) -> int:
@@ -43,60 +52,59 @@ class _Shard:
 class _Span:
     """One video's clips in one shard."""
 
+    placement: "_Placement"
     shard: _Shard
     first_row: int
     first_clip: int
     count: int
-    unwritten: int  # slots
-    placement: "Placement"
+    unwritten_slots: int
 
 
-class Placement:
+class _Placement:
     """Where one video's clips go."""
 
-    def __init__(self, owner: int, shown: np.ndarray, describe: DescribeClip) -> None:
-        self.owner, self.describe, self.is_final = owner, describe, False
-        self.spans: list[_Span] = []
+    def __init__(self, writer: "FixedWriter", owner: int, facts: ClipFacts, shown: np.ndarray) -> None:
+        self._writer = writer
+        self.owner = owner
+        self.facts = facts
         self.length = shown.shape[1]
         self.slots = SlotMap(shown)
+        self.spans: list[_Span] = []
         self.span_of_clip = np.empty(len(shown), np.int64)
+        self.is_final = False
+
+    def put(self, numbers: np.ndarray, pixels: np.ndarray) -> None:
+        self._writer.put(self, numbers, pixels)
+
+    def commit(self) -> None:
+        self._writer.commit(self)
 
 
-@dataclass(frozen=True)
-class StoredRows:
-    """Rows in one shard that hold one video's clips, or repeat one of them."""
-
-    owner: int
-    clip_indexes: np.ndarray
-    is_padding: bool
-    shard: str
-    rows: np.ndarray
-    byte_offsets: list[int]
-    byte_length: int
-
-
-class ShardWriter:
-    def __init__(self, destination: Destination, settings: Settings) -> None:
-        self._to, self._settings = destination, settings
+class FixedWriter:
+    def __init__(self, destination: Destination, clips: ClipSettings, output: Output, inputs: pa.Table) -> None:
+        self._to = destination
+        self._clips = clips
+        self._output = output
+        self._shared = shared_columns(inputs)
         self._shards: list[_Shard] = []
-        self._placements: list[Placement] = []
+        self._placements: list[_Placement] = []
+        self._scores: dict[tuple[int, int], Any] = {}  # by owner and clip index
         self._lock = threading.Lock()
         self.written_bytes = 0
 
-    def reserve(self, owner: int, shown: np.ndarray, size: Size, describe: DescribeClip) -> Placement:
+    def reserve(self, owner: int, facts: ClipFacts, shown: np.ndarray, size: Size) -> _Placement:
         """Rows for a video's clips. `shown` has the frame that fills each slot, or -1 for zeros."""
-        placement, shape, clip = (
-            Placement(owner, shown, describe),
-            self._settings.clip_shape(*size, self._settings.sequence_length),
-            0,
-        )
+        placement = _Placement(self, owner, facts, shown)
+        shape = self._clips.pixels.clip_shape(size, self._clips.sampling.sequence_length)
+        clip = 0
         with self._lock:
             while clip < len(shown):
                 shard = self._shard_with_room(shape)
-                first_row, count = shard.rows, min(shard.capacity - shard.rows, len(shown) - clip)
-                span = _Span(shard, first_row, clip, count, int((shown[clip : clip + count] >= 0).sum()), placement)
+                count = min(shard.capacity - shard.rows, len(shown) - clip)
+                filled_slots = int((shown[clip : clip + count] >= 0).sum())
+                span = _Span(placement, shard, shard.rows, clip, count, filled_slots)
                 for index in range(count):
-                    shard.framing.describe(first_row + index, partial(describe, clip + index, False))
+                    shard.framing.describe(span.first_row + index, partial(self._facts, placement, clip + index, False))
                 placement.span_of_clip[clip : clip + count] = len(placement.spans)
                 placement.spans.append(span)
                 shard.spans.append(span)
@@ -104,28 +112,28 @@ class ShardWriter:
             self._placements.append(placement)
         return placement
 
-    def put(self, placement: Placement, numbers: np.ndarray, pixels: np.ndarray) -> None:
+    def put(self, placement: _Placement, numbers: np.ndarray, pixels: np.ndarray) -> None:
         """Write a stretch of the wanted frames into every slot that shows them."""
-        for clip, time, frames in placement.slots.blocks(numbers):
+        for clip, slot, frames in placement.slots.blocks(numbers):
             span = placement.spans[placement.span_of_clip[clip]]
-            framing, file = span.shard.framing, span.shard.file or self._open(span.shard)
-            offset = framing.offset(span.first_row + clip - span.first_clip)
+            file = span.shard.file or self._open(span.shard)
+            offset = span.shard.framing.offset(span.first_row + clip - span.first_clip)
             block = pixels[frames]
-            planes = block.swapaxes(0, 1) if self._settings.layout == "CTHW" else block[None]
-            for index, plane in enumerate(planes):
-                file.write(offset + (index * placement.length + time) * plane[0].nbytes, np.ascontiguousarray(plane))
+            # With the channel as the first axis, a run of frames lies in three pieces.
+            pieces = block.swapaxes(0, 1) if self._clips.pixels.layout == "CTHW" else block[None]
+            for index, piece in enumerate(pieces):
+                file.write(offset + (index * placement.length + slot) * piece[0].nbytes, np.ascontiguousarray(piece))
             with self._lock:
-                span.unwritten -= len(block)
+                span.unwritten_slots -= len(block)
                 self.written_bytes += block.nbytes
                 self._seal_if_done(span.shard)
 
-    def commit(self, placement: Placement) -> None:
-        """The video's frames are all written and checked."""
+    def commit(self, placement: _Placement) -> None:
         with self._lock:
             placement.is_final = True
             del placement.slots
             for span in placement.spans:
-                assert not span.unwritten
+                assert not span.unwritten_slots
                 self._seal_if_done(span.shard)
 
     def rewind(self) -> None:
@@ -134,25 +142,30 @@ class ShardWriter:
             for span in reversed(self._placements.pop().spans):
                 shard = span.shard
                 shard.spans.pop()
-                if shard.spans and shard.file:
+                if not shard.spans:
+                    self._drop(shard)
+                elif shard.file:
                     shard.file.cut_to(shard.rows)
-                elif not shard.spans:
-                    self._shards.remove(shard)
-                    if shard.sealed:
-                        shard.sealed.result()
-                        (self._to.output / shard.path).remove()
-                    elif shard.file:
-                        shard.file.discard()
 
-    def finish(self) -> tuple[list[dict[str, Any]], list[StoredRows]]:
-        """Pad and seal the last shards. Gives each shard's record, and the rows in the dataset's order."""
-        stored = [self._stored(span) for placement in self._placements for span in placement.spans]
+    def add(self, clip: FinishedClip, fields: Fields) -> None:
+        """Only its scores are new: its frames are in place already."""
+        self._scores[clip.owner, clip.facts["clip_index"]] = clip.facts.get("scores")
+
+    def settle(self) -> None:
+        """`commit` has done it."""
+
+    def retract(self) -> None:
+        """`rewind` has done it."""
+
+    def finish(self, fields: Fields) -> tuple[list[ShardRecord], pa.Table]:
+        stored = [self._real_rows(span) for placement in self._placements for span in placement.spans]
         for shard in self._shards:
             if not shard.sealed:
-                padding = -shard.rows % self._settings.batch_size if self._settings.pad_last_batch else 0
-                stored.extend(self._pad(shard, padding))
-                shard.sealed = self._to.sealer.submit(self._seal, shard, shard.rows, padding)
-        return [shard.sealed.result() for shard in self._shards if shard.sealed], stored
+                padding = padding_rows(shard.rows, self._output)
+                stored.extend(self._padding_rows(shard, padding))
+                shard.sealed = self._to.seal(self._seal, shard, shard.rows, padding)
+        records = [shard.sealed.result() for shard in self._shards if shard.sealed]
+        return records, self._table(stored)
 
     def abandon(self) -> None:
         wait([shard.sealed for shard in self._shards if shard.sealed])
@@ -160,13 +173,17 @@ class ShardWriter:
             if shard.file:
                 shard.file.discard()
 
+    def _facts(self, placement: _Placement, clip: int, is_padding: bool) -> dict[str, Any]:
+        """What a tar's JSON says of a row."""
+        shared = self._shared.slice(placement.owner, 1).to_pylist()[0]
+        return {**shared, **placement.facts.of(clip), "is_padding": is_padding}
+
     def _shard_with_room(self, shape: tuple[int, ...]) -> _Shard:
         last = next((shard for shard in reversed(self._shards) if shard.framing.clip_shape == shape), None)
         if last and last.rows < last.capacity:
             return last
-        settings = self._settings
-        framing = FRAMINGS[settings.format](shape, settings.dtype)
-        capacity = clips_per_shard(framing.clip_bytes, settings.batch_size, settings.shard_size)
+        framing = FRAMINGS[self._output.format](shape, self._clips.pixels.dtype)
+        capacity = clips_per_shard(framing.clip_bytes, self._output.batch_size, self._output.shard_size)
         self._shards.append(_Shard(shard_path(self._to.name, len(self._shards), framing.suffix), framing, capacity))
         return self._shards[-1]
 
@@ -178,32 +195,61 @@ class ShardWriter:
             shard.file = shard.file or ShardFile(self._to.output / shard.path, self._to.staging, shard.framing)
             return shard.file
 
-    def _seal_if_done(self, shard: _Shard) -> None:
-        # A rewind may drop a sealed shard, but cannot reopen it.
-        if (
-            not shard.sealed
-            and shard.rows == shard.capacity
-            and all(not span.unwritten and (span.placement.is_final or not span.first_row) for span in shard.spans)
-        ):
-            shard.sealed = self._to.sealer.submit(self._seal, shard, shard.rows, 0)
+    def _drop(self, shard: _Shard) -> None:
+        self._shards.remove(shard)
+        if shard.sealed:
+            shard.sealed.result()
+            (self._to.output / shard.path).remove()
+        elif shard.file:
+            shard.file.discard()
 
-    def _seal(self, shard: _Shard, rows: int, padding: int) -> dict[str, Any]:
+    def _seal_if_done(self, shard: _Shard) -> None:
+        if shard.sealed or shard.rows < shard.capacity or any(span.unwritten_slots for span in shard.spans):
+            return
+        # A rewind may drop a sealed shard, but cannot reopen it. So only a shard's first video may still be open.
+        if all(span.placement.is_final for span in shard.spans[1:]):
+            shard.sealed = self._to.seal(self._seal, shard, shard.rows, 0)
+
+    def _seal(self, shard: _Shard, rows: int, padding: int) -> ShardRecord:
         assert shard.file
         record = shard.file.seal(rows, rows + padding)
         self._to.fence()
         shard.file.publish()
         return {"path": shard.path, **record}
 
-    def _stored(self, span: _Span) -> StoredRows:
-        framing, rows = span.shard.framing, span.first_row + np.arange(span.count)
-        clips, offsets = span.first_clip + np.arange(span.count), list(map(framing.offset, rows.tolist()))
-        return StoredRows(span.placement.owner, clips, False, span.shard.path, rows, offsets, framing.clip_bytes)
+    def _real_rows(self, span: _Span) -> StoredRows:
+        steps = np.arange(span.count)
+        return _stored(span, span.first_clip + steps, span.first_row + steps, is_padding=False)
 
-    def _pad(self, shard: _Shard, count: int) -> Iterator[StoredRows]:
-        span, framing, rows = shard.spans[-1], shard.framing, range(shard.rows, shard.rows + count)
-        clip = span.first_clip + span.count - 1
-        for row in rows:
-            framing.describe(row, partial(span.placement.describe, clip, True))
+    def _padding_rows(self, shard: _Shard, count: int) -> Iterator[StoredRows]:
+        """The rows that repeat a shard's last clip, if it needs any."""
+        span = shard.spans[-1]
+        last_clip = span.first_clip + span.count - 1
+        rows = shard.rows + np.arange(count)
+        for row in rows.tolist():
+            shard.framing.describe(row, partial(self._facts, span.placement, last_clip, True))
         if count:
-            clips, offsets = np.full(count, clip), list(map(framing.offset, rows))
-            yield StoredRows(span.placement.owner, clips, True, shard.path, np.array(rows), offsets, framing.clip_bytes)
+            yield _stored(span, np.full(count, last_clip), rows, is_padding=True)
+
+    def _table(self, stored: list[StoredRows]) -> pa.Table:
+        schema = clip_schema(self._clips)
+        if not stored:
+            return with_shared(self._shared, [], schema.empty_table())
+        owners, columns = clip_columns(stored, self._output.batch_size)
+        if self._clips.contents.scores:
+            columns["scores"] = [self._scores[key] for key in zip(owners, columns["clip_index"], strict=True)]
+        return with_shared(self._shared, owners, pa.table({name: columns[name] for name in schema.names}, schema))
+
+
+def _stored(span: _Span, clip_indexes: np.ndarray, rows: np.ndarray, is_padding: bool) -> StoredRows:
+    framing = span.shard.framing
+    return StoredRows(
+        owner=span.placement.owner,
+        facts=span.placement.facts,
+        clip_indexes=clip_indexes,
+        is_padding=is_padding,
+        shard=span.shard.path,
+        rows=rows,
+        byte_offsets=list(map(framing.offset, rows.tolist())),
+        byte_length=framing.clip_bytes,
+    )

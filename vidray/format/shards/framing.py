@@ -9,9 +9,11 @@ import tarfile
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from math import isfinite, prod
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+
+from ...storage.location import Location
 
 Describe = Callable[[], dict[str, Any]]
 
@@ -20,7 +22,8 @@ class Framing(ABC):
     suffix: str
 
     def __init__(self, clip_shape: tuple[int, ...], dtype: str) -> None:
-        self.clip_shape, self.dtype = clip_shape, np.dtype(dtype)
+        self.clip_shape = clip_shape
+        self.dtype = np.dtype(dtype)
         self.clip_bytes = prod(clip_shape) * self.dtype.itemsize
 
     @abstractmethod
@@ -71,7 +74,8 @@ class WebDataset(Framing):
 
     def describe(self, row: int, describe: Describe) -> None:
         facts = describe()
-        key, text = member_key(facts) + f"_padding{row}" * facts["is_padding"], member_json(facts)
+        key = f"{member_key(facts)}_padding{row}" if facts["is_padding"] else member_key(facts)
+        text = member_json(facts)
         self._members[row:] = [(key, text)]
         self._starts[row + 1 :] = [self._starts[row] + _member_bytes(self._array_bytes) + _member_bytes(len(text))]
 
@@ -83,6 +87,16 @@ class WebDataset(Framing):
 
 
 FRAMINGS: dict[str, type[Framing]] = {"safetensors": Safetensors, "webdataset": WebDataset}
+
+
+class TensorHeader(NamedTuple):
+    data_start: int
+    tensors: dict[str, Any]
+
+
+def read_tensor_header(file: Location) -> TensorHeader:
+    data_start = 8 + int.from_bytes(file.read(0, 8), "little")
+    return TensorHeader(data_start, json.loads(file.read(8, data_start)))
 
 
 def tensor_type(dtype: np.dtype) -> str:
@@ -104,7 +118,7 @@ def member_json(facts: dict[str, Any]) -> bytes:
 
 
 def plain_json(value: Any) -> Any:
-    """JSON has no NaN and no infinity."""
+    """The value in JSON's own types, which have no NaN and no infinity."""
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, dict):

@@ -24,7 +24,9 @@ Span = tuple[int, int]  # offset and length
 
 
 @dataclass(frozen=True)
-class Row:
+class PackedClip:
+    """What a shard holds of one clip."""
+
     facts: dict[str, Any]  # for a tar's JSON
     arrays: dict[str, np.ndarray]  # compressed frames are one axis of bytes
     frames_encoding: str = "raw"
@@ -36,6 +38,8 @@ class Row:
 
 @dataclass(frozen=True)
 class _Stored:
+    """An array in a spool."""
+
     spool: int
     start: int
     size: int
@@ -45,7 +49,9 @@ class _Stored:
 
 class PackedShard:
     def __init__(self, target: Location, staging: Location) -> None:
-        self._target, self._staging, self._is_tar = target, staging, target.uri.endswith(".tar")
+        self._target = target
+        self._staging = staging
+        self._is_tar = target.uri.endswith(".tar")
         # PyTorch maps a tensor only if it starts on a multiple of its item size, and the format allows no gaps. So
         # there is a spool for each item size, and the largest goes first.
         self._spools: dict[int, IO[bytes]] = {}
@@ -59,7 +65,7 @@ class PackedShard:
     def nbytes(self) -> int:
         return sum(self._ends[-1].values())
 
-    def add(self, row: Row) -> None:
+    def add(self, row: PackedClip) -> None:
         with self._target.writing():
             stored = {name: self._add_array(row, name) for name in row.arrays}
             if self._is_tar:
@@ -68,7 +74,8 @@ class PackedShard:
         self._ends.append({key: spool.tell() for key, spool in self._spools.items()})
 
     def cut_to(self, rows: int) -> None:
-        del self._rows[rows:], self._ends[rows + 1 :]
+        del self._rows[rows:]
+        del self._ends[rows + 1 :]
         with self._target.writing():
             for key, spool in self._spools.items():
                 spool.truncate(spool.seek(self._ends[-1].get(key, 0)))
@@ -77,7 +84,8 @@ class PackedShard:
         """The whole file, its record, and where each row's fields lie in it."""
         ends = self._ends[-1]
         bases = {key: sum(end for other, end in ends.items() if other > key) for key in ends}
-        head, tail = (b"", bytes(2 * tarfile.BLOCKSIZE)) if self._is_tar else (self._tensor_header(bases), b"")
+        head = b"" if self._is_tar else self._tensor_header(bases)
+        tail = bytes(2 * tarfile.BLOCKSIZE) if self._is_tar else b""
         file = StagedFile(self._target, self._staging)
 
         def written() -> Iterator[bytes]:
@@ -96,18 +104,19 @@ class PackedShard:
                 }
         finally:
             self.discard()
-        return (
-            file,
-            record,
-            [{n: (len(head) + bases[s.spool] + s.start, s.size) for n, s in r.items()} for r in self._rows],
-        )
+        places = [
+            {name: (len(head) + bases[array.spool] + array.start, array.size) for name, array in row.items()}
+            for row in self._rows
+        ]
+        return file, record, places
 
     def discard(self) -> None:
         while self._spools:
             self._spools.popitem()[1].close()
 
-    def _add_array(self, row: Row, name: str) -> _Stored:
-        array, key = np.ascontiguousarray(row.arrays[name]), 1 if self._is_tar else row.arrays[name].itemsize
+    def _add_array(self, row: PackedClip, name: str) -> _Stored:
+        array = np.ascontiguousarray(row.arrays[name])
+        key = 1 if self._is_tar else row.arrays[name].itemsize
         data = array.reshape(-1).view(np.uint8).data
         if self._is_tar:
             encoding = row.frames_encoding if name == "frames" else "raw"
@@ -119,7 +128,8 @@ class PackedShard:
         return _Stored(key, start, array.nbytes, array.dtype, array.shape)
 
     def _add_member(self, name: str, header: bytes, data: bytes | memoryview) -> int:
-        spool, size = self._spool(1), len(header) + len(data)
+        spool = self._spool(1)
+        size = len(header) + len(data)
         spool.write(member_header(name, size) + header)
         start = spool.tell()
         spool.write(data)

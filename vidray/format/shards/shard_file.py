@@ -16,6 +16,8 @@ PIECE_BYTES = 1 << 20  # stays in a core's cache between the read and the checks
 
 
 class StagedFile:
+    """A local file that becomes `target` once it is whole."""
+
     def __init__(self, target: Location, staging: Location) -> None:
         self._target = target
         with target.writing():
@@ -31,7 +33,8 @@ class StagedFile:
         with self._target.writing():
             while view:
                 written = os.pwrite(self._file.fileno(), view, offset)
-                view, offset = view[written:], offset + written
+                view = view[written:]
+                offset += written
 
     def __enter__(self) -> Self:
         return self
@@ -53,7 +56,7 @@ class StagedFile:
 
 
 class ShardFile(StagedFile):
-    """Of format version 1."""
+    """A staged shard of format version 1."""
 
     def __init__(self, target: Location, staging: Location, framing: Framing) -> None:
         super().__init__(target, staging)

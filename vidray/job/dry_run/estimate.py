@@ -1,43 +1,31 @@
 """What a job would write, from a sample of its entries."""
 
-from collections import Counter, deque
-from dataclasses import dataclass, field, replace
+from collections import Counter
+from dataclasses import dataclass, field
 from itertools import pairwise
 from math import prod
 
 import numpy as np
 import pyarrow as pa
 
-from ...errors import VideoError
-from ...extract.assembly import Assembled, Assembler
-from ...extract.blame import assign_blame
-from ...extract.path import Extraction, Tools
-from ...extract.probes import Probes
-from ...extract.selection import Selection, select
-from ...extract.steps import forms_for, through_steps
-from ...extract.survey import Survey
+from ...extract.events import Request
+from ...format.shards import ShardFormat
 from ...format.tables import take_rows
 from ...inputs.table import entries_of
 from ...plan.color import is_hd
-from ...plan.sampling import resolve_range, spread
-from ...plan.units import Entry, unit_bounds
-from ...settings import Settings
-from ...storage.location import Location, Storage
+from ...plan.sampling import spread
+from ...plan.units import unit_bounds
+from ...settings import ClipSettings, StoredSettings
+from ...storage.location import Storage
 from ...storage.parallel import in_parallel
-from ...video.cpu.decoder import Mismatch
-from ...video.facts import Depth, Video
-from ...video.scheduler import OnThisThread
+from ...video.facts import Video
+from .samples import ClipSize, Probed, measure_clip, probe_all
 
-_PROBED_BYTES_MOST, _SURVEYED_VIDEOS, _SURVEYED_FRAMES, _DECODED_CLIPS = 4e9, 16, 3000, 32
-Shape = tuple[int, ...]
-
-
-@dataclass(frozen=True)
-class _Probed:
-    entry: Entry
-    location: Location
-    selection: Selection
-    share: float  # of the entry's range that was looked at
+_PROBED_VIDEOS = 256
+_PROBED_VIDEOS_LEAST = 4
+_PROBED_BYTES_MOST = 4e9
+_SURVEYED_VIDEOS = 16
+_DECODED_CLIPS = 32
 
 
 @dataclass
@@ -47,7 +35,9 @@ class Estimate:
     without_clips: int
     stretched: int
     pictures: Counter[str]  # probed videos by correction, and as "untagged_hd"
-    shapes: Counter[Shape] = field(default_factory=Counter)  # clips of each
+    is_exact: bool
+    # The rest is about the whole job.
+    shapes: Counter[tuple[int, ...]] = field(default_factory=Counter)  # clips of each
     enlarged: float = 0
     frames: float = 0
     stored_frames: float = 0
@@ -55,40 +45,53 @@ class Estimate:
     frame_bytes: float = 0
     audio_bytes: float = 0
     kept_share: float = 1
-    is_exact: bool = True
+
+    @property
+    def total_bytes(self) -> float:
+        return self.frame_bytes + self.audio_bytes
 
 
-def estimate(entries: pa.Table, storage: Storage, settings: Settings, format_version: int, videos: int) -> Estimate:
-    """Version 1 pads each shape within a work unit, so there whole units are probed."""
-    sizes, is_surveyed = entries["size"].to_numpy(), settings.split_shots or settings.trim_bars
-    pads = format_version == 1 and settings.pad_last_batch
-    bounds = np.array(unit_bounds(sizes, settings.batch_size) if pads else range(len(sizes) + 1))
-    counts, most = (
-        np.diff(bounds),
-        min(_SURVEYED_VIDEOS if is_surveyed else videos, _PROBED_BYTES_MOST // (sizes.mean() + 1)),
-    )
-    picks = spread(len(counts), int(np.clip(round(max(most, 4) / counts.mean()), 1, len(counts))))
-    # Each unit stands in for the unprobed ones around it, so the totals are exact when all were probed.
-    weights = np.bincount(np.searchsorted((picks[:-1] + picks[1:]) / 2, np.arange(len(counts))), counts) / counts[picks]
-    rows = np.concatenate([np.arange(bounds[unit], bounds[unit + 1]) for unit in picks])
-    chosen, probes = list(entries_of(take_rows(entries, rows), storage)), Probes(settings.corrections)
-    with probes.expecting(location for _, location in chosen) as files:
-        found = in_parallel(lambda item: _probe(*item, probes, files, settings), chosen)
+def estimate(entries: pa.Table, storage: Storage, shard_format: ShardFormat) -> Estimate:
+    settings = shard_format.settings
+    sizes = entries["size"].to_numpy()
+    # Batches are padded within a work unit, so there whole units are probed.
+    pads = shard_format.stores_batches and settings.output.pad_last_batch
+    bounds = np.array(unit_bounds(sizes, shard_format.unit_multiple) if pads else range(len(sizes) + 1))
+    unit_videos = np.diff(bounds)
+    units, weights = _sample_units(unit_videos, _videos_to_probe(sizes, settings.clips))
+    rows = np.concatenate([np.arange(bounds[unit], bounds[unit + 1]) for unit in units])
+    found = probe_all([Request(*entry) for entry in entries_of(take_rows(entries, rows), storage)], settings.clips)
 
-    read = [one for one in found if not isinstance(one, str)]
+    read = [one for one in found if isinstance(one, Probed)]
     result = Estimate(
-        len(found),
-        [one for one in found if isinstance(one, str)],
-        sum(not len(one.selection.sample) for one in read),
-        sum(one.selection.canvas.stretched for one in read),
-        Counter(name for one in read for name in _picture_notes(one.selection.video)),
+        probed=len(found),
+        failures=[one for one in found if isinstance(one, str)],
+        without_clips=sum(not len(one.selection.sample) for one in read),
+        stretched=sum(one.selection.canvas.stretched for one in read),
+        pictures=Counter(name for one in read for name in _picture_notes(one.selection.video)),
         is_exact=len(found) == len(entries) and all(one.share == 1 for one in read),
     )
-    for weight, (first, stop) in zip(weights, pairwise([0, *np.cumsum(counts[picks])]), strict=True):
-        _add_unit(result, [one for one in found[first:stop] if not isinstance(one, str)], weight, settings, pads)
-    if result.shapes and (settings.compress or (settings.keep and settings.scores)):
+    for weight, (first, stop) in zip(weights, pairwise([0, *np.cumsum(unit_videos[units])]), strict=True):
+        unit = [one for one in found[first:stop] if isinstance(one, Probed)]
+        _add_unit(result, unit, weight, settings.clips, settings.output.batch_size if pads else 1)
+    contents = settings.clips.contents
+    if result.shapes and (settings.output.compress or (contents.keep and contents.scores)):
         _apply_steps(result, read, settings)
     return result
+
+
+def _videos_to_probe(sizes: np.ndarray, settings: ClipSettings) -> float:
+    is_surveyed = settings.ranges.split_shots or settings.geometry.trim_bars
+    affordable = _PROBED_BYTES_MOST // (sizes.mean() + 1)
+    return max(min(_SURVEYED_VIDEOS if is_surveyed else _PROBED_VIDEOS, affordable), _PROBED_VIDEOS_LEAST)
+
+
+def _sample_units(unit_videos: np.ndarray, videos: float) -> tuple[np.ndarray, np.ndarray]:
+    """Some units, and how much each weighs. It stands in for those around it, so a full sample gives exact totals."""
+    count = len(unit_videos)
+    units = spread(count, int(np.clip(round(videos / unit_videos.mean()), 1, count)))
+    nearest = np.searchsorted((units[:-1] + units[1:]) / 2, np.arange(count))
+    return units, np.bincount(nearest, unit_videos) / unit_videos[units]
 
 
 def _picture_notes(video: Video) -> set[str]:
@@ -96,74 +99,44 @@ def _picture_notes(video: Video) -> set[str]:
     return video.first_frames_corrections | ({"untagged_hd"} if is_open else set())
 
 
-def _probe(entry: Entry, location: Location, probes: Probes, files: deque[str], settings: Settings) -> _Probed | str:
-    try:
-        try:
-            return _select(entry, location, probes, settings, Depth.TABLES)
-        except Mismatch:
-            return _select(entry, location, probes, settings, Depth.FRAMES)
-    except Exception as error:
-        if isinstance(blamed := assign_blame(error, location), VideoError):
-            return f"{entry.source}: {blamed}"
-        raise blamed from None
-    finally:
-        probes.release(files)
-
-
-def _select(entry: Entry, location: Location, probes: Probes, settings: Settings, depth: Depth) -> _Probed:
-    video, share, part = probes.get(entry.source, location, depth), 1.0, entry
-    span = resolve_range(video.timeline, entry, settings)
-    if settings.split_shots and span.stop - span.first > _SURVEYED_FRAMES:
-        first, share = (span.first + span.stop - _SURVEYED_FRAMES) // 2, _SURVEYED_FRAMES / (span.stop - span.first)
-        part, settings = (
-            replace(entry, start=first, end=first + _SURVEYED_FRAMES),
-            replace(settings, range_unit="frames"),
-        )
-    selection = select(video, part, settings, Survey(OnThisThread(None)))
-    # Its packets and frames would fill the memory.
-    return _Probed(entry, location, replace(selection, video=replace(video, packet_map=None, kept_frames=None)), share)
-
-
-def _add_unit(result: Estimate, unit: list[_Probed], weight: float, settings: Settings, pads: bool) -> None:
-    shapes = Counter[Shape]()
+def _add_unit(result: Estimate, unit: list[Probed], weight: float, settings: ClipSettings, batch_size: int) -> None:
+    pixels = settings.pixels
+    contents = settings.contents
+    shapes = Counter[tuple[int, ...]]()
     for one in unit:
-        sample, canvas, timeline = one.selection.sample, one.selection.canvas, one.selection.video.timeline
+        sample = one.selection.sample
+        canvas = one.selection.canvas
         for length, count in Counter(sample.lengths.tolist()).items():
-            shapes[settings.clip_shape(*canvas.size, length)] += round(count / one.share)
+            shapes[pixels.clip_shape(canvas.size, length)] += round(count / one.share)
         result.frames += int((sample.frame_numbers >= 0).sum()) * weight / one.share
-        result.enlarged += len(sample) * canvas.enlarged * weight / one.share
-        if settings.audio:
-            seconds = float(sample.sound_seconds(timeline, settings.fps).sum())
-            result.audio_bytes += settings.sound_bytes(seconds) * weight / one.share
+        if canvas.enlarged:
+            result.enlarged += len(sample) * weight / one.share
+        if contents.audio:
+            seconds = float(sample.sound_seconds(one.selection.video.timeline, settings.sampling.fps).sum())
+            result.audio_bytes += contents.sound_bytes(seconds) * weight / one.share
     for shape, count in shapes.items():
-        padding, length = -count % settings.batch_size * pads, shape[settings.layout.index("T")]
+        padding = -count % batch_size
+        length = shape[pixels.layout.index("T")]
         result.shapes[shape] += count * weight  # type: ignore[assignment]
         result.stored_frames += (count + padding) * length * weight
         result.batch_padding_frames += padding * length * weight
-        result.frame_bytes += (count + padding) * prod(shape) * settings.item_bytes * weight * settings.frames
+        if contents.frames:
+            result.frame_bytes += (count + padding) * prod(shape) * pixels.item_bytes * weight
 
 
-def _apply_steps(result: Estimate, read: list[_Probed], settings: Settings) -> None:
-    """Decode a few clips on the CPU, to learn how many are kept and how small they get."""
-    ends = np.cumsum([len(one.selection.sample) for one in read])
-    settings, count = replace(settings, model=None), min(int(ends[-1]), _DECODED_CLIPS)
+def _apply_steps(result: Estimate, read: list[Probed], settings: StoredSettings) -> None:
+    """Decode a few clips, to learn how many are kept and how small they get."""
+    starts = np.cumsum([0, *(len(one.selection.sample) for one in read)])
+    count = min(int(starts[-1]), _DECODED_CLIPS)
 
-    def measure(number: int) -> tuple[int, int, bool] | None:
-        one = read[index := int(np.searchsorted(ends, number, side="right"))]
-        facts = one.selection.facts.of(int(number - ends[index] + len(one.selection.sample)))
-        entry = replace(one.entry, frame_numbers=tuple(facts["frame_numbers"][: facts["num_real_frames"]].tolist()))
-        tools, raw = (
-            Tools(OnThisThread(None), Probes(settings.corrections)),
-            len(facts["frame_numbers"]) * settings.frame_bytes(*one.selection.canvas.size),
-        )
-        events = Extraction([(entry, one.location)], settings, tools, Assembler(forms_for(settings))).events()
-        for clip in [event for event in through_steps(events, settings) if isinstance(event, Assembled)][-1:]:
-            return raw, 0 if clip.failed_rule else sum(map(len, clip.compressed or ())) or raw, not clip.failed_rule
-        return None
+    def measure(number: int) -> ClipSize | None:
+        index = int(np.searchsorted(starts, number, side="right")) - 1
+        return measure_clip(read[index], int(number - starts[index]), settings.clips, settings.output)
 
-    numbers = ((2 * np.arange(count) + 1) * ends[-1] // (2 * count)).tolist()
-    if measures := list(filter(None, in_parallel(measure, numbers))):
-        raw, stored, kept = map(sum, zip(*measures, strict=True))
-        result.kept_share, result.is_exact = kept / len(measures), False
-        result.frame_bytes *= stored / raw
+    numbers = (2 * np.arange(count) + 1) * starts[-1] // (2 * count)
+    sizes = [size for size in in_parallel(measure, numbers.tolist()) if size]
+    if sizes:
+        result.is_exact = False
+        result.kept_share = sum(size.stored_bytes > 0 for size in sizes) / len(sizes)
+        result.frame_bytes *= sum(size.stored_bytes for size in sizes) / sum(size.raw_bytes for size in sizes)
         result.audio_bytes *= result.kept_share

@@ -11,7 +11,7 @@ from ...format.schema import VIDEO_FIELDS
 from ...format.tables import take_rows, with_columns
 from ...inputs.keys import uris_of
 from ...inputs.table import Inputs
-from ...settings import Settings
+from ...settings import ListOptions, Running
 from ...storage.versions import Stamp
 from .freshness import Freshness, check_sources
 from .labels import Labels, merged_classes
@@ -44,12 +44,14 @@ class Changes:
         return take_rows(self.entries, np.searchsorted(self.entries["video_id"].to_numpy(), ids))
 
 
-def find_changes(stored: Stored, inputs: Inputs, settings: Settings, may_retry: np.ndarray) -> Changes:
+def find_changes(
+    stored: Stored, inputs: Inputs, lists: ListOptions, running: Running, may_retry: np.ndarray
+) -> Changes:
     """`may_retry` says of each stored row whether to decode it again if it failed."""
-    classes = merged_classes(stored.manifest["classes"], inputs.classes, settings.classes)
+    classes = merged_classes(stored.manifest["classes"], inputs.classes, lists.classes)
     labels = Labels(stored.entries, inputs, classes)
     pairing = pair_entries(inputs.table, stored.entries, labels.wanted_likeness, labels.stored_likeness)
-    is_skipped = pairing.is_barred & (not settings.restore)
+    is_skipped = pairing.is_barred & (not running.restore)
     new_rows = np.flatnonzero((pairing.ids == NEW) & ~is_skipped)
 
     # From here on, each array has an item for each entry that has a stored row, in the order of their ids.
@@ -58,9 +60,9 @@ def find_changes(stored: Stored, inputs: Inputs, settings: Settings, may_retry: 
     ids = pairing.ids[rows]
     is_restored = stored.has_status("removed")[ids]
     has_failed = stored.has_status("failed")[ids]
-    freshness = _check(stored, inputs, rows, ids, settings)
+    freshness = _check(stored, inputs, rows, ids, running.update)
     is_unreachable = freshness.is_unreachable
-    if settings.captions:
+    if lists.captions:
         labels.keep_missing_captions(rows[is_unreachable])
 
     is_relabelled = labels.differ(rows, ids) & ~is_restored
@@ -68,8 +70,9 @@ def find_changes(stored: Stored, inputs: Inputs, settings: Settings, may_retry: 
     lost = stored.videos_with_lost_clips()
     is_retried = has_failed & may_retry[ids]
     # A model may have read the labels, so there they change only together with its outputs.
-    is_redone = freshness.has_changed | is_retried | np.isin(ids, lost) | (is_relabelled & bool(settings.model))
-    is_redone = (is_redone | settings.redo) & ~is_restored
+    has_model = bool(stored.reader.settings.model.model)
+    is_redone = freshness.has_changed | is_retried | np.isin(ids, lost) | (is_relabelled & has_model)
+    is_redone = (is_redone | running.redo) & ~is_restored
 
     brings_change = is_relabelled | is_redone | is_restored
     added = len(stored.entries) + np.arange(len(new_rows))
@@ -84,7 +87,7 @@ def find_changes(stored: Stored, inputs: Inputs, settings: Settings, may_retry: 
     return Changes(
         entries=entries,
         classes=classes,
-        refreshed=_refreshed(stored, inputs.table["entry_key"].take(rows).to_pylist(), ids, freshness, settings),
+        refreshed=_refreshed(stored, inputs.table["entry_key"].take(rows).to_pylist(), ids, freshness, running.update),
         added=added,
         restored=ids[is_restored],
         relabelled=ids[is_relabelled],
@@ -97,9 +100,9 @@ def find_changes(stored: Stored, inputs: Inputs, settings: Settings, may_retry: 
     )
 
 
-def _check(stored: Stored, inputs: Inputs, rows: np.ndarray, ids: np.ndarray, settings: Settings) -> Freshness:
+def _check(stored: Stored, inputs: Inputs, rows: np.ndarray, ids: np.ndarray, looks_up: bool) -> Freshness:
     recorded = [Stamp(*stamp) for _, *stamp in _file_facts(stored, ids)]
-    if settings.update:
+    if looks_up:
         uris = uris_of(inputs.table.select(["source", "uri"]).take(rows))
         return check_sources(uris, recorded, stored.has_status("failed")[ids], stored.reader.location.storage)
     # --retry-failed alone looks nothing up, so only the sizes in a folder's listing can tell.
@@ -109,11 +112,11 @@ def _check(stored: Stored, inputs: Inputs, rows: np.ndarray, ids: np.ndarray, se
     return Freshness([Stamp(size or None) for size in listed.tolist()], has_changed)
 
 
-def _refreshed(stored: Stored, keys: list[str], ids: np.ndarray, freshness: Freshness, settings: Settings) -> pa.Table:
+def _refreshed(stored: Stored, keys: list[str], ids: np.ndarray, freshness: Freshness, looked_up: bool) -> pa.Table:
     rows = []
     for index, old in enumerate(_file_facts(stored, ids)):
         stamp = freshness.stamps[index]
-        is_confirmed = stamp and settings.update and not freshness.has_changed[index]
+        is_confirmed = stamp and looked_up and not freshness.has_changed[index]
         new = (keys[index], *((stamp.size, stamp.version, stamp.hash) if stamp and is_confirmed else old[1:]))
         if new != old:
             rows.append({"video_id": ids[index], **dict(zip(FILE_COLUMNS, new, strict=True))})

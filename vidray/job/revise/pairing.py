@@ -92,7 +92,8 @@ def _pair_off(seeking: _Side, offered: _Side, goes_last: np.ndarray) -> np.ndarr
         for index, likeness in zip(untaken.tolist(), like_stored(offered.rows[untaken]), strict=True):
             queues[int(offered.codes[index]), likeness].append(offered.rows[index])
         for index, likeness in zip(unpaired.tolist(), like_wanted(seeking.rows[unpaired]), strict=True):
-            if queue := queues.get((int(seeking.codes[index]), likeness)):
+            queue = queues.get((int(seeking.codes[index]), likeness))
+            if queue:
                 pairs[index] = queue.popleft()
         unpaired = unpaired[pairs[unpaired] == NEW]
         untaken = untaken[~np.isin(offered.rows[untaken], pairs)]

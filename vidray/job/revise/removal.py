@@ -10,7 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...display.report import Console, changes_line
+from ...display.console import Console
+from ...display.summary import changes_line
 from ...errors import UsageError
 from ...format.files import checksum
 from ...format.tables import shared_columns
@@ -19,8 +20,8 @@ from ...inputs.keys import ADDRESS_CHARACTERS, addresses_of, entry_key, source_n
 from ...inputs.lists import list_extension
 from ...inputs.table import InputNames, entries_of, read_inputs
 from ...ledger.lease import lease
-from ...reading.dataset import whole
-from ...settings import DEFAULTS
+from ...reading.arguments import whole
+from ...settings import ListOptions
 from ...storage.location import Location, Storage
 from ...storage.uris import is_web, pattern_regex, split_chain
 from .edits import Edits
@@ -78,12 +79,14 @@ def _places(names: InputNames, storage: Storage) -> Iterator[Location]:
             continue
         if isinstance(name, pa.Table) and "source" in name.column_names:  # a dataset's own table
             name = name.select(["source"]).rename_columns(["path"])
-        yield from (place for _, place in entries_of(read_inputs(name, DEFAULTS, storage).table, storage))
+        yield from (place for _, place in entries_of(read_inputs(name, ListOptions(), storage).table, storage))
 
 
 def _match(stored: Stored, places: list[Location], ids: list[int], command: str) -> _Matches:
-    entries, dataset = stored.entries, stored.reader.location
-    if beyond := [number for number in ids if number >= len(entries)]:
+    entries = stored.entries
+    dataset = stored.reader.location
+    beyond = [number for number in ids if number >= len(entries)]
+    if beyond:
         raise UsageError(f"{dataset} has no video {beyond[0]}: its ids end at {len(entries) - 1}; nothing was removed")
 
     addresses = addresses_of(entries["entry_key"])

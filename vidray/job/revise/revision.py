@@ -14,8 +14,9 @@ import pyarrow.compute as pc
 from ...errors import DatasetError
 from ...format.files import shard_path, unit_name, unit_of
 from ...format.reader import Reader
-from ...format.schema import clip_schema, video_schema
+from ...format.schema import video_schema
 from ...format.shards.copying import copy_clips
+from ...format.shards.destination import Destination
 from ...format.tables import conformed, shared_columns, take_rows, with_shared
 from ...format.totals import Counts, add_up, count_unit, counted_while_decoding, negated
 from ...format.verify import file_fault
@@ -34,7 +35,7 @@ _COPIES_AT_ONCE = 4  # each may stage a whole shard on the local disk
 class _Unit:
     tables: list[Record]
     shards: list[Record]
-    counts: list[Counts] = field(default_factory=list)  # to add to the dataset's
+    counts: list[Counts] = field(default_factory=list)  # what it adds to the dataset's
 
 
 def reader_with(stored: Stored, decoded: Mapping[int, Marker]) -> Reader:
@@ -55,9 +56,9 @@ class Revision:
         self._shards = defaultdict[int, list[Record]](list)
         for shard in stored.manifest["shards"]:
             self._shards[unit_of(shard["path"])].append(shard)
-        self._fields = self._reader.fields if stored.manifest["format_version"] > 1 else None
-        self._clip_schema = pa.schema([*edits.labels.schema, *clip_schema(self._reader.settings, self._fields)])
-        self._video_schema = pa.schema([*edits.labels.schema, *video_schema(self._reader.settings)])
+        self._format = stored.reader.format
+        self._clip_schema = pa.schema([*edits.labels.schema, *self._format.clip_schema(self._reader.fields)])
+        self._video_schema = pa.schema([*edits.labels.schema, *video_schema(self._format.settings.clips)])
 
     def write(self) -> None:
         stored = self._stored
@@ -79,16 +80,16 @@ class Revision:
             "classes": self._edits.facts.get("classes", stored.manifest["classes"]),
         }
         if manifest != stored.manifest:
-            manifest |= self._totals(revised) | {"revision": self._number, **self._edits.facts}
-            if self._fields is not None:
-                manifest["fields"] = self._fields
+            manifest |= self._totals(revised, has_other_columns) | self._format.manifest_entries(self._reader.fields)
+            manifest |= {"revision": self._number, **self._edits.facts}
             self._claim.check()
             stored.ledger.publish(manifest)
         stored.ledger.clear_leftovers(manifest)
 
-    def _totals(self, revised: list[_Unit]) -> Counts:
+    def _totals(self, revised: list[_Unit], are_all: bool) -> Counts:
+        """Where all units are revised, the totals are counted afresh. Else each unit corrects the stored ones."""
         manifest = self._stored.manifest
-        before = counted_while_decoding(manifest) if self._stored.is_outdated else manifest
+        before = counted_while_decoding(manifest) if are_all else manifest
         counts = add_up([before, *(counts for unit in revised for counts in unit.counts)])
         totals = counts["totals"]
         # The tables do not tell whether the videos that left were among these.
@@ -97,7 +98,8 @@ class Revision:
         return counts
 
     def _revised(self, unit: int, has_other_columns: bool) -> _Unit:
-        stored, marker = self._stored, self._edits.decoded.get(unit)
+        stored = self._stored
+        marker = self._edits.decoded.get(unit)
         old_clips = fresh_clips = self._clip_schema.empty_table()
         old_videos = fresh_videos = self._video_schema.empty_table()
         retold = np.zeros(0, np.int64)  # the ids whose JSON in a tar is outdated, though they are not relabelled
@@ -135,9 +137,9 @@ class Revision:
                 tables.append(stored.files[name][unit])
 
         on_gpu = stored.manifest["device"] == "gpu"
-        counts = [count_unit(videos.table, clips, shards, on_gpu)]
-        if not stored.is_outdated:
-            counts.append(negated(count_unit(old_videos, old_clips, self._shards[unit], on_gpu)))
+        counts = [count_unit(videos.table, clips, shards, self._format, on_gpu)]
+        if not has_other_columns:
+            counts.append(negated(count_unit(old_videos, old_clips, self._shards[unit], self._format, on_gpu)))
         if marker and is_kept.all() and is_accepted.all():
             counts.append(counted_while_decoding(vars(marker)))
         return _Unit(tables, shards, counts)
@@ -151,7 +153,7 @@ class Revision:
 
     def _shards_to_copy(self, clips: pa.Table, is_kept: np.ndarray, relabelled: np.ndarray) -> set[str]:
         is_outdated = ~is_kept
-        if self._reader.settings.format == "webdataset":  # its shards repeat the labels
+        if self._format.repeats_labels:
             is_outdated |= np.isin(ids_of(clips), relabelled)
         return set(clips["shard"].filter(is_outdated).to_pylist())
 
@@ -164,28 +166,34 @@ class Revision:
         marker = self._edits.decoded.get(unit)
         fresh_shards = marker.shards if marker else []
 
-        parts, shards = [clips.filter(pc.field("shard").is_null())], []
+        parts = [clips.filter(pc.field("shard").is_null())]
+        shards = []
         for index, shard in enumerate([*self._shards[unit], *fresh_shards], len(fresh_shards)):
             rows = clips.filter(pc.field("shard") == shard["path"])
             if not len(rows):
                 continue
             if shard["path"] in outdated_shards and (shard in fresh_shards or self._is_there(shard)):
-                path = shard_path(unit_name(unit, self._number), index, os.path.splitext(shard["path"])[1])
-                real = rows.filter(~pc.field("is_padding"))
-                with self._copying:
-                    shard, rows = copy_clips(self._reader, real, path, self._stored.ledger.staging, self._claim.check)
+                shard, rows = self._copy(rows.filter(~pc.field("is_padding")), shard, unit, index)
             shards.append(shard)
             parts.append(rows)
         clips = pa.concat_tables(parts)
         order = np.lexsort([clips[name].to_numpy() for name in ("clip_index", "video_id", "is_padding")])
         return take_rows(clips, order), shards
 
+    def _copy(self, rows: pa.Table, shard: Record, unit: int, index: int) -> tuple[Record, pa.Table]:
+        reader = self._reader
+        to = Destination(reader.location, self._stored.ledger.staging, unit_name(unit, self._number), self._claim.check)
+        path = shard_path(to.name, index, os.path.splitext(shard["path"])[1])
+        with self._copying:
+            return copy_clips(self._format, rows, shard, reader.read, reader.fields, to, path)
+
     def _is_there(self, shard: Record) -> bool:
         """Damage must not be copied under a new checksum. A lost shard's rows wait for an update that has them."""
         size = self._stored.present.get(shard["path"])
         if size is None or (size != shard["size"] and not len(self._edits.removed)):
             return False
-        if fault := file_fault(self._reader.location, shard, size):
+        fault = file_fault(self._reader.location, shard, size)
+        if fault:
             advice = "delete it, and run this command again; an update then rebuilds it"
             raise DatasetError(f"{self._reader.location}/{shard['path']} is damaged ({fault}); {advice}")
         return True

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...clip import as_thwc
-from ...format.loading import Loader
+from ...format.loading import ClipLoader
 from ...format.reader import Reader
 from ...format.tables import rows_of
 from ...ledger.ledger import Marker
@@ -62,7 +62,8 @@ def _is_only_the_start(reader: Reader, old: Row, old_clips: pa.Table, fresh: Row
     if "frames" in reader.fields:
         is_own = (pc.field("video_id") == old["video_id"]) & ~pc.field("is_padding")
         sound_frames = max(fresh["num_frames"] - _FRAMES_SPOILT_BY_A_CUT, 1)
-        old_rows, fresh_rows = rows_of(old_clips.filter(is_own)), rows_of(fresh_clips.filter(is_own))
+        old_rows = rows_of(old_clips.filter(is_own))
+        fresh_rows = rows_of(fresh_clips.filter(is_own))
         differences = _picture_differences(reader, old_rows, fresh_rows, sound_frames)
         if differences:
             return max(differences) <= _SAME_PICTURE_LEVELS
@@ -82,11 +83,12 @@ def _picture_differences(reader: Reader, old_rows: list[Row], fresh_rows: list[R
     ]
     if not shared:
         return []
-    settings, loader = reader.settings, Loader(reader, ["frames"])
-    levels_per_unit = np.array(settings.std or 1.0) * (255 if settings.normalize else 1)
+    pixels = reader.settings.clips.pixels
+    loader = ClipLoader(reader, ["frames"])
+    levels_per_unit = np.array(pixels.std or 1.0) * (255 if pixels.normalize else 1)
 
     def picture(row: Row, slot: int) -> np.ndarray:
-        return np.asarray(as_thwc(loader.window(row, slot, 1).frames, settings.layout)[0] * levels_per_unit)
+        return np.asarray(as_thwc(loader.window(row, slot, 1).frames, pixels.layout)[0] * levels_per_unit)
 
     differences = []
     for index in spread(len(shared), min(len(shared), _COMPARED_CLIPS)):

@@ -10,8 +10,6 @@ from ...format import upgrade
 from ...format.files import unit_of
 from ...format.reader import Reader
 from ...format.schema import SHARED_COLUMNS
-from ...format.tables import take_rows, with_columns
-from ...inputs.keys import addresses_of
 from ...ledger.ledger import Ledger
 from ...storage.location import Location
 from ...storage.parallel import in_parallel
@@ -34,12 +32,8 @@ class Stored:
         parts = in_parallel(lambda file: self.reader.table_part(file, _COLUMNS), self.files["videos"].values())
         self._starts = np.cumsum([0, *map(len, parts)])
         entries = pa.concat_tables(parts, promote_options="default")
-        self.is_outdated = not upgrade.has_all_columns(entries)  # then its next revision rewrites every table
-        if self.is_outdated:
-            entries = upgrade.with_planned_sizes(upgrade.upgraded_videos(entries), self.ledger.saved_inputs())
-            entries = upgrade.with_removal_kinds(entries, addresses_of(entries["entry_key"]))
-            entries = upgrade.without_stored_secrets(entries)[0]
-        self.entries = entries  # row i is video i
+        self.entries = upgrade.current_entries(entries, self.ledger.saved_inputs)  # row i is video i
+        self.lacks_columns = self.entries.column_names != entries.column_names  # then a revision rewrites every table
 
     @cached_property
     def present(self) -> dict[str, int]:
@@ -64,14 +58,7 @@ class Stored:
 
     def videos_of(self, unit: int) -> tuple[pa.Table, np.ndarray]:
         """A unit's `videos` table in today's form, and the ids of the rows that lost a secret on the way."""
-        videos = self.reader.table_part(self.files["videos"][unit])
-        if not self.is_outdated:
-            return videos, np.zeros(0, np.int64)
-        known = take_rows(self.entries.select(["file_size", "removed_by"]), videos["video_id"].to_numpy())
-        videos = upgrade.upgraded_videos(videos)
-        return upgrade.without_stored_secrets(
-            with_columns(videos, file_size=known["file_size"], removed_by=known["removed_by"])
-        )
+        return upgrade.current_unit(self.reader.table_part(self.files["videos"][unit]), self.entries)
 
     def videos_with_lost_clips(self) -> np.ndarray:
         """Those with clips in a lost shard, and those whose lost clips an earlier update could not rebuild."""

@@ -4,14 +4,16 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...display.report import changes_line, counted
+from ...display.summary import changes_line
 from ...errors import UsageError
 from ...format.files import checksum
+from ...format.shards import ShardFormat, format_of
 from ...format.tables import shared_columns
 from ...format.upgrade import known_faults
 from ...ledger.ledger import Ledger, Marker
 from ...plan.units import unit_bounds
 from ...version import __version__
+from ...words import counted
 from ..dry_run.report import dry_run
 from ..resume import START_OVER, has_these_inputs, require_same_device, require_same_settings
 from ..session import Session
@@ -46,18 +48,23 @@ def dry_update(session: Session) -> None:
     _warn(session, stored, changes)
     print(f"Dry run: {stored.reader.location} would change as follows; nothing was written", _counts(changes), sep="\n")
     if len(changes.decoded):
-        entries = changes.only(changes.decoded)
-        dry_run(entries, stored.reader.location, session.settings, stored.manifest["format_version"])
+        dry_run(changes.only(changes.decoded), stored.reader.location, _format(session, stored))
+
+
+def _format(session: Session, stored: Stored) -> ShardFormat:
+    """The dataset's format with this command's settings, since the stored ones lack the model's secrets."""
+    return format_of(stored.reader.format.version, session.settings.stored)
 
 
 def _compare(session: Session, may_retry: np.ndarray | None) -> tuple[Stored, Changes]:
-    output, settings = session.ledger.output, session.settings
+    output = session.ledger.output
+    settings = session.settings
     stored = Stored(output)
-    require_same_settings(output, stored.manifest, settings)
+    require_same_settings(output, stored.manifest, settings.stored, bool(settings.lists.picks))
     if may_retry is None:
-        may_retry = np.full(len(stored.entries), settings.retry_failed)
-    changes = find_changes(stored, session.inputs, settings, may_retry)
-    difference = None if settings.update else _difference(stored, changes)
+        may_retry = np.full(len(stored.entries), settings.running.retry_failed)
+    changes = find_changes(stored, session.inputs, settings.lists, settings.running, may_retry)
+    difference = None if settings.running.update else _difference(stored, changes)
     if difference and not has_these_inputs(stored.ledger, stored.manifest, session.inputs):
         advice = f"add --update to add and correct entries, or {START_OVER}"
         raise UsageError(f"{output} was written from other inputs: {difference}; {advice}")
@@ -78,13 +85,14 @@ def _difference(stored: Stored, changes: Changes) -> str | None:
 
 def _has_work(stored: Stored, changes: Changes) -> bool:
     has_new_classes = changes.classes != stored.manifest["classes"]
-    return bool(len(changes.entries) or len(changes.refreshed) or has_new_classes or stored.is_outdated)
+    return bool(len(changes.entries) or len(changes.refreshed) or has_new_classes or stored.lacks_columns)
 
 
 def _revise(session: Session, stored: Stored, changes: Changes) -> np.ndarray:
     """Gives the ids of the entries that came out worse, and stay as they were."""
     decoded = _decode(session, stored, changes)
-    setbacks = find_setbacks(stored, reader_with(stored, decoded), decoded, allows_shorter=session.settings.redo)
+    allows_shorter = session.settings.running.redo
+    setbacks = find_setbacks(stored, reader_with(stored, decoded), decoded, allows_shorter)
     refused = np.array(sorted(setbacks), np.int64)
     edits = Edits(
         labels=shared_columns(changes.only(np.setdiff1d(changes.relabelled, refused))),
@@ -123,10 +131,11 @@ def _warn(session: Session, stored: Stored, changes: Changes) -> None:
     if len(changes.unreachable):
         example = stored.entries["source"][int(changes.unreachable[0])]
         warn(f"{counted(len(changes.unreachable), 'video')} cannot be reached, such as {example}; stored clips stay")
-    if unnamed := len(np.setdiff1d(changes.lost, changes.redone)):
+    unnamed = len(np.setdiff1d(changes.lost, changes.redone))
+    if unnamed:
         warn(f"a lost shard held clips of {counted(unnamed, 'video')} that the inputs do not name")
     if len(changes.decoded):
-        for warning in known_faults(stored.manifest["vidray_version"], changes.only(changes.decoded), session.settings):
+        for warning in known_faults(stored.manifest, changes.only(changes.decoded), session.settings.clips):
             warn(warning)
 
 
@@ -137,9 +146,9 @@ def _decode(session: Session, stored: Stored, changes: Changes) -> dict[int, Mar
     cuts = [*np.flatnonzero(np.diff(homes, prepend=-1)).tolist(), len(homes)]
     units = {int(homes[first]): again[first:stop] for first, stop in pairwise(cuts)}
 
-    added, version = changes.only(changes.added), stored.manifest["format_version"]
-    sizes = added["size"].to_numpy()
-    bounds = unit_bounds(sizes, session.settings.batch_size) if version == 1 else unit_bounds(sizes)
+    added = changes.only(changes.added)
+    shard_format = _format(session, stored)
+    bounds = unit_bounds(added["size"].to_numpy(), shard_format.unit_multiple)
     for unit, (first, stop) in enumerate(pairwise(bounds), max(stored.files["videos"]) + 1):
         units[unit] = added[first:stop]
     if not units:
@@ -150,4 +159,4 @@ def _decode(session: Session, stored: Stored, changes: Changes) -> dict[int, Mar
     # The files' versions are part of it, so what a stopped update made of a file that changed again is not used.
     work = checksum(repr(table.drop_columns("uri").to_pylist()).encode() for table in units.values())
     Ledger(session.ledger.output, revision).begin_update(f"{__version__} {revision} {work}")
-    return session.decode(units, version, revision, stored.reader.fields)
+    return session.decode(units, shard_format, revision, stored.reader.fields)

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from .base import RESET, Bits, Irregular, Syntax
 
-_SEQUENCE, _FRAME_HEADERS = 1, (3, 6)
+_SEQUENCE = 1
+_FRAME_HEADERS = (3, 6)
 _SWITCH = 3
 _DELIMITER = b"\x12\0"
 
@@ -25,7 +26,8 @@ class Av1(Syntax):
         self._sequence: _Sequence | None = None
         for kind, unit, body in _units(extradata[4:] if extradata[:1] >= b"\x80" else extradata):
             if kind == _SEQUENCE:
-                self.headers, self._sequence = unit, _read_sequence(Bits(body))
+                self.headers = unit
+                self._sequence = _read_sequence(Bits(body))
 
     def payload(self, data: bytes, headers: bytes) -> bytes:
         return _DELIMITER + headers + data.removeprefix(_DELIMITER)
@@ -35,7 +37,8 @@ class Av1(Syntax):
         for kind, unit, body in _units(data):
             if kind == _SEQUENCE:
                 self._require_constant(body)
-                self.headers, self._sequence = unit, _read_sequence(Bits(body))
+                self.headers = unit
+                self._sequence = _read_sequence(Bits(body))
             elif kind in _FRAME_HEADERS:
                 if self._sequence and _states_own_size(Bits(body[:24]), self._sequence):
                     raise Irregular("the picture's size or format changes in mid-stream")
@@ -54,10 +57,12 @@ def _read_sequence(bits: Bits) -> _Sequence:
     time_bits = delay_bits = 0
     if bits.take(1):  # timing
         bits.take(64)
-        if is_even := bits.take(1):
+        is_even = bits.take(1)
+        if is_even:
             bits.golomb()
         if bits.take(1):  # a decoder model
-            delay_bits, time_bits = bits.take(5) + 1, ((bits.take(42) & 31) + 1) * (not is_even)
+            delay_bits = bits.take(5) + 1
+            time_bits = ((bits.take(42) & 31) + 1) * (not is_even)
     has_display_delays = bits.take(1)
     for _ in range(bits.take(5) + 1):  # operating points
         bits.take(bits.take(17) & 31 > 7)
@@ -73,7 +78,8 @@ def _read_sequence(bits: Bits) -> _Sequence:
 def _states_own_size(bits: Bits, sequence: _Sequence) -> bool:
     if bits.take(1):  # repeats a frame
         return False
-    kind, is_shown = bits.take(2), bits.take(1)
+    kind = bits.take(2)
+    is_shown = bits.take(1)
     if kind == _SWITCH:
         return True
     bits.take(sequence.time_bits if is_shown else 1)
@@ -89,10 +95,14 @@ def _units(data: bytes) -> Iterator[tuple[int, bytes, bytes]]:
     while (start := end) < len(data):
         if not data[start] & 2:
             raise Irregular("a unit does not state its length")
-        position, size, shift = start + 1 + (data[start] >> 2 & 1), 0, 0
+        position = start + 1 + (data[start] >> 2 & 1)
+        size = 0
+        shift = 0
         while not shift or data[position - 1] & 128:
             size |= (data[position] & 127) << shift
-            position, shift = position + 1, shift + 7
-        if (end := position + size) > len(data):
+            position = position + 1
+            shift = shift + 7
+        end = position + size
+        if end > len(data):
             raise Irregular("a packet's length fields do not add up")
         yield data[start] >> 3 & 15, data[start:end], data[position:end]

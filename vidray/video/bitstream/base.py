@@ -8,7 +8,9 @@ from typing import Self
 from ...plan.passages import Role
 
 # Plain integers, since flag arithmetic is slow and this runs for every packet.
-START, LEADING, DROPPABLE = Role.START.value, Role.LEADING.value, Role.DROPPABLE.value
+START = Role.START.value
+LEADING = Role.LEADING.value
+DROPPABLE = Role.DROPPABLE.value
 RESET = START | Role.RESET.value
 Peek = Callable[[Sequence[int], int], list[bytes]]  # so many bytes at each of these places in a file
 
@@ -74,7 +76,8 @@ class Bits:
     __slots__ = ("_value", "left")
 
     def __init__(self, data: bytes) -> None:
-        self._value, self.left = int.from_bytes(data), 8 * len(data)
+        self._value = int.from_bytes(data)
+        self.left = 8 * len(data)
 
     def take(self, count: int) -> int:
         self.left -= count

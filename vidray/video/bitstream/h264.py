@@ -59,7 +59,8 @@ class H264(NalSyntax):
         return kind in (SPS, PPS)
 
     def _read_slice(self, unit: bytes) -> tuple[int, int]:
-        is_idr, is_reference = unit[0] & 31 == IDR, unit[0] & 0x60
+        is_idr = unit[0] & 31 == IDR
+        is_reference = unit[0] & 0x60
         if not is_idr and not self._epoch:
             raise Irregular("the stream does not start at an IDR picture")
         bits = unescaped(unit[1:SLICE_HEADER_BYTES])
@@ -73,7 +74,8 @@ class H264(NalSyntax):
 
         if is_idr:
             bits.golomb()  # its id
-            self._epoch, self._previous_order = self._epoch + 1, 0
+            self._epoch = self._epoch + 1
+            self._previous_order = 0
             self.coded_size = sequence.coded_size
             self.allows_interlacing = not sequence.frames_only
             self.nvdec_obstacle = self.nvdec_obstacle or sequence.nvdec_obstacle
@@ -87,5 +89,6 @@ class H264(NalSyntax):
             order = self._next_in_order()
         if not is_reference:
             return DROPPABLE, self._key(order)
-        self._reference_number, self._previous_order = number, order
+        self._reference_number = number
+        self._previous_order = order
         return RESET if is_idr else 0, self._key(order)

@@ -4,7 +4,11 @@ from typing import NamedTuple
 
 from .base import Bits, Irregular
 
-SLICE, IDR, SEI, SPS, PPS = 1, 5, 6, 7, 8
+SLICE = 1
+IDR = 5
+SEI = 6
+SPS = 7
+PPS = 8
 _PROFILES_WITH_CHROMA_FORMAT = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 138, 139, 244}
 
 
@@ -20,23 +24,30 @@ class Sequence(NamedTuple):
 
 
 def read_sequence(bits: Bits) -> tuple[int, Sequence]:
-    profile, identifier = bits.take(24) >> 16, bits.golomb()
-    chroma, depths, lossless = 1, (0, 0), 0
+    profile = bits.take(24) >> 16
+    identifier = bits.golomb()
+    chroma = 1
+    depths = (0, 0)
+    lossless = 0
     if profile in _PROFILES_WITH_CHROMA_FORMAT:
         chroma = bits.golomb()
         if chroma == 3 and bits.take(1):
             raise Irregular("the colour planes are coded apart")
-        depths, lossless = (bits.golomb(), bits.golomb()), bits.take(1)
+        depths = (bits.golomb(), bits.golomb())
+        lossless = bits.take(1)
         if bits.take(1):
             _skip_scaling_lists(bits, 12 if chroma == 3 else 8)
-    frame_number_bits, order_type = bits.golomb() + 4, bits.golomb()
+    frame_number_bits = bits.golomb() + 4
+    order_type = bits.golomb()
     order_bits = bits.golomb() + 4 if order_type == 0 else 0
     if max(frame_number_bits, order_bits) > 16:
         raise ValueError
     if order_type == 1:
         _require_coding_order(bits)
-    _, allows_gaps = bits.golomb(), bits.take(1) == 1
-    size, frames_only = (bits.golomb(), bits.golomb()), bits.take(1) == 1
+    _ = bits.golomb()
+    allows_gaps = bits.take(1) == 1
+    size = (bits.golomb(), bits.golomb())
+    frames_only = bits.take(1) == 1
     bits.take(1 if frames_only else 2)
     crop = [bits.golomb() for _ in range(4)] if bits.take(1) else [0, 0, 0, 0]
     appearance = _read_appearance(bits) if bits.take(1) else None
@@ -62,7 +73,9 @@ def _skip_scaling_lists(bits: Bits, count: int) -> None:
 
 def _require_coding_order(bits: Bits) -> None:
     """Order counts of type 1 follow a cycle. Accept those that show pictures as they are coded."""
-    always_on_cycle, non_reference_offset, _ = bits.take(1), bits.signed_golomb(), bits.signed_golomb()
+    always_on_cycle = bits.take(1)
+    non_reference_offset = bits.signed_golomb()
+    _ = bits.signed_golomb()
     cycle = [bits.signed_golomb() for _ in range(bits.golomb())]
     if not (always_on_cycle and cycle and 0 <= non_reference_offset < min(cycle)):
         raise Irregular("the pictures' order follows a cycle that can reorder them")

@@ -5,8 +5,15 @@ from typing import NamedTuple
 from .base import DROPPABLE, LEADING, RESET, START, Bits, Irregular
 from .nal import SLICE_HEADER_BYTES, NalSyntax, nearest_order, prefixed_units, refuse_film_grain, unescaped
 
-_DECODABLE_LEADING, _SKIPPED_LEADING, _IDR, _CRA = (6, 7), (8, 9), (19, 20), 21
-_VPS, _SPS, _PPS, _ENDS, _SEI = 32, 33, 34, (36, 37), 39
+_DECODABLE_LEADING = (6, 7)
+_SKIPPED_LEADING = (8, 9)
+_IDR = (19, 20)
+_CRA = 21
+_VPS = 32
+_SPS = 33
+_PPS = 34
+_ENDS = (36, 37)
+_SEI = 39
 
 
 class _Sequence(NamedTuple):
@@ -35,7 +42,8 @@ class Hevc(NalSyntax):
         self._ended = False
         units = []
         if extradata and not extradata.startswith((b"\0\0\1", b"\0\0\0\1")):
-            self._length_bytes, position = (extradata[21] & 3) + 1, 23
+            self._length_bytes = (extradata[21] & 3) + 1
+            position = 23
             for _ in range(extradata[22]):
                 count = int.from_bytes(extradata[position + 1 : position + 3])
                 more, position = prefixed_units(extradata, position + 3, count)
@@ -74,7 +82,8 @@ class Hevc(NalSyntax):
         return kind <= _PPS
 
     def _read_slice(self, unit: bytes) -> tuple[int, int | None]:
-        kind, layer = unit[0] >> 1, (unit[1] & 7) - 1
+        kind = unit[0] >> 1
+        layer = (unit[1] & 7) - 1
         is_start = kind in _IDR or kind == _CRA
         if not is_start and not self._starts:
             raise Irregular("the stream does not start at a keyframe")
@@ -85,14 +94,16 @@ class Hevc(NalSyntax):
         picture_set = self._picture_sets[bits.golomb()]
         sequence = self._sequences[picture_set.sequence_id]
         self._require_constant(sequence.unit.rstrip(b"\0"))
-        self.nvdec_obstacle, self.coded_size = sequence.nvdec_obstacle, sequence.coded_size
+        self.nvdec_obstacle = sequence.nvdec_obstacle
+        self.coded_size = sequence.coded_size
         bits.take(picture_set.extra_bits)
         bits.golomb()  # slice type
         if picture_set.has_output_flag and not bits.take(1):
             raise Irregular("some pictures are marked as not shown")
 
         if kind in _IDR:
-            self._epoch, order = self._epoch + 1, 0
+            self._epoch = self._epoch + 1
+            order = 0
         else:
             order = nearest_order(self._previous_order, bits.take(sequence.order_bits), sequence.order_bits)
         unreferenced_in_layer = not is_start and kind % 2 == 0
@@ -117,13 +128,15 @@ def _read_sequence(bits: Bits, unit: bytes) -> tuple[int, _Sequence]:
     profile = bits.take(96) >> 88 & 31
     described = [bits.take(2) for _ in range(8 if top_layer else 0)][:top_layer]
     bits.take(sum(88 * (flags >> 1) + 8 * (flags & 1) for flags in described))
-    identifier, chroma = bits.golomb(), bits.golomb()
+    identifier = bits.golomb()
+    chroma = bits.golomb()
     if chroma == 3 and bits.take(1):
         raise Irregular("the colour planes are coded apart")
     blocks = -(-bits.golomb() // 64), -(-bits.golomb() // 64)  # NVDEC may round the size up as far as this
     crop = [bits.golomb() for _ in range(4)] if bits.take(1) else [0, 0, 0, 0]
     bits.golomb(), bits.golomb()  # bit depths
-    if (order_bits := bits.golomb() + 4) > 16:
+    order_bits = bits.golomb() + 4
+    if order_bits > 16:
         raise ValueError
     obstacle = "cropped at the left or top" if crop[0] or crop[2] else None
     return identifier, _Sequence(

@@ -22,7 +22,9 @@ class _Mpeg(Syntax):
         if is_b:
             self._since_anchor += 1
             return LEADING if self._after_start else 0, (self._anchors - 1) * _B_PICTURES_MOST + self._since_anchor
-        self._anchors, self._since_anchor, self._after_start = self._anchors + 1, 0, is_start
+        self._anchors = self._anchors + 1
+        self._since_anchor = 0
+        self._after_start = is_start
         return self._start_roles if is_start else 0, self._anchors * _B_PICTURES_MOST
 
 
@@ -34,7 +36,8 @@ class Mpeg2(_Mpeg):
         _, has_sequence, sequence = before.partition(_START + b"\xb3")
         if has_sequence:
             extensions = {part[0] >> 4: part for part in sequence.split(_START + b"\xb5")[1:]}
-            coding, display = extensions.get(1, b""), extensions.get(2, b"")
+            coding = extensions.get(1, b"")
+            display = extensions.get(2, b"")
             self._require_constant((sequence[:4], coding[1:2], display[:4]))
             if coding and not coding[1] & 8:
                 self.allows_interlacing = True
@@ -73,7 +76,8 @@ class Mpeg4(_Mpeg):
         return self._place(is_start=kind == 0, is_b=kind == 2)
 
     def _read_headers(self, data: bytes) -> None:
-        if not (layer := self._LAYER.search(data)):
+        layer = self._LAYER.search(data)
+        if not layer:
             return
         if re.search(rb"DivX\d+\w+\d+p", data):
             raise Irregular("B-frames are packed, so packets and frames do not match")

@@ -43,7 +43,8 @@ class NalSyntax(Syntax):
         """True for a unit that later pictures may need."""
 
     def read(self, data: bytes) -> tuple[int, int | None]:
-        picture, only_slices = None, True
+        picture = None
+        only_slices = True
         for unit in self._split(data):
             if not self._is_slice(unit):
                 only_slices &= not self._read_other(unit)
@@ -67,7 +68,8 @@ class NalSyntax(Syntax):
         return any(kinds.count(kind) < max(kept.count(kind), 1) for kind in self.parameter_set_kinds)
 
     def holds_parameter_sets(self, places: Sequence[int], peek: Peek) -> bool:
-        if not (length_bytes := self._length_bytes):
+        length_bytes = self._length_bytes
+        if not length_bytes:
             return bool(places)
         # Step over one unit of each packet at a time, up to its first slice.
         for _ in range(_UNITS_BEFORE_A_SLICE_MOST):
@@ -85,7 +87,8 @@ class NalSyntax(Syntax):
     def _split(self, data: bytes) -> list[bytes]:
         if not self._length_bytes:
             return split_at_start_codes(data)
-        units, position = [], 0
+        units = []
+        position = 0
         while position < len(data):
             start = position + self._length_bytes
             position = start + int.from_bytes(data[position:start])
@@ -138,7 +141,8 @@ def _refuse_zero_run(unit: bytes) -> None:
 
 
 def refuse_film_grain(messages: bytes) -> None:
-    data, position = without_escapes(messages), 0
+    data = without_escapes(messages)
+    position = 0
     while position + 2 < len(data):
         kind_and_size = [0, 0]
         for field in (0, 1):

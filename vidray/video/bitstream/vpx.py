@@ -9,7 +9,8 @@ class Vp8(Syntax):
     bit_exact = True
 
     def read(self, data: bytes) -> tuple[int, int | None]:
-        is_key, is_shown = not data[0] & 1, data[0] & 16
+        is_key = not data[0] & 1
+        is_shown = data[0] & 16
         if is_key:
             self._require_constant(data[3:10])
         elif self._format is None:
@@ -42,9 +43,12 @@ class Vp9(Syntax):
             raise Irregular("the stream does not start at a keyframe")
         if repeats_a_frame:
             return False, True
-        is_shown, is_resilient = bool(bits.take(1)), bits.take(1)
+        is_shown = bool(bits.take(1))
+        is_resilient = bits.take(1)
         if is_key:
-            _, depth, space = bits.take(24), bits.take(profile >= 2), bits.take(3)
+            _ = bits.take(24)
+            depth = bits.take(profile >= 2)
+            space = bits.take(3)
             sampling = bits.take(profile % 2) if space == _RGB else bits.take(1 + 3 * (profile % 2))
             self._size = bits.take(32)
             self._require_constant((profile, depth, space, sampling, self._size))
@@ -59,7 +63,8 @@ class Vp9(Syntax):
 
 def _frame_starts(data: bytes) -> list[int]:
     marker = data[-1]
-    count, width = (marker & 7) + 1, (marker >> 3 & 3) + 1
+    count = (marker & 7) + 1
+    width = (marker >> 3 & 3) + 1
     index = data[-2 - count * width : -1]
     if marker >> 5 != 6 or len(index) != 1 + count * width or index[0] != marker:
         return [0]

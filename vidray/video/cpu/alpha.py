@@ -37,7 +37,8 @@ def _shows_through(alpha: np.ndarray, bits: int, may_be_unused: bool) -> bool:
 
 def _levels_of(background: str, encoding: Encoding) -> list[int]:
     """The samples that stand for black or white in each plane."""
-    step, peak = 2 ** (encoding.bits - 8), 2**encoding.bits - 1
+    step = 2 ** (encoding.bits - 8)
+    peak = 2**encoding.bits - 1
     black, white = (0, peak) if encoding.full_range else (16 * step, 235 * step)
     luma = white if background == "white" else black
     return [luma] * 3 if encoding.matrix in ("gbr", "gray") else [luma, 128 * step, 128 * step]

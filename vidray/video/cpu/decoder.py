@@ -17,12 +17,9 @@ from .. import pulse
 from ..colors import Colors
 from ..demux.container import MAX_PIXELS, Demuxer, fraction
 from ..frames import Look, orientation_of, planes_of
+from ..mismatch import Mismatch
 
 _ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
-
-
-class Mismatch(Exception):
-    """A decoder's output is not what the packets promised. The video must be done again, straight through."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,9 @@ class CodecSetup:
         context: Any = av.CodecContext.create(self.name, "r")
         context.thread_count = 1
         context.options = {"max_pixels": str(MAX_PIXELS)}
-        context.width, context.height, context.reorder_depth = self.width, self.height, self.reorder_depth
+        context.width = self.width
+        context.height = self.height
+        context.reorder_depth = self.reorder_depth
         context.bits_per_coded_sample = self.bits_per_coded_sample
         for name, value in (("extradata", self.extradata), ("codec_tag", self.tag), ("pix_fmt", self.pixel_format)):
             if value:
@@ -61,7 +60,8 @@ def decode_passage(
     setup: CodecSetup, passage: Passage, payloads: Iterable[bytes], picture: tuple[int, int, str]
 ) -> Iterator[tuple[int, av.VideoFrame]]:
     """The passage's wanted frames. Each picture is checked against the packet that should have given it."""
-    context, expected = setup.open(), zip(passage.outputs, passage.keep, strict=True)
+    context = setup.open()
+    expected = zip(passage.outputs, passage.keep, strict=True)
     try:
         for packet in chain(map(_packet, payloads, passage.packets), [None]):
             pulse.beat()
@@ -123,7 +123,8 @@ class StraightDecode:
     def __iter__(self) -> Iterator[tuple[av.VideoFrame, Look]]:
         own = self._demuxer.context
         context = _alpha_decoder(own) if needs_alpha_decoder(self._demuxer, self._corrections) else own
-        looks, count = None, 0
+        looks = None
+        count = 0
         for packet in chain(self._demuxer.packets(), [None]):
             pulse.beat()
             try:

@@ -30,7 +30,8 @@ def with_neighbours(frames: Iterable[Decoded]) -> Iterator[tuple[Decoded, list[a
     for after in chain(frames, [None]):
         if current:
             yield current, [other.frame for other in (before, after) if other and _is_beside(other, current)]
-        before, current = current, after
+        before = current
+        current = after
 
 
 def _is_beside(other: Decoded, own: Decoded) -> bool:
@@ -59,7 +60,8 @@ class Deinterlacer:
             return self._push(frame, frame)
 
         # At a video's two ends, the one neighbour stands for both.
-        before, after = neighbours[0], neighbours[-1]
+        before = neighbours[0]
+        after = neighbours[-1]
         goes_on = len(self._held) == 2 and self._held[0] is before and self._held[1] is frame
         return self._push(after) if goes_on else self._push(before, frame, after)
 

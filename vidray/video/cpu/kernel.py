@@ -12,7 +12,7 @@ import numpy as np
 from numba import cfunc, types
 from numpy import float32 as f32
 
-from ...plan.recipe import CUBIC, FRAME, HLG, LANCZOS, NEAREST, RECIPE, SDR
+from ...plan.recipe import CUBIC, FRAME, HLG, LANCZOS, NARROWEST_PLANE, NEAREST, RECIPE, SDR
 from .kernel_math import (
     OPTIONS,
     clamp,
@@ -24,7 +24,6 @@ from .kernel_math import (
     pq_nits,
     sdr_signal,
 )
-from .machine_code import NARROWEST_PLANE
 from .simd import BLOCK, moved, pointer, record, transpose_block, weighted_sum
 
 _STRIP = 16
@@ -66,7 +65,8 @@ def finish_frame(recipe_at: int, frame_at: int, output: int, scratch: int, scrat
     """
     recipe = record(recipe_at, RECIPE)
     frame = record(frame_at, FRAME)
-    across, down = frame["across"], frame["down"]
+    across = frame["across"]
+    down = frame["down"]
 
     luma_across, free = _place_taps(scratch, recipe, across, across["length"])
     luma_down, free = _place_taps(free, recipe, down, down["length"])
@@ -135,7 +135,8 @@ def _rounded_up(number: int, unit: int) -> int:
 
 @compiled
 def _fill_taps(taps: Taps, kind: int, axis: Any) -> None:
-    resized, start = np.int64(axis["resized"]), np.int64(axis["start"])
+    resized = np.int64(axis["resized"])
+    start = np.int64(axis["start"])
     for index in range(axis["output"]):
         # One division of whole numbers, so that a tie between two samples always falls the same way.
         halves = 2 * min(max(index + axis["offset"], 0), resized - 1) + 1
@@ -180,7 +181,8 @@ def _resize_strip(
     left = min(min(x_taps.first[0], x_taps.first[width - 1]), last_start)
     right = max(x_taps.first[0], x_taps.first[width - 1]) + x_taps.span
 
-    address, pitch = frame["planes"][plane], recipe["pitches"][plane]
+    address = frame["planes"][plane]
+    pitch = recipe["pitches"][plane]
     for row in range(_STRIP):
         y = top + min(row, height - 1)
         target = moved(buffers.rows, row * buffers.row_pitch - left)
@@ -200,7 +202,8 @@ def _resize_strip(
 
 @inlined
 def _sum_rows(target: Any, plane: Any, pitch: int, taps: Taps, y: int, left: int, right: int, last_start: int) -> None:
-    rows, weights = moved(plane, taps.first[y] * pitch), moved(taps.weights, y * taps.span)
+    rows = moved(plane, taps.first[y] * pitch)
+    weights = moved(taps.weights, y * taps.span)
     for start in range(left, right, NARROWEST_PLANE):
         x = min(start, last_start)
         weighted_sum(NARROWEST_PLANE, moved(target, x), moved(rows, x), pitch, weights, taps.span)
@@ -223,7 +226,8 @@ def _fill(values: Any, start: int, stop: int, value: Any) -> None:
 @compiled
 def _colour_strip(recipe: Any, buffers: Buffers, height: int) -> None:
     """Turn the three planes' samples into the three channels' levels, in place."""
-    size, count = _STRIP * buffers.line_pitch, height * buffers.line_pitch
+    size = _STRIP * buffers.line_pitch
+    count = height * buffers.line_pitch
     planes = buffers.lines, moved(buffers.lines, size), moved(buffers.lines, 2 * size)
     if recipe["transfer"] != SDR:
         _mix(planes, count, recipe["to_signal"], f32(1))
@@ -265,9 +269,12 @@ def _tone_map(recipe: Any, planes: Any, count: int) -> None:
             for index in range(count):
                 values[index] = pq_nits(values[index])
 
-    matrix, brightest = recipe["to_bt709"], f32(np.inf)
+    matrix = recipe["to_bt709"]
+    brightest = f32(np.inf)
     rows = _row_of(matrix, 0, f32(0)), _row_of(matrix, 1, f32(0)), _row_of(matrix, 2, f32(0))
-    peak, knee, target = recipe["peak"], recipe["knee"], recipe["target"]
+    peak = recipe["peak"]
+    knee = recipe["knee"]
+    target = recipe["target"]
     for index in range(count):
         light = red[index], green[index], blue[index]
         red[index] = clamp(_applied(rows[0], light), brightest)
@@ -285,7 +292,8 @@ def _tone_map(recipe: Any, planes: Any, count: int) -> None:
 
 @compiled
 def _store_strip(recipe: Any, across: Any, down: Any, top: int, height: int, buffers: Buffers, output: int) -> None:
-    width, size = across["output"], _STRIP * buffers.line_pitch
+    width = across["output"]
+    size = _STRIP * buffers.line_pitch
     for row in range(height):
         lines = moved(buffers.lines, row * buffers.line_pitch)
         # Black fills what the resized picture does not cover.
@@ -293,7 +301,9 @@ def _store_strip(recipe: Any, across: Any, down: Any, top: int, height: int, buf
         left = min(max(-across["offset"], 0), width) if is_covered else width
         right = min(max(across["resized"] - across["offset"], left), width)
         for channel in range(recipe["channels"]):
-            line, gain, bias = moved(lines, channel * size), recipe["gain"][channel], recipe["bias"][channel]
+            line = moved(lines, channel * size)
+            gain = recipe["gain"][channel]
+            bias = recipe["bias"][channel]
             _fill(line, 0, left, recipe["black"][channel])
             _fill(line, right, width, recipe["black"][channel])
             for x in range(width):
@@ -311,7 +321,8 @@ def _store_strip(recipe: Any, across: Any, down: Any, top: int, height: int, buf
 @inlined
 def _store_row(recipe: Any, target: Any, lines: Any, plane_size: int, width: int, convert: Any) -> None:
     """The two usual layouts have loops of their own, whose constant steps the compiler can vectorise."""
-    step, channel_step = np.int64(recipe["across_step"]), np.int64(recipe["channel_step"])
+    step = np.int64(recipe["across_step"])
+    channel_step = np.int64(recipe["channel_step"])
     if step == 3 and channel_step == 1 and recipe["channels"] == 3:
         for x in range(width):
             target[3 * x] = convert(lines[x])
@@ -319,7 +330,8 @@ def _store_row(recipe: Any, target: Any, lines: Any, plane_size: int, width: int
             target[3 * x + 2] = convert(lines[x + 2 * plane_size])
         return
     for channel in range(recipe["channels"]):
-        line, values = moved(lines, channel * plane_size), moved(target, channel * channel_step)
+        line = moved(lines, channel * plane_size)
+        values = moved(target, channel * channel_step)
         if step == 1:
             for x in range(width):
                 values[x] = convert(line[x])

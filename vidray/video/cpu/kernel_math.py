@@ -20,10 +20,17 @@ inlined = njit(forceinline=True, **OPTIONS)
 
 _M1, _M2, _C1, _C2, _C3 = map(f32, (tone.PQ_M1, tone.PQ_M2, tone.PQ_C1, tone.PQ_C2, tone.PQ_C3))
 _PQ_PEAK, _HLG_PEAK, _SDR_WHITE = map(f32, (tone.PQ_PEAK_NITS, tone.HLG_PEAK_NITS, tone.SDR_WHITE_NITS))
-_HLG_A, _HLG_B, _HLG_C = f32(0.17883277), f32(0.28466892), f32(0.55991073)  # BT.2100
+# BT.2100.
+_HLG_A = f32(0.17883277)
+_HLG_B = f32(0.28466892)
+_HLG_C = f32(0.55991073)
 _HLG_GAMMA = f32(1.2)  # of a display of 1,000 nits
-_ZERO, _HALF, _ONE, _TINY = f32(0), f32(0.5), f32(1), f32(1e-20)
-_LN_2, _LOG2_E = f32(math.log(2)), f32(1 / math.log(2))
+_ZERO = f32(0)
+_HALF = f32(0.5)
+_ONE = f32(1)
+_TINY = f32(1e-20)
+_LN_2 = f32(math.log(2))
+_LOG2_E = f32(1 / math.log(2))
 _MANTISSA_BITS = 23
 _BITS_OF_ROOT_HALF = int(f32(math.sqrt(0.5)).view(i32))
 

@@ -20,7 +20,6 @@ import xxhash
 from ...errors import JobError
 from .. import pulse
 
-NARROWEST_PLANE = 32  # the kernel reads so many samples of a row at a time
 Kernel = Callable[[int, int, int, int, int, int], int]  # as kernel.finish_frame
 
 _NAME = "vidray_finish_frame"
@@ -48,7 +47,8 @@ def _load() -> tuple[Kernel, Any]:
 
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    processor, features = llvm.get_host_cpu_name(), llvm.get_host_cpu_features().flatten()
+    processor = llvm.get_host_cpu_name()
+    features = llvm.get_host_cpu_features().flatten()
     machine = llvm.Target.from_default_triple().create_target_machine(processor, features, opt=3, jit=True)
     sources = [(Path(__file__).parent / name).read_bytes() for name in _SOURCES]
     key = xxhash.xxh3_64_hexdigest(repr((sources, llvmlite.__version__, processor, features)).encode())
@@ -80,10 +80,12 @@ def _compile(llvm: Any, machine: Any) -> bytes:
 def _cached(name: str, make: Callable[[], bytes]) -> bytes:
     """The file from a cache folder, or else made and saved. With no folder to write in, each process makes its own."""
     folders = list(_cache_folders())
-    if code := _read_any(folders, name):
+    code = _read_any(folders, name)
+    if code:
         return code
     with _alone(folders, name):
-        if code := _read_any(folders, name):  # another process made it meanwhile
+        code = _read_any(folders, name)
+        if code:  # another process made it meanwhile
             return code
         code = make()
         for folder in folders:
@@ -110,7 +112,8 @@ def _read_any(folders: list[Path], name: str) -> bytes | None:
     for folder in folders:
         with suppress(OSError):
             data = (folder / name).read_bytes()
-            checksum, code = data[:_CHECKSUM_BYTES], data[_CHECKSUM_BYTES:]
+            checksum = data[:_CHECKSUM_BYTES]
+            code = data[_CHECKSUM_BYTES:]
             if checksum == xxhash.xxh3_64_digest(code):
                 return code
     return None

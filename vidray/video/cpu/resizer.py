@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from ...plan.geometry import Canvas
-from ...plan.recipe import FRAME, PlaneLayout, pack_axes, pack_recipe
+from ...plan.recipe import FRAME, NARROWEST_PLANE, PlaneLayout, pack_axes, pack_recipe
 from ...settings import Pixels
 from ...settings.values import Size
 from ..frames import Look, Planes, Surface
-from .machine_code import NARROWEST_PLANE, load_kernel
+from .machine_code import load_kernel
 
 _CHUNK_BYTES = 2 << 20
 

@@ -11,7 +11,8 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 BLOCK = 8
-_FLOAT, _INDEX = ir.FloatType(), ir.IntType(32)
+_FLOAT = ir.FloatType()
+_INDEX = ir.IntType(32)
 
 
 @intrinsic

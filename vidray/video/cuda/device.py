@@ -10,9 +10,13 @@ from math import ceil
 from ...errors import UsageError
 
 _CONTAINER_FIX = "in a container set NVIDIA_DRIVER_CAPABILITIES=compute,utility,video, else install the whole driver"
-CUDA_OUT_OF_MEMORY, _NO_DEVICE = 2, 100
-_CAPABILITY_MAJOR, _CAPABILITY_MINOR = 75, 76
-_USUAL_WORK_QUEUES, _WORK_QUEUES_ON_A_CARD = 8, 32  # CUDA's default for a process; about one for each lane
+CUDA_OUT_OF_MEMORY = 2
+_NO_DEVICE = 100
+_CAPABILITY_MAJOR = 75
+_CAPABILITY_MINOR = 76
+# CUDA's default for a process; about one for each lane.
+_USUAL_WORK_QUEUES = 8
+_WORK_QUEUES_ON_A_CARD = 32
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,9 @@ class Lack:
 
 
 def find_lacks() -> list[Lack]:
-    lacks, version, count = [], ctypes.c_int(), ctypes.c_int()
+    lacks = []
+    version = ctypes.c_int()
+    count = ctypes.c_int()
     missing = [name for name in ("cupy", "PyNvVideoCodec") if not find_spec(name)]
     try:
         cuda = ctypes.CDLL("libcuda.so.1")
@@ -66,7 +72,8 @@ def find_lacks() -> list[Lack]:
             except OSError:
                 lacks.append(Lack(f"the driver lacks {library}", _CONTAINER_FIX, not missing))
     if count.value:
-        major, minor = ctypes.c_int(), ctypes.c_int()
+        major = ctypes.c_int()
+        minor = ctypes.c_int()
         cuda.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, 0)
         cuda.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, 0)
         installed = [extra for extra in EXTRAS if not missing and any(distributions(name=f"cupy-{extra.name}x"))]
@@ -79,7 +86,8 @@ def find_lacks() -> list[Lack]:
 def extra_lacks(
     missing: list[str], installed: list[Extra], cuda_version: int, capability: tuple[int, int]
 ) -> list[Lack]:
-    if not (suitable := [extra for extra in EXTRAS if extra.suits(cuda_version, capability)]):
+    suitable = [extra for extra in EXTRAS if extra.suits(cuda_version, capability)]
+    if not suitable:
         return [Lack("the driver or the card is too old", str(EXTRAS[-1]), not missing)]
     fix = f"install vidray with the extra [{suitable[0].name}]"
     if missing:
@@ -91,7 +99,8 @@ def choose_device(asked: str) -> tuple[str, str]:
     """ "gpu" or "cpu" for this machine, and why."""
     if asked == "cpu":
         return "cpu", "as asked"
-    if not (lacks := find_lacks()):
+    lacks = find_lacks()
+    if not lacks:
         return "gpu", "as asked" if asked == "gpu" else "an NVIDIA GPU is ready"
     if asked == "gpu":
         raise UsageError(f"--device gpu cannot be used: {lacks[0]}")

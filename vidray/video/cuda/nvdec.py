@@ -14,9 +14,9 @@ from ...errors import JobError
 from ...plan.passages import Passage
 from ...plan.recipe import PlaneLayout
 from .. import pulse
-from ..cpu.decoder import Mismatch
 from ..facts import Video
 from ..frames import Surface
+from ..mismatch import Mismatch
 from .device import CUDA_OUT_OF_MEMORY
 from .nvdec_reports import listening, reports
 from .reuse import DecoderPool, Picture
@@ -28,13 +28,15 @@ _SURFACES = {
     **dict.fromkeys(("NV16", "P216"), (2, 1, True)),
     **dict.fromkeys(("YUV444", "YUV444_16Bit"), (1, 1, False)),
 }
-_JOINED_PIXELS, _JOINED_PACKETS_MOST = 16_000_000, 32
+_JOINED_PIXELS = 16_000_000
+_JOINED_PACKETS_MOST = 32
 _LARGEST_BLOCK = 64
 
 
 class Nvdec:
     def __init__(self, device: int, lanes: int) -> None:
-        self.device, self._pool = device, DecoderPool(lanes, self._new_decoder)
+        self.device = device
+        self._pool = DecoderPool(lanes, self._new_decoder)
 
     def bind_thread(self) -> None:
         cupy.cuda.runtime.setDevice(self.device)
@@ -60,7 +62,8 @@ class Nvdec:
 
 class Decoder:
     def __init__(self, device: int, picture: Picture, room: tuple[int, int], cuda_stream: Any) -> None:
-        self.cuda_stream, self._picture = cuda_stream, picture
+        self.cuda_stream = cuda_stream
+        self._picture = picture
         with self._named_errors():
             self._handle = nvc.CreateDecoder(
                 gpuid=device,
@@ -80,7 +83,8 @@ class Decoder:
         NVDEC does not say which packet a picture came from, so only the count can be checked.
         """
         keep = iter(passage.keep)
-        layout, starts = None, [0]
+        layout = None
+        starts = [0]
         try:
             with self._named_errors(), listening():
                 if self._picture != (picture := _picture_of(video)):
@@ -88,7 +92,8 @@ class Decoder:
                     self._handle.setReconfigParams(*picture.size)  # else it scales this video to the last one's size
                 for data in chain(_joined(video, payloads), [b""]):  # nothing drains it
                     for frame in self._decode(data):
-                        if (number := next(keep, None)) is None:
+                        number = next(keep, None)
+                        if number is None:
                             raise Mismatch("NVDEC gave more frames than the packets promise")
                         if number >= 0:
                             if layout is None:
@@ -103,9 +108,11 @@ class Decoder:
 
     def _decode(self, data: bytes) -> Any:
         pulse.beat()
-        packet, reports.heard = nvc.PacketData(), False
+        packet = nvc.PacketData()
+        reports.heard = False
         if data:
-            packet.bsl_data, packet.bsl = ctypes.c_void_p.from_buffer(ctypes.c_char_p(data)).value, len(data)
+            packet.bsl_data = ctypes.c_void_p.from_buffer(ctypes.c_char_p(data)).value
+            packet.bsl = len(data)
         frames = self._handle.Decode(packet)
         if reports.heard:
             raise Mismatch("NVDEC reports a damaged picture")
@@ -124,7 +131,8 @@ class Decoder:
 
 
 def _picture_of(video: Video) -> Picture:
-    stream, shape = video.stream, video.stream.look.shape
+    stream = video.stream
+    shape = video.stream.look.shape
     kind = stream.codec, chroma_format(stream.pixel_format), stream.look.encoding.bits
     return Picture(kind, (shape.width, shape.height), video.packet_map and video.packet_map.syntax.coded_size)
 
@@ -146,12 +154,14 @@ def _joined(video: Video, payloads: Iterable[bytes]) -> Iterator[bytes]:
 
 def _layout(frame: Any, video: Video) -> tuple[PlaneLayout, list[int]]:
     """How NVDEC lays out this video's frames, and at which byte each plane starts."""
-    shape, bits = video.stream.look.shape, video.stream.look.encoding.bits
+    shape = video.stream.look.shape
+    bits = video.stream.look.encoding.bits
     across, down, interleaved = _SURFACES[frame.format.name]
     sample_bytes, shift = (1, 0) if bits == 8 else (2, 16 - bits)
     chroma_size = (-(-shape.width // across), -(-shape.height // down))
     pitch = chroma_size[0] * across
-    luma, chroma = pitch * shape.height, pitch * chroma_size[1]
+    luma = pitch * shape.height
+    chroma = pitch * chroma_size[1]
     if frame.framesize() != (luma + chroma * (1 if interleaved else 2)) * sample_bytes:
         raise Mismatch("NVDEC's frames have another size than FFmpeg's")
     starts = (0, luma, luma + (1 if interleaved else chroma))

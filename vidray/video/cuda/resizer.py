@@ -41,7 +41,9 @@ class _Buffer:
             self.address = self.device.data.ptr
 
     def copy(self, start: int, stop: int, to_device: bool, cuda_stream: Any) -> None:
-        runtime, host, device = cupy.cuda.runtime, self._pinned.ptr + start, self.address + start
+        runtime = cupy.cuda.runtime
+        host = self._pinned.ptr + start
+        device = self.address + start
         if to_device:
             runtime.memcpyAsync(device, host, stop - start, runtime.memcpyHostToDevice, cuda_stream.ptr)
         else:
@@ -104,7 +106,8 @@ class GpuResizer:
     def take(self) -> Any:
         """The frames added since the last call. They stay valid until the next frame is added."""
         self.launch()
-        size, self._finished = self._finished * self._frame_bytes, 0
+        size = self._finished * self._frame_bytes
+        self._finished = 0
         if not self._keep_on_gpu:
             self._output.copy(0, size, False, self._cuda_stream)
         self._wait()
@@ -116,7 +119,8 @@ class GpuResizer:
         self._staged = self._uploaded = 0
 
     def _plan(self, look: Look, layout: PlaneLayout) -> None:
-        transpose, pixels = look.shape.orientation.transpose, self._pixels
+        transpose = look.shape.orientation.transpose
+        pixels = self._pixels
         across, down = self._size[::-1] if transpose else self._size
         self._planned = look, layout
         self._grid = (-(-across // _BLOCK[0]), -(-down // _BLOCK[1]))

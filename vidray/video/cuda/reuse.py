@@ -46,14 +46,16 @@ class _Kept:
 
 class DecoderPool:
     def __init__(self, lanes: int, make: Callable[[Picture, Size], tuple[Any, Size]]) -> None:
-        self._most, self._make = lanes + _SPARE_DECODERS, make
+        self._most = lanes + _SPARE_DECODERS
+        self._make = make
         self._kept: list[_Kept] = []  # the least recently used first
         self._returned = threading.Condition()
 
     @contextmanager
     def lend(self, picture: Picture) -> Iterator[Any]:
         """A decoder that raises, or is left half-way, is not used again."""
-        kept, is_drained = self._take(picture), False
+        kept = self._take(picture)
+        is_drained = False
         try:
             if kept.decoder is None:
                 kept.decoder, kept.room = self._make(picture, kept.room)
@@ -74,9 +76,11 @@ class DecoderPool:
         with self._returned, pulse.expected(False):
             self._returned.wait_for(is_decided, PATIENCE_SECONDS)
             idle = [kept for kept in self._kept if not kept.is_lent]
-            if suitable := [kept for kept in idle if kept.suits(picture)]:
+            suitable = [kept for kept in idle if kept.suits(picture)]
+            if suitable:
                 kept = min(suitable, key=lambda kept: kept.picture != picture)
-                kept.picture, kept.is_lent = picture, True
+                kept.picture = picture
+                kept.is_lent = True
                 return kept
             if idle and len(self._kept) >= self._most:
                 self._kept.remove(idle[0])

@@ -34,8 +34,10 @@ def count_engines(device: int) -> int:
 
 def obstacle(device: int, video: Video) -> str | None:
     """Why NVDEC must not decode this video. It depends on the card and the stream alone, never on load."""
-    stream, look = video.stream, video.stream.look
-    width, height = look.shape.width, look.shape.height
+    stream = video.stream
+    look = video.stream.look
+    width = look.shape.width
+    height = look.shape.height
     if not video.packet_map:
         return video.why_straight
     if video.may_be_interlaced:

@@ -39,7 +39,8 @@ def find_breaks(packets: Iterable[av.Packet], tick: float) -> Iterator[tuple[av.
     """Each packet of one stream, with the ticks by which the clock jumps ahead of it: 0 where it runs on."""
     held = deque[tuple[av.Packet, int]]()  # from a corrupt packet on, until it is known whether a break follows
     held_since = 0
-    last_dts, next_dts = None, 0
+    last_dts = None
+    next_dts = 0
     for packet in packets:
         jump = 0
         if packet.dts is not None and last_dts is not None:
@@ -50,7 +51,8 @@ def find_breaks(packets: Iterable[av.Packet], tick: float) -> Iterator[tuple[av.
             next_dts += packet.duration or 0
         else:
             step = 1 if jump or last_dts is None else max(packet.dts - last_dts, 1)
-            last_dts, next_dts = packet.dts, packet.dts + (packet.duration or step)
+            last_dts = packet.dts
+            next_dts = packet.dts + (packet.duration or step)
 
         if not held:
             held_since = next_dts
@@ -66,7 +68,8 @@ def find_breaks(packets: Iterable[av.Packet], tick: float) -> Iterator[tuple[av.
 
 def close_breaks(packets: Iterable[av.Packet], tick: float, parts: list[Part]) -> Iterator[av.Packet]:
     """The picture's packets, with times that run on. Adds each part to `parts` as it begins."""
-    shift, end = 0, None
+    shift = 0
+    end = None
     for packet, jump in find_breaks(packets, tick):
         shift -= jump
         if packet.pts is not None:
@@ -96,7 +99,9 @@ def place_sound(
     packets: Iterable[av.Packet], tick: float, parts: Sequence[Part]
 ) -> Iterator[tuple[av.Packet, Placing]]:
     """Each packet of sound, in the part of the picture that it was recorded with."""
-    index, position, expected = 0, 0, None
+    index = 0
+    position = 0
+    expected = None
     placing = _placing_in(parts, 0)
     for packet, jump in find_breaks(packets, tick):
         position = packet.pos or position
@@ -105,7 +110,8 @@ def place_sound(
             follows_a_gap = expected is None or abs(time - expected) > _STEP_BACK_SECONDS
             expected = time + (packet.duration or 0) * tick
             if follows_a_gap and (later := _later_part(parts, index, position, time, bool(jump))):
-                index, placing = later, _placing_in(parts, later)
+                index = later
+                placing = _placing_in(parts, later)
             elif jump and not (parts and parts[index].covers(time) and jump > 0):  # only the sound's clock broke
                 placing = Placing(placing.shift - jump * tick, placing.start, placing.end)
         yield packet, placing

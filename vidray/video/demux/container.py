@@ -43,7 +43,8 @@ if av.__version__.startswith("18."):  # later versions accept any bytes in tags,
 # PyAV lets go of the interpreter's lock for each packet. Two threads that demux at once would trade it each time,
 # which costs several times the work itself, so they take turns at bursts of packets.
 _demux_turn = threading.Lock()
-_BURST_PACKETS, _BURST_BYTES = 512, 1 << 20
+_BURST_PACKETS = 512
+_BURST_BYTES = 1 << 20
 # A child has none of the threads that may have held it.
 os.register_at_fork(after_in_child=lambda: globals().update(_demux_turn=threading.Lock()))
 
@@ -121,12 +122,14 @@ class _File:
 
 class Demuxer:
     def __init__(self, container: Any, file: _File) -> None:
-        self._container, self._file = container, file
+        self._container = container
+        self._file = file
         self.stream = _best_stream(container)
         self.context = self.stream.codec_context
         self.context.thread_count = 1
         self.context.options = {"max_pixels": str(MAX_PIXELS)}
-        self.read_at, self.size = file.read_at, file.size
+        self.read_at = file.read_at
+        self.size = file.size
         self.damage = find_truncation(file.read_at, file.size)
         self.format_name: str = container.format.name
         self._parts: list[Part] = []
@@ -174,20 +177,23 @@ class Demuxer:
         while burst := self._read_burst(remaining):
             pulse.beat()
             if self._first_delay is None:
-                pts, dts = burst[0].pts, burst[0].dts
+                pts = burst[0].pts
+                dts = burst[0].dts
                 self._first_delay = 0 if pts is None or dts is None else pts - dts
             yield from burst
         self._file.raise_failure()
 
     def _read_burst(self, remaining: Iterator[av.Packet]) -> list[av.Packet]:
-        burst, size = [], 0
+        burst = []
+        size = 0
         with _demux_turn:
             self._file.has_turn = True
             try:
                 for packet in remaining:
                     if packet.size:
                         burst.append(packet)
-                    if (size := size + packet.size) > _BURST_BYTES or len(burst) == _BURST_PACKETS:
+                    size = size + packet.size
+                    if size > _BURST_BYTES or len(burst) == _BURST_PACKETS:
                         break
             except av.FFmpegError as error:
                 self.damage = self.damage or f"the file cannot be read to its end: {error.strerror}"
@@ -257,7 +263,8 @@ def _best_stream(container: Any) -> Any:
         raise VideoError("no video stream" + (f": the file holds only {' and '.join(held)}" if held else ""))
     if stream.codec_context is None:
         raise VideoError("unknown codec: FFmpeg has no decoder for the video stream")
-    width, height = stream.codec_context.width, stream.codec_context.height
+    width = stream.codec_context.width
+    height = stream.codec_context.height
     if max(width, height) > MAX_SIDE or width * height > MAX_PIXELS:
         raise VideoError(f"frames too large: {width}x{height}; the limit is {MAX_SIDE} a side, {MAX_PIXELS:,} pixels")
     return stream

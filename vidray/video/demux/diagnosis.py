@@ -3,7 +3,8 @@
 from .mp4 import FIRST_BOXES, ReadAt, top_boxes
 
 _PLAYLIST_MARKS = (b"#extm3u", b"ffconcat", b"<mpd", b"[playlist]", b"v=0", b"<compositionplaylist")
-_MATROSKA, _SEGMENT = b"\x1a\x45\xdf\xa3", b"\x18\x53\x80\x67"
+_MATROSKA = b"\x1a\x45\xdf\xa3"
+_SEGMENT = b"\x18\x53\x80\x67"
 
 
 def explain_refusal(read_at: ReadAt, size: int, ffmpeg_says: str) -> str:
@@ -28,7 +29,8 @@ def is_animated_webp(read_at: ReadAt) -> bool:
 
 def find_truncation(read_at: ReadAt, size: int) -> str | None:
     """Demuxers end quietly where a file is cut between packets, so compare with the size that it declares."""
-    head, declared = read_at(0, 128), 0
+    head = read_at(0, 128)
+    declared = 0
     if head[4:8] in FIRST_BOXES:
         declared = max((box.end for box in top_boxes(read_at, size) if box.kind in (b"mdat", b"moof")), default=0)
     elif head.startswith(b"RIFF") and head[4:8] != b"\xff" * 4:

@@ -9,7 +9,8 @@ import numpy as np
 ReadAt = Callable[[int, int], bytes]
 FIRST_BOXES = (b"ftyp", b"moov", b"mdat", b"free", b"wide", b"styp")
 _MOST_TOP_BOXES = 16  # each costs a request on a remote store, and a fragmented file has thousands
-_MOST_CHILDREN, _MOST_SAMPLES = 256, 50_000_000
+_MOST_CHILDREN = 256
+_MOST_SAMPLES = 50_000_000
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ def top_boxes(read_at: ReadAt, size: int) -> Iterator[Box]:
 def find_track(read_at: ReadAt, size: int, track_id: int) -> Box | None:
     movie = next((box for box in top_boxes(read_at, size) if box.kind == b"moov"), None)
     for track in movie.children(b"trak") if movie else ():
-        if header := track.find(b"tkhd"):
+        header = track.find(b"tkhd")
+        if header:
             start = read_at(header.start, 24)
             if int.from_bytes(start[20:24] if start[:1] == b"\1" else start[12:16]) == track_id:
                 return track
@@ -66,7 +68,8 @@ def find_track(read_at: ReadAt, size: int, track_id: int) -> Box | None:
 
 def read_samples(track: Box) -> Samples | None:
     """None for a track that is spliced from several edits or descriptions, or whose tables do not add up."""
-    if not (tables := track.find(b"mdia", b"minf", b"stbl")):
+    tables = track.find(b"mdia", b"minf", b"stbl")
+    if not tables:
         return None
     boxes = {box.kind: box for box in tables.children()}
     try:
@@ -91,7 +94,8 @@ def read_samples(track: Box) -> Samples | None:
 
 def _count_edits(track: Box) -> int:
     """Without an empty one at the start, which only delays the track."""
-    if not (edits := track.find(b"edts", b"elst")):
+    edits = track.find(b"edts", b"elst")
+    if not edits:
         return 0
     is_wide = edits.words(0, 1)[0] >> 24 == 1
     media_times = edits.rows(5 if is_wide else 3, ">i4")[:, 2 if is_wide else 1]
@@ -114,5 +118,6 @@ def _walk(read_at: ReadAt, position: int, end: int) -> Iterator[Box]:
         header = read_at(position, 16)
         is_wide = header[:4] == b"\0\0\0\1"
         length = int.from_bytes(header[8:16] if is_wide else header[:4])
-        start, position = position + (16 if is_wide else 8), position + length if length >= 8 else end
+        start = position + (16 if is_wide else 8)
+        position = position + length if length >= 8 else end
         yield Box(header[4:8], start, position, read_at)

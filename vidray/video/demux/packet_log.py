@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator, Sequence
 import numpy as np
 from xxhash import xxh3_64_intdigest as digest
 
-from ..cpu.decoder import Mismatch
+from ..mismatch import Mismatch
 from .container import Source, open_bytes, open_video
 
 KEPT_PACKET_BYTES = 16 << 20
@@ -19,7 +19,9 @@ class PacketLog:
         self._source = source
         self._kept: list[bytes] = []
         self._total_bytes = 0
-        self._places, self._sizes, self._digests = array("q"), array("q"), array("Q")
+        self._places = array("q")
+        self._sizes = array("q")
+        self._digests = array("Q")
 
     def add(self, data: bytes, place: int | None) -> None:
         self._places.append(place or 0)
@@ -33,7 +35,8 @@ class PacketLog:
 
     def read(self, numbers: Sequence[int]) -> Iterator[bytes]:
         """The numbers rise, but for short steps back. What was kept in memory serves once, and is then let go."""
-        kept, self._kept = self._kept, []
+        kept = self._kept
+        self._kept = []
         if kept:
             yield from map(kept.__getitem__, numbers)
         elif rest := numbers[(yield from self._read_in_place(numbers)) :]:
@@ -41,15 +44,20 @@ class PacketLog:
 
     def _read_in_place(self, numbers: Sequence[int]) -> Generator[bytes, None, int]:
         """Stops at the first packet that does not lie whole at its place, as in MPEG-TS, and says how many it gave."""
-        block, block_start, framing = b"", 0, 0
+        block = b""
+        block_start = 0
+        framing = 0
         with open_bytes(self._source) as read_at:
             for count, number in enumerate(numbers):
-                place, size = self._places[number], self._sizes[number]
+                place = self._places[number]
+                size = self._sizes[number]
                 if not block_start <= place <= block_start + len(block) - size - _FRAMING_BYTES_MOST:
-                    block, block_start = read_at(place, max(size + _FRAMING_BYTES_MOST, _READ_BYTES)), place
+                    block = read_at(place, max(size + _FRAMING_BYTES_MOST, _READ_BYTES))
+                    block_start = place
                 start = place - block_start
                 for framing in (framing, *range(_FRAMING_BYTES_MOST)):  # noqa: B020
-                    if digest(data := block[start + framing : start + framing + size]) == self._digests[number]:
+                    data = block[start + framing : start + framing + size]
+                    if digest(data) == self._digests[number]:
                         break
                 else:
                     return count
@@ -57,7 +65,8 @@ class PacketLog:
         return len(numbers)
 
     def _demux(self, numbers: Sequence[int]) -> Iterator[bytes]:
-        uses, ahead = np.bincount(numbers).tolist(), dict[int, bytes]()
+        uses = np.bincount(numbers).tolist()
+        ahead: dict[int, bytes] = {}
         with open_video(self._source) as demuxer:
             packets = enumerate(demuxer.packets())
             for number in numbers:

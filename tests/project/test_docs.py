@@ -1,0 +1,93 @@
+"""The demo, the notebook and the manual's examples really run, and the manual matches the code."""
+
+import inspect
+import re
+import runpy
+import shlex
+import shutil
+import subprocess
+import sys
+
+import pytest
+from support.jobs import ROOT
+
+import vidray
+from vidray.cli import main
+from vidray.format.schema import own_fields, video_schema
+from vidray.format.shards import format_for
+from vidray.format.totals import TOTALS
+from vidray.settings import parse_settings
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def test_the_demo_and_the_notebook(tmp_path):
+    import nbformat
+    from nbclient import NotebookClient
+
+    demo = subprocess.run([sys.executable, ROOT / "jobs/demo.py"], cwd=tmp_path, check=True, stdout=subprocess.PIPE)
+    assert b"[32 36 40 44 48 -1 -1 -1]" in demo.stdout and (tmp_path / "demo/preview.html").exists()
+    (tmp_path / "docs").mkdir()
+    notebook = nbformat.read(ROOT / "docs/tour.ipynb", 4)
+    NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path / "docs"}}).execute()
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert sum("<figure" in output.get("data", {}).get("text/html", "") for output in outputs) == 3
+    assert outputs[-1]["text"].startswith("loss")
+
+
+@pytest.mark.usefixtures("without_ray")
+@pytest.mark.parametrize(
+    "page", [p for p in PAGES if re.search("^```(python|sh\nvidray )", p.read_text(), re.M)], ids=lambda p: p.name
+)
+def test_examples_run(page, folder, tmp_path, monkeypatch, request):
+    """Each page's blocks run in order. A text block whose first line is `# NAME` is saved as that file."""
+    if "read_clips(" in page.read_text():
+        request.getfixturevalue("ray_running")
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(folder, "videos")
+    for name in ("video.mp4", "k400/abseiling/0wR5jVB-WPk_000417.mp4", "UCF-101/Archery/v_Archery_g08_c01.avi"):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(folder / "dog/5.mp4", name)
+    names, ran = {}, 0
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S):
+        if language == "text" and block.startswith("# "):
+            (tmp_path / block[2:].partition("\n")[0]).write_text(block)
+        elif language == "python":
+            exec(block, names)
+            ran += 1
+        for line in block.replace("\\\n", "").splitlines() if language == "sh" else ():
+            if line.startswith("vidray ") and "://" not in line:
+                assert main(shlex.split(line, comments=True)[1:]) == 0, line
+                ran += 1
+    assert ran
+
+
+def test_the_options_page_is_current():
+    assert runpy.run_path(ROOT / "docs/write_options.py")["page"]() == (ROOT / "docs/options.md").read_text()
+
+
+def test_the_stub_is_current():
+    assert runpy.run_path(ROOT / "docs/write_stub.py")["stub"]() == (ROOT / "vidray/__init__.pyi").read_text()
+
+
+@pytest.mark.parametrize("name", [name for name in vidray.__all__ if inspect.isfunction(getattr(vidray, name))])
+def test_help_gives_every_argument_a_type_and_a_meaning(name):
+    function = getattr(vidray, name)
+    for parameter in inspect.signature(function).parameters.values():
+        assert parameter.kind is not parameter.VAR_KEYWORD and parameter.annotation is not parameter.empty
+        assert f"\n    {parameter.name}: " in function.__doc__
+
+
+def test_the_format_page_names_every_column_and_total():
+    page = (ROOT / "docs/format.md").read_text()
+    settings = parse_settings(
+        {"split_shots": True, "trim_bars": True, "keep": "motion>1", "compress": "jpeg", "audio": 8000}
+    ).stored
+    clips = format_for(settings, picks_frames=False).clip_schema(own_fields(settings))
+    names = [*clips.names, *video_schema(settings.clips).names, *TOTALS]
+    assert [name for name in names if f"`{name}`" not in page] == []
+
+
+def test_links_lead_somewhere():
+    links = [(page, link) for page in PAGES for link in re.findall(r"]\(([^)#:]+)[)#]", page.read_text())]
+    assert links and [link for page, link in links if not (page.parent / link).exists()] == []

@@ -1,0 +1,30 @@
+"""Read a command's inputs, and tell the user how they were understood."""
+
+from ..display.console import Console
+from ..errors import UsageError
+from ..inputs.table import InputNames, Inputs, read_inputs
+from ..settings import CHOOSE_FRAMES, ClipSettings, ListOptions, doubts, flag
+from ..storage.location import Storage
+
+
+def read_aloud(
+    names: InputNames, lists: ListOptions, clips: ClipSettings, storage: Storage, console: Console
+) -> Inputs:
+    inputs = read_inputs(names, lists, storage, clips.ranges.range_unit)
+    if lists.picks and not inputs.table[lists.picks].null_count:
+        _refuse_sampling(lists.picks, clips)
+    for reading in inputs.readings:
+        console.tell(reading)
+    for note in (*inputs.notes, *doubts(clips.pixels)):
+        console.warn(note)
+    return inputs
+
+
+def _refuse_sampling(role: str, clips: ClipSettings) -> None:
+    """Every row picks its own frames, so an option that chooses frames would do nothing."""
+    values = clips.values()
+    defaults = ClipSettings().values()
+    for name in CHOOSE_FRAMES:
+        is_implied = name == "pad" and values[name] == "edge"  # by --model
+        if values[name] != defaults[name] and not is_implied:
+            raise UsageError(f"--column {role} and {flag(name)} cannot be used together")

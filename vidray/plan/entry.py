@@ -1,0 +1,26 @@
+"""An entry: one video of a job, with what is taken from it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from ..settings.values import Size
+
+
+@dataclass(frozen=True)
+class Entry:
+    """What the decoding side needs to know of one input."""
+
+    source: str  # free of secrets
+    start: float | None = None
+    end: float | None = None
+    # Either of these picks the frames of one clip.
+    frame_numbers: tuple[int, ...] | None = None
+    timestamps: tuple[float, ...] | None = None
+    # These take the place of the job's own geometry.
+    resize: Size | Literal["source"] | None = None
+    roi: tuple[float, ...] | None = None
+    flipped: bool = False
+
+    @property
+    def picks_frames(self) -> bool:
+        return self.frame_numbers is not None or self.timestamps is not None

@@ -1,0 +1,20 @@
+"""Check the whole numbers that a dataset's methods take."""
+
+import operator
+from typing import Any
+
+from ..errors import UsageError
+
+
+class _NotWhole(UsageError, TypeError):
+    """Callers that catch TypeError, as Python's own sequences raise it, catch this too."""
+
+
+def whole(name: str, value: Any, least: int | None = 0) -> int:
+    try:
+        number = operator.index(value)
+    except TypeError:
+        raise _NotWhole(f"{name} must be a whole number, not {value!r}") from None
+    if least is not None and number < least:
+        raise UsageError(f"{name} must be {least} or more, not {number}")
+    return number

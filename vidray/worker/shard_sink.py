@@ -1,0 +1,97 @@
+"""A work unit's sink: frames and finished clips go to its shards."""
+
+import threading
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..clip import Clip, batch_of
+from ..extract.assembly import Assembler
+from ..extract.events import Assembled, Event, Retracted, Settled
+from ..extract.selection import Selection
+from ..extract.sink import Place
+from ..extract.steps import forms_for
+from ..format.schema import Fields, own_fields
+from ..format.shards import FinishedClip, FramePlace, ShardFormat
+from ..format.shards.destination import Destination
+from ..format.tables import shared_columns
+from ..settings import Pixels
+from .model import CallModel
+
+
+class ShardSink:
+    def __init__(
+        self, shard_format: ShardFormat, destination: Destination, inputs: pa.Table, call_model: CallModel | None
+    ) -> None:
+        settings = shard_format.settings
+        self.writer = shard_format.writer(destination, inputs)
+        self.fields: Fields = own_fields(settings)  # a model's join at its first call
+        self._pixels = settings.clips.pixels
+        self._shared = shared_columns(inputs)
+        self._call_model = call_model
+        forms = forms_for(settings.clips, has_model=bool(call_model), compresses=bool(settings.output.compress))
+        if shard_format.takes_frames_in_place:
+            del forms["frames"]
+        self._assembler = Assembler(forms)
+
+    def reserve(self, position: int, selection: Selection, wakeup: threading.Event) -> Place:
+        rows = self.writer.reserve(position, selection.facts, selection.sample.shown, selection.canvas.size)
+        if not rows:
+            return self._assembler.reserve(position, selection, wakeup)
+        in_memory = self._assembler.reserve(position, selection, wakeup) if self._assembler.forms else None
+        return _InPlace(rows, self._pixels, in_memory)
+
+    def rewind(self) -> None:
+        self.writer.rewind()
+
+    def run_model(self, assembled: list[Assembled]) -> list[dict[str, Any]]:
+        assert self._call_model
+        clips = [Clip(frames=None, fields=clip.fields, **clip.facts, **self._labels_of(clip)) for clip in assembled]
+        frames = [clip.arrays["frames"] for clip in assembled]  # the model's process stacks them, on its own device
+        kinds, values = self._call_model(batch_of(clips, frames, np.zeros(len(clips), bool)))
+        self.fields |= kinds
+        return values
+
+    def store(self, event: Event) -> None:
+        match event:
+            case Assembled() if not event.failed_rule:
+                shape = event.shape(self._pixels)
+                frames = event.arrays.get("frames")
+                clip = FinishedClip(event.position, event.facts, shape, frames, event.compressed, event.fields)
+                self.writer.add(clip, self.fields)
+            case Retracted():
+                self.writer.retract()
+            case Settled():
+                self.writer.settle()
+
+    def _labels_of(self, clip: Assembled) -> dict[str, Any]:
+        return dict(self._shared.slice(clip.position, 1).to_pylist()[0])
+
+
+class _InPlace:
+    """Frames go straight to their rows in the shards, and also to a place in memory if they are to be scored."""
+
+    def __init__(self, rows: FramePlace, form: Pixels, in_memory: Place | None) -> None:
+        self._rows = rows
+        self._in_memory = in_memory
+        self.forms = list(dict.fromkeys([form, *in_memory.forms])) if in_memory else [form]
+
+    def held_bytes(self, numbers: np.ndarray) -> int:
+        return self._in_memory.held_bytes(numbers) if self._in_memory else 0
+
+    def put(self, numbers: np.ndarray, pixels: list[Any]) -> None:
+        self._rows.put(numbers, pixels[0])
+        if self._in_memory:
+            self._in_memory.put(numbers, pixels[-1:])
+
+    def ready(self) -> Iterable[Assembled]:
+        return self._in_memory.ready() if self._in_memory else ()
+
+    def commit(self) -> None:
+        self._rows.commit()
+
+    def halt(self) -> None:
+        if self._in_memory:
+            self._in_memory.halt()
