@@ -22,7 +22,9 @@ def add_captions(entries: Entries, storage: Storage, notes: list[str]) -> int:
     guesses: list[str] = []
 
     def read(file: Location) -> str | None:
-        if (entries.beside is not None and file.uri not in entries.beside) or (data := file.read_if_present()) is None:
+        may_exist = entries.beside is None or file.uri in entries.beside
+        data = file.read_if_present() if may_exist else None
+        if data is None:
             return None
         if len(data) > MAX_LINE_CHARACTERS:
             raise UsageError(f"{file} is too long for a caption; the limit is {MAX_LINE_CHARACTERS:,} bytes")
@@ -33,14 +35,17 @@ def add_captions(entries: Entries, storage: Storage, notes: list[str]) -> int:
     texts = dict(zip(uris, in_parallel(read, (_file_of(uri, storage) for uri in uris)), strict=True))
     column = pa.array([texts[uri] for uri in entries.uris], pa.string())
     entries.extra = entries.extra.append_column("caption", column) if entries.extra else pa.table({"caption": column})
-    notes += [min(guesses) + f" (and {len(guesses) - 1:,} more captions)" * (len(guesses) > 1)] if guesses else []
+    if guesses:
+        others = f" (and {len(guesses) - 1:,} more captions)" if len(guesses) > 1 else ""
+        notes.append(min(guesses) + others)
     return int(column.null_count)
 
 
 def unused_caption(parts: list[Entries], storage: Storage) -> Location | None:
     """A folder's listing shows them all. Of other videos, only the first few are tried."""
     for part in (part for part in parts if part.beside):
-        found = next((u for uri in part.uris if (u := with_extension(uri, ".txt")) in (part.beside or ())), None)
+        captions = (with_extension(uri, ".txt") for uri in part.uris)
+        found = next((caption for caption in captions if caption in (part.beside or ())), None)
         if found:
             return Location(storage, found)
     unlisted = [

@@ -72,9 +72,14 @@ def cluster_device(cluster: "Cluster", asked: str) -> tuple[str, str]:
 
 
 def require_shared_paths(cluster: "Cluster", claim: Claim, inputs: Inputs, device: str) -> None:
-    if claim.output.is_local and (node := cluster.node_without(claim.file.uri, device == "gpu")):
-        raise UsageError(f"node {node} does not see the output {claim.output}; use a shared file system or a store")
+    def require(what: str, path: str) -> None:
+        node = cluster.node_without(path, device == "gpu")
+        if node:
+            raise UsageError(f"node {node} does not see {what}; use a shared file system or a store")
+
+    if claim.output.is_local:
+        require(f"the output {claim.output}", claim.file.uri)
     sources = inputs.table["source"][:100].to_pylist()
     source = next((path for path in sources if protocol_of(path) == "file" and os.path.exists(path)), None)
-    if source and (node := cluster.node_without(source, device == "gpu")):
-        raise UsageError(f"node {node} does not see the input {source}; use a shared file system or a store")
+    if source:
+        require(f"the input {source}", source)

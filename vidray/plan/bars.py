@@ -41,7 +41,8 @@ def _between_bars(levels: np.ndarray) -> tuple[int, int]:
 
 
 def _bar_length(levels: np.ndarray) -> int:
-    if levels[0] > _BLACK_MOST or not len(lit := np.flatnonzero(levels > levels[0] + _FLAT)):
+    lit = np.flatnonzero(levels > levels[0] + _FLAT)
+    if levels[0] > _BLACK_MOST or not len(lit):
         return 0
     near = levels[lit[0] : lit[0] + _RINGING_PIXELS] - levels[0]
     return int(lit[0] + np.argmax(near >= near.max() / 4))

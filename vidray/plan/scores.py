@@ -12,7 +12,8 @@ def score(gray: Any) -> dict[str, float]:
     count = len(gray)
     pixels = gray[0].size
     brightness = sharpness = motion = 0.0
-    for first in range(0, count, step := max(_PIXELS_AT_ONCE // pixels, 1)):
+    step = max(_PIXELS_AT_ONCE // pixels, 1)
+    for first in range(0, count, step):
         with_next = gray[first : first + step + 1].astype("int16")
         frames = with_next[:step]
         brightness += int(frames.sum(axis=2, dtype="int32").sum())

@@ -81,7 +81,9 @@ def build_timeline(
     """Make a timeline from the pts of the shown frames, in the order shown. docs/videos.md gives the repair rule."""
     first = None if pts[0] is None else float(int(pts[0]) * time_base)
     nominal = 1 / (frame_rate or 25) / time_base
-    if (isinstance(pts, np.ndarray) or None not in pts) and (np.diff(ticks := np.array(pts, np.int64)) > 0).all():
+    are_all_known = isinstance(pts, np.ndarray) or None not in pts
+    ticks = np.array(pts if are_all_known else (), np.int64)
+    if are_all_known and (np.diff(ticks) > 0).all():
         last = last_duration or (int(ticks[-1] - ticks[-2]) if len(ticks) > 1 else ceil(nominal))
         return Timeline(ticks - ticks[0], int(ticks[-1] - ticks[0]) + max(last, 1), time_base, first, time_base)
 

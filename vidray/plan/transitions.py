@@ -43,10 +43,14 @@ def _cuts(frames: np.ndarray) -> np.ndarray:
 
     def is_cut(at: int) -> bool:
         least = max(_CUT_LEAST, _CUT_SHARE_OF_CONTRAST * min(frames[at - 1].std(), frames[at].std()))
-        if steps[at] < least or _is_relit(frames[at - 1], frames[at]) or (own := change(at - 1, at)) < least:
+        if steps[at] < least or _is_relit(frames[at - 1], frames[at]):
             return False
+        own = change(at - 1, at)
+        if own < least:
+            return False
+        bar = own / _CUT_OVER_NEIGHBOURS
         near = (n for n in range(max(at - _NEIGHBOURS, 1), min(at + _NEIGHBOURS + 1, count)) if n != at)
-        rivals = (n for n in near if steps[n] > (bar := own / _CUT_OVER_NEIGHBOURS) and change(n - 1, n) > bar)
+        rivals = (n for n in near if steps[n] > bar and change(n - 1, n) > bar)
         if len(list(islice(rivals, 2))) == 2:  # one may be another cut
             return False
         across = [(at - 1, at + n) for n in range(1, _FLASH_FRAMES_MOST + 1)]

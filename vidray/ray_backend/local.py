@@ -112,7 +112,8 @@ def stop_deferred() -> Iterator[None]:
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    handlers = {stop: h for stop in (signal.SIGINT, signal.SIGTERM) if callable(h := signal.getsignal(stop))}
+    installed = {stop: signal.getsignal(stop) for stop in (signal.SIGINT, signal.SIGTERM)}
+    handlers = {stop: handler for stop, handler in installed.items() if callable(handler)}
     held: list[int] = []
 
     def hold(stop: int, frame: FrameType | None) -> None:

@@ -69,7 +69,8 @@ def positive(value: Any) -> Fraction:
 
 
 def rate(value: Any) -> Fraction:
-    if not Fraction(1, 10**9) <= (number := positive(value)) <= 10**6:
+    number = positive(value)
+    if not Fraction(1, 10**9) <= number <= 10**6:
         raise ValueError("a number from 0.000000001 to 1000000")
     return number
 
@@ -111,7 +112,8 @@ def region(value: Any) -> tuple[float, ...]:
 
 def byte_count(value: Any) -> int:
     match = re.fullmatch(r"(\d{1,30}(?:\.\d{1,30})?) *([kmgt]i?|)b?", str(value).strip().lower())
-    if not match or (count := int(Fraction(match[1]) * _BYTE_UNITS[match[2]])) < 1:
+    count = int(Fraction(match[1]) * _BYTE_UNITS[match[2]]) if match else 0
+    if count < 1:
         raise ValueError("a number of bytes, such as 512MB or 1GiB")
     return count
 

@@ -85,7 +85,8 @@ class Filesystems:
         return " ".join(scrub(text, {**self._options, **self._variables, **self._node_keys}).split())
 
     def filesystem(self, uri: str) -> Any:
-        found = self._filesystems.get(key := self._key(uri))
+        key = self._key(uri)
+        found = self._filesystems.get(key)
         if found is None:
             try:
                 found = self._filesystems[key] = self._connect(uri)

@@ -51,7 +51,9 @@ def below(folder: str, name: str) -> str:
 def folder_of(uri: str) -> str:
     caches, own, archive = split_chain(uri)
     folder = own.rpartition("/")[0]
-    return caches + folder + "/" * folder.endswith(":/") + archive
+    if folder.endswith(":/"):  # the root of an archive
+        folder += "/"
+    return caches + folder + archive
 
 
 def resolve(folder: str, path: str) -> str:

@@ -97,7 +97,8 @@ class Colors:
 def _stated_peak(side_data: Any) -> float:
     """MaxCLL, or else the mastering display's maximum, in nits. 0 if neither is stated."""
     levels = side_data.get("CONTENT_LIGHT_LEVEL")
-    if levels is not None and (brightest := _LIGHT_LEVELS.unpack_from(bytes(levels))[0]):
+    brightest = 0 if levels is None else _LIGHT_LEVELS.unpack_from(bytes(levels))[0]
+    if brightest:
         return float(brightest)
     mastering = side_data.get("MASTERING_DISPLAY_METADATA")
     if mastering is None:

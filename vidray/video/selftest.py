@@ -33,7 +33,8 @@ def decode_test_video(nvdec: "Nvdec | None", frames: int = _RATE, codec: str = "
     levels = 40 + 6 * np.arange(frames)
     data = _encode(levels, codec)
     video = probe(Source("test.mp4", lambda: io.BytesIO(data)), Corrections())
-    if nvdec and (obstacle := why_not_nvdec(video, nvdec.device)):
+    obstacle = why_not_nvdec(video, nvdec.device) if nvdec else None
+    if obstacle:
         if codec != "h264":
             return decode_test_video(nvdec, frames)
         raise JobError(f"the GPU has no usable NVDEC: {obstacle}; run `vidray doctor`")

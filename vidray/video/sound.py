@@ -34,9 +34,11 @@ class _Piece:
 
     def between(self, low: float, high: float) -> Iterator["_Piece"]:
         """What is left of it between these times, if anything."""
+        start = max(low, self.start)
+        end = min(high, self.end)
         if low <= self.start and self.end <= high:
             yield self
-        elif (start := max(low, self.start)) < (end := min(high, self.end)):
+        elif start < end:
             rate = self.kind[0]
             first = round((start - self.start) * rate)
             stop = round((end - self.start) * rate)
@@ -63,7 +65,8 @@ class Sound:
     def fill(self, target: np.ndarray, start: float) -> None:
         """Add the sound from this time on to [channels, samples] of silence."""
         with pulse.expected():
-            for first in range(0, target.shape[1], step := _BLOCK_SECONDS * self._rate):
+            step = _BLOCK_SECONDS * self._rate
+            for first in range(0, target.shape[1], step):
                 self._fill_block(target[:, first : first + step], start + first / self._rate)
 
     def close(self) -> None:

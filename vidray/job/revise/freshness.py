@@ -35,7 +35,8 @@ def check_sources(uris: list[str], stored: list[Stamp], has_failed: np.ndarray, 
     found = survey.each(look_up, uris)
     in_doubt = [uri for uri, old in zip(uris, stored, strict=True) if _needs_hash(old, found[uri])]
     for uri, hashed in survey.each(lambda location: source_file(location).stamp(), in_doubt).items():
-        if hashed and (seen := found[uri]):
+        seen = found[uri]
+        if hashed and seen:
             found[uri] = replace(hashed, version=seen.version)  # the look-up's, since the next update compares that
 
     stamps: list[Stamp | None] = []

@@ -10,14 +10,14 @@ import pyarrow.compute as pc
 from ...clip import as_thwc
 from ...format.loading import ClipLoader
 from ...format.reader import Reader
-from ...format.tables import rows_of
+from ...format.tables import ClipRow, rows_of
 from ...ledger.ledger import Marker
 from ...plan.sampling import spread
 from ...storage.parallel import in_parallel
 from ...storage.versions import Stamp, starts_otherwise
 from .stored import Stored
 
-Row = dict[str, Any]
+VideoRow = dict[str, Any]
 _FACTS = ["video_id", "source", "status", "error", "num_frames", "num_clips", "file_size", "file_version", "file_hash"]
 _COMPARED_CLIPS = 8
 _SAME_PICTURE_LEVELS = 3  # the mean difference that compression, or another release's rounding, can explain
@@ -57,7 +57,9 @@ def find_setbacks(
     return {video_id: cause for found in in_parallel(in_unit, units) for video_id, cause in found.items()}
 
 
-def _is_only_the_start(reader: Reader, old: Row, old_clips: pa.Table, fresh: Row, fresh_clips: pa.Table) -> bool:
+def _is_only_the_start(
+    reader: Reader, old: VideoRow, old_clips: pa.Table, fresh: VideoRow, fresh_clips: pa.Table
+) -> bool:
     """Whether a shorter video is the stored one's start. It is, unless its pictures or its bytes prove otherwise."""
     if "frames" in reader.fields:
         is_own = (pc.field("video_id") == old["video_id"]) & ~pc.field("is_padding")
@@ -72,7 +74,7 @@ def _is_only_the_start(reader: Reader, old: Row, old_clips: pa.Table, fresh: Row
     )
 
 
-def _picture_differences(reader: Reader, old_rows: list[Row], fresh_rows: list[Row], stop: int) -> list[float]:
+def _picture_differences(reader: Reader, old_rows: list[ClipRow], fresh_rows: list[ClipRow], stop: int) -> list[float]:
     """The mean difference, in levels of 255, of some frames before `stop` that both sets of clips hold."""
     places = {number: (row, slot) for row in old_rows for slot, number in enumerate(row["frame_numbers"].tolist())}
     shared = [
@@ -87,7 +89,7 @@ def _picture_differences(reader: Reader, old_rows: list[Row], fresh_rows: list[R
     loader = ClipLoader(reader, ["frames"])
     levels_per_unit = np.array(pixels.std or 1.0) * (255 if pixels.normalize else 1)
 
-    def picture(row: Row, slot: int) -> np.ndarray:
+    def picture(row: ClipRow, slot: int) -> np.ndarray:
         return np.asarray(as_thwc(loader.window(row, slot, 1).frames, pixels.layout)[0] * levels_per_unit)
 
     differences = []

@@ -125,7 +125,8 @@ def _counts(changes: Changes, refused: np.ndarray | tuple[()] = ()) -> str:
 
 def _warn(session: Session, stored: Stored, changes: Changes) -> None:
     warn = session.console.warn
-    if len(changes.added) and (alike := find_lookalikes(changes.only(changes.added), stored.entries)):
+    alike = find_lookalikes(changes.only(changes.added), stored.entries) if len(changes.added) else []
+    if alike:
         what = "the same file name in another folder, or an overlapping range"
         warn(f"{len(alike):,} of the new entries look like stored ones ({what}), such as {alike[0]}")
     if len(changes.unreachable):

@@ -92,7 +92,8 @@ def _states_own_size(bits: Bits, sequence: _Sequence) -> bool:
 def _units(data: bytes) -> Iterator[tuple[int, bytes, bytes]]:
     """Each unit's type, its bytes, and those after its header."""
     end = 0
-    while (start := end) < len(data):
+    while end < len(data):
+        start = end
         if not data[start] & 2:
             raise Irregular("a unit does not state its length")
         position = start + 1 + (data[start] >> 2 & 1)

@@ -87,7 +87,8 @@ class Decoder:
         starts = [0]
         try:
             with self._named_errors(), listening():
-                if self._picture != (picture := _picture_of(video)):
+                picture = _picture_of(video)
+                if self._picture != picture:
                     self._picture = picture
                     self._handle.setReconfigParams(*picture.size)  # else it scales this video to the last one's size
                 for data in chain(_joined(video, payloads), [b""]):  # nothing drains it

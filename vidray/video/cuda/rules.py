@@ -51,7 +51,8 @@ def obstacle(device: int, video: Video) -> str | None:
         return f"NVDEC does not decode {stream.codec}"
     if stream.codec == "mpeg4" and width * height < _SMALL_MPEG4_PIXELS:
         return "the cores decode small MPEG-4 faster"
-    if not chroma or not (card := capabilities(device, stream.codec, chroma, look.encoding.bits))["supported"]:
+    card = capabilities(device, stream.codec, chroma, look.encoding.bits) if chroma else None
+    if not card or not card["supported"]:
         return f"this card does not decode {stream.codec} in {stream.pixel_format}"
     blocks = -(-width // 16) * -(-height // 16)
     fits = card["width_min"] <= width <= card["width_max"] and card["height_min"] <= height <= card["height_max"]

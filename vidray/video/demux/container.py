@@ -259,7 +259,8 @@ def _best_stream(container: Any) -> Any:
     candidates = [container.streams.best("video"), *container.streams.video]
     stream = next((stream for stream in candidates if stream is not None and not stream.disposition & cover), None)
     if stream is None:
-        held = ["audio"] * bool(container.streams.audio) + ["a cover picture"] * bool(container.streams.video)
+        kinds = {"audio": container.streams.audio, "a cover picture": container.streams.video}
+        held = [kind for kind, streams in kinds.items() if streams]
         raise VideoError("no video stream" + (f": the file holds only {' and '.join(held)}" if held else ""))
     if stream.codec_context is None:
         raise VideoError("unknown codec: FFmpeg has no decoder for the video stream")

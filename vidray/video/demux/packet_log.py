@@ -39,8 +39,10 @@ class PacketLog:
         self._kept = []
         if kept:
             yield from map(kept.__getitem__, numbers)
-        elif rest := numbers[(yield from self._read_in_place(numbers)) :]:
-            yield from self._demux(rest)
+            return
+        given = yield from self._read_in_place(numbers)
+        if given < len(numbers):
+            yield from self._demux(numbers[given:])
 
     def _read_in_place(self, numbers: Sequence[int]) -> Generator[bytes, None, int]:
         """Stops at the first packet that does not lie whole at its place, as in MPEG-TS, and says how many it gave."""
