@@ -15,7 +15,7 @@ _HEAD = """\
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from os import PathLike
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 from .inputs.table import InputNames
 from .ray_backend import RayDataset

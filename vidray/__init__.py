@@ -3,6 +3,8 @@
 from .api import find_shots, materialize, open, read_clips, read_video, remove
 from .clip import Batch, Clip, Shot
 from .errors import DatasetError, JobError, UsageError, VideoError, VidrayError
+from .loader import Loader
+from .plan.augment import RandomCrop, RandomFlip, RandomResizedCrop, ThreeCrop
 from .reading import Dataset
 from .version import __version__ as __version__
 
@@ -12,7 +14,12 @@ __all__ = [
     "Dataset",
     "DatasetError",
     "JobError",
+    "Loader",
+    "RandomCrop",
+    "RandomFlip",
+    "RandomResizedCrop",
     "Shot",
+    "ThreeCrop",
     "UsageError",
     "VideoError",
     "VidrayError",

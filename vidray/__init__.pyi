@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from os import PathLike
-from typing import Any, Literal
+from typing import IO, Any, Literal
 
 from .inputs.table import InputNames
 from .ray_backend import RayDataset
@@ -13,7 +13,12 @@ from .clip import Clip as Clip
 from .reading.dataset import Dataset as Dataset
 from .errors import DatasetError as DatasetError
 from .errors import JobError as JobError
+from .loader.loader import Loader as Loader
+from .plan.augment import RandomCrop as RandomCrop
+from .plan.augment import RandomFlip as RandomFlip
+from .plan.augment import RandomResizedCrop as RandomResizedCrop
 from .clip import Shot as Shot
+from .plan.augment import ThreeCrop as ThreeCrop
 from .errors import UsageError as UsageError
 from .errors import VideoError as VideoError
 from .errors import VidrayError as VidrayError
@@ -21,12 +26,13 @@ from .errors import VidrayError as VidrayError
 __all__: list[str]
 
 def find_shots(
-    path: str | PathLike[str],
+    path: str | PathLike[str] | bytes | IO[bytes],
     *,
     start: float | None = None,
     end: float | None = None,
     range_unit: Literal['seconds', 'frames'] = 'seconds',
     include_preceding_frame: bool = False,
+    frame_folders: float | Fraction | str | None = None,
     device: Literal['auto', 'gpu', 'cpu'] = 'auto',
     scan: Literal['auto', 'full'] = 'auto',
     storage_option: Mapping[str, Any] | Sequence[str] | str | None = None,
@@ -39,6 +45,7 @@ def find_shots(
         end: Look only up to here.
         range_unit: (seconds|frames) Unit of a list's start and end.
         include_preceding_frame: Add the frame that is on display at a range's start.
+        frame_folders: (F) Take each folder of images as a video at this rate.
         device: (auto|gpu|cpu) Where to decode and resize.
         scan: (auto|full) Full: read every packet's headers, even where an MP4's tables would do.
         storage_option: (KEY=VALUE) Option for fsspec.
@@ -55,6 +62,8 @@ def materialize(
     captions: bool = False,
     label_from_folder: bool = False,
     classes: str | PathLike[str] | None = None,
+    images: bool = False,
+    frame_folders: float | Fraction | str | None = None,
     sequence_length: int = 16,
     stride: int = 1,
     fps: float | Fraction | str | None = None,
@@ -119,6 +128,7 @@ def materialize(
     dry_run: bool = False,
     storage_option: Mapping[str, Any] | Sequence[str] | str | None = None,
     quiet: bool = False,
+    verbose: bool = False,
     cpu_decoders: int | None = None,
     scan: Literal['auto', 'full'] = 'auto',
     video_timeout: float = 300.0,
@@ -137,6 +147,8 @@ def materialize(
         captions: Put the text of NAME.txt, beside each video, in extra.caption.
         label_from_folder: Label each video with the name of its folder.
         classes: (FILE) Class names, one a line, in the order of ids.
+        images: Take JPEG, PNG and WebP files as videos of one frame.
+        frame_folders: (F) Take each folder of images as a video at this rate.
         sequence_length: (N) Frames in a clip.
         stride: (N) Distance between a clip's frames.
         fps: (F) Take F frames for each second of video.
@@ -201,6 +213,7 @@ def materialize(
         dry_run: Probe some inputs, print what to expect, and write nothing.
         storage_option: (KEY=VALUE) Option for fsspec.
         quiet: Print only warnings and errors.
+        verbose: Also print how long each stage of the work took.
         cpu_decoders: (N) Cores per GPU that help NVDEC (else up to 6 an actor); 0 for none.
         scan: (auto|full) Full: read every packet's headers, even where an MP4's tables would do.
         video_timeout: (S) Fail a video that makes no progress for S seconds.
@@ -230,6 +243,8 @@ def read_clips(
     captions: bool = False,
     label_from_folder: bool = False,
     classes: str | PathLike[str] | None = None,
+    images: bool = False,
+    frame_folders: float | Fraction | str | None = None,
     sequence_length: int = 16,
     stride: int = 1,
     fps: float | Fraction | str | None = None,
@@ -292,6 +307,8 @@ def read_clips(
         captions: Put the text of NAME.txt, beside each video, in extra.caption.
         label_from_folder: Label each video with the name of its folder.
         classes: (FILE) Class names, one a line, in the order of ids.
+        images: Take JPEG, PNG and WebP files as videos of one frame.
+        frame_folders: (F) Take each folder of images as a video at this rate.
         sequence_length: (N) Frames in a clip.
         stride: (N) Distance between a clip's frames.
         fps: (F) Take F frames for each second of video.
@@ -345,7 +362,7 @@ def read_clips(
     """
 
 def read_video(
-    path: str | PathLike[str],
+    path: str | PathLike[str] | bytes | IO[bytes],
     keep_on_gpu: bool = False,
     *,
     frame_numbers: Sequence[int] | None = None,
@@ -395,6 +412,7 @@ def read_video(
     audio: int | None = None,
     audio_channels: int = 1,
     frames: bool = True,
+    frame_folders: float | Fraction | str | None = None,
     device: Literal['auto', 'gpu', 'cpu'] = 'auto',
     scan: Literal['auto', 'full'] = 'auto',
     storage_option: Mapping[str, Any] | Sequence[str] | str | None = None,
@@ -451,6 +469,7 @@ def read_video(
         audio: (RATE) Add each clip's sound, at this rate.
         audio_channels: (N) Channels of the sound: 1 or 2.
         frames: With False, leave the frames out; needs --model or --audio.
+        frame_folders: (F) Take each folder of images as a video at this rate.
         device: (auto|gpu|cpu) Where to decode and resize.
         scan: (auto|full) Full: read every packet's headers, even where an MP4's tables would do.
         storage_option: (KEY=VALUE) Option for fsspec.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike, fspath
-from typing import TYPE_CHECKING, Any
+from typing import IO, TYPE_CHECKING, Any
 
 from .clip import Clip, Shot
 from .errors import UsageError
@@ -20,7 +20,7 @@ from .storage.location import Location, Storage
 if TYPE_CHECKING:
     from .ray_backend import RayDataset
 
-_DECODING = some_options("device", "scan", "storage_option")
+_DECODING = some_options("frame_folders", "device", "scan", "storage_option")
 _SHOT_OPTIONS = some_options("range_unit", "include_preceding_frame") | _DECODING
 _CLIP_OPTIONS = options_of(*CLIP_GROUPS) | _DECODING
 _STREAM_OPTIONS = (
@@ -78,7 +78,11 @@ def remove(
 
 @shows_options(_SHOT_OPTIONS)
 def find_shots(
-    path: str | PathLike[str], *, start: float | None = None, end: float | None = None, **options: Any
+    path: str | PathLike[str] | bytes | IO[bytes],
+    *,
+    start: float | None = None,
+    end: float | None = None,
+    **options: Any,
 ) -> list[Shot]:
     """The shots of a video. The blended frames of a dissolve or fade belong to none.
 
@@ -91,14 +95,14 @@ def find_shots(
     from .extract.one_video import shots_of
 
     settings = parse_settings(options, _SHOT_OPTIONS)
-    location = locate_video(path, Storage(settings.running.storage_option))
+    location = locate_video(path, Storage(settings.running.storage_option), settings.lists.frame_folders)
     entry = ranged_entry(location, start, end, settings.clips.ranges.range_unit)
     return shots_of(Request(entry, location), settings.clips, settings.running.device, settings.actors.scan)
 
 
 @shows_options(_CLIP_OPTIONS)
 def read_video(
-    path: str | PathLike[str],
+    path: str | PathLike[str] | bytes | IO[bytes],
     keep_on_gpu: bool = False,
     *,
     frame_numbers: Sequence[int] | None = None,
@@ -125,7 +129,7 @@ def read_video(
     device = settings.running.device
     if keep_on_gpu and device == "cpu":
         raise UsageError("keep_on_gpu and device='cpu' cannot be used together")
-    location = locate_video(path, Storage(settings.running.storage_option))
+    location = locate_video(path, Storage(settings.running.storage_option), settings.lists.frame_folders)
     if frame_numbers is None and timestamps is None:
         entry = ranged_entry(location, start, end, clips.ranges.range_unit)
     else:

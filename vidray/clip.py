@@ -60,19 +60,23 @@ class Batch:
     """Several clips. Each attribute has one item for each clip, or for each frame in `frame_batches`.
 
     Arrays are stacked into one where their shapes agree, and are else a list. `is_padding` marks the items that only
-    repeat another, to fill the batch. The other attributes are those of `Clip`.
+    repeat another, to fill the batch. A `Loader` also gives each clip's `views` (`clip * crops + crop`), its `boxes`
+    (as `roi`) and whether it is `flipped`. The other attributes are those of `Clip`.
     """
 
     frames: Any = field(repr=False)
     frame_numbers: Any
     timestamps: Any
-    video_ids: np.ndarray
+    video_ids: Any
     sources: list[str]
     labels: list[Any]
-    label_ids: np.ndarray
+    label_ids: Any
     extra: dict[str, list[Any]]
-    is_padding: np.ndarray
+    is_padding: Any
     fields: dict[str, Any] = field(default_factory=dict, repr=False)
+    views: Any = None
+    boxes: Any = None
+    flipped: Any = None
 
     def __len__(self) -> int:
         return len(self.is_padding)

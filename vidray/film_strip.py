@@ -60,15 +60,20 @@ class Strip:
             yield Thumbnail(image, caption, is_padding)
 
     def _image_of(self, frame: np.ndarray) -> Any:
-        from PIL import Image  # so that `import vidray` does not wait for it
-
-        pixels = self.pixels
-        values = frame.astype(np.float32) * (pixels.std or 1) + (pixels.mean or 0)
-        levels = (values * (255 if pixels.normalize else 1)).round().clip(0, 255).astype(np.uint8)
-        height, width = levels.shape[:2]
-        image = Image.frombytes(_IMAGE_MODES[pixels.color], (width, height), levels.tobytes()).convert("RGB")
+        image = as_image(frame, self.pixels)
+        width, height = image.size
         scale = THUMBNAIL_SIDE / max(width, height)
         return image.resize((max(round(width * scale), 1), max(round(height * scale), 1)))
+
+
+def as_image(frame: np.ndarray, pixels: Pixels) -> Any:
+    """A frame of [H, W, C] as Pillow's RGB image, whatever its Pixels options."""
+    from PIL import Image  # so that `import vidray` does not wait for it
+
+    if frame.dtype != np.uint8:
+        values = frame.astype(np.float32) * (pixels.std or 1) + (pixels.mean or 0)
+        frame = (values * (255 if pixels.normalize else 1)).round().clip(0, 255).astype(np.uint8)
+    return Image.frombytes(_IMAGE_MODES[pixels.color], frame.shape[1::-1], frame.tobytes()).convert("RGB")
 
 
 def strips_html(strips: Iterable[Strip], before: str = "", after: str = "") -> str:

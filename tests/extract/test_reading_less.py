@@ -15,7 +15,7 @@ from support.videos import encode, numbers_in, rewrite
 import vidray
 from vidray.extract import probes
 from vidray.settings import Corrections
-from vidray.storage import sources, versions
+from vidray.storage import plain_files, versions
 from vidray.storage.location import Location
 from vidray.video import probe, table_map
 from vidray.video.demux import container
@@ -122,7 +122,7 @@ def long(tmp_path_factory):
 def small_blocks(monkeypatch):
     """A small file then stands for a large one."""
     for name in ("_BLOCK_BYTES", "_WHOLE_FILE_BYTES"):
-        monkeypatch.setattr(sources, name, 2048)
+        monkeypatch.setattr(plain_files, name, 2048)
     monkeypatch.setattr(versions, "HASHED_WHOLE_BYTES", 512)
     monkeypatch.setitem(container._OPEN_OPTIONS, "buffer_size", 2048)
 

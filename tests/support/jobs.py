@@ -73,7 +73,7 @@ def no_ray(lanes=None):
 def write_without_ray(inputs, output, device="cpu", lanes=None, one_unit=False, **options):
     with no_ray(lanes) as patch:
         if one_unit:
-            patch.setattr(driver, "unit_bounds", lambda sizes, _=None: [0, len(sizes)])
+            patch.setattr(driver, "bounds_of", lambda entries, _: [0, len(entries)])
         return vidray.materialize(inputs, output, device=device, **{"quiet": True, **options})
 
 

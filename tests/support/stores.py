@@ -108,13 +108,26 @@ def answering(answer):
 @contextmanager
 def unreliable(port):
     """Answers 503 to a tenth of the requests, and cuts a twentieth after the store has acted on them."""
-    draw, harm = random.Random(0), []
+    with _relaying(port, random.Random(0).random) as (proxy_port, harm, _):
+        yield proxy_port, harm
+
+
+@contextmanager
+def counting(port):
+    """Gives the proxy's port, and the size of each body that it has fetched."""
+    with _relaying(port, lambda: 0.5) as (proxy_port, _, fetched):
+        yield proxy_port, fetched
+
+
+@contextmanager
+def _relaying(port, draw):
+    harm, fetched = [], []
 
     class Proxy(BaseHTTPRequestHandler):
         protocol_version = "HTTP/1.1"
 
         def relay(self):
-            body, luck = self.rfile.read(int(self.headers.get("Content-Length", 0))), draw.random()
+            body, luck = self.rfile.read(int(self.headers.get("Content-Length", 0))), draw()
             if luck < 0.1:
                 harm.append("503")
                 data = b"<Error><Code>ServiceUnavailable</Code></Error>"
@@ -129,6 +142,7 @@ def unreliable(port):
                 ]
                 headers += [("Content-Length", len(data))] * (not reply.getheader("Content-Length"))
                 store.close()
+                fetched.append(len(data))
             head = f"HTTP/1.1 {status} X\r\n" + "".join(f"{name}: {value}\r\n" for name, value in headers) + "\r\n"
             message = head.encode() + data * (self.command != "HEAD")
             if luck > 0.95:
@@ -140,4 +154,4 @@ def unreliable(port):
         do_GET = do_PUT = do_POST = do_HEAD = do_DELETE = relay
 
     with serving(Proxy) as proxy_port:
-        yield proxy_port, harm
+        yield proxy_port, harm, fetched

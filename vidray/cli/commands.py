@@ -108,6 +108,13 @@ def _remove(
     return 0
 
 
+def _export(uri: str, storage_option: list[str] | None, output: str, **options: Any) -> int:
+    dataset = api.open(uri, storage_option=storage_option)
+    dataset.export(output, **options)
+    print(f"{_locate(output, storage_option)}: {counted(len(dataset), 'clip')}")
+    return 0
+
+
 def _doctor() -> int:
     from .doctor import doctor
 
@@ -121,6 +128,7 @@ _COMMANDS: dict[str, Any] = {
     "preview": _preview,
     "shots": _shots,
     "remove": _remove,
+    "export": _export,
     "doctor": _doctor,
 }
 

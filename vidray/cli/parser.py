@@ -17,6 +17,7 @@ _COMMANDS = {
     "preview": "draw sample clips as one HTML page or PNG",
     "shots": "print a video's shots, or draw them as one HTML page",
     "remove": "take videos out of a finished dataset",
+    "export": "write a dataset's clips as loose MP4s with captions",
     "doctor": "check the GPU, the driver and the libraries",
 }
 
@@ -88,6 +89,13 @@ def _command_parser(command: str) -> _Parser:
         parser.add_argument(
             "--sort-by", metavar="NAME", help="go from the lowest to the highest of this score or number"
         )
+    if command == "export":
+        parser.add_argument("--output", metavar="DIR", required=True, help="a new or empty folder")
+        parser.add_argument(
+            "--caption", metavar="COLUMN", help="take the captions from this (else caption, or the label)"
+        )
+        parser.add_argument("--crf", type=int, default=18, help="quality, from 0 (best) to 51 (default: 18)")
+        parser.add_argument("--overwrite", action="store_true", help="replace another export that is there")
     if command == "remove":
         parser.add_argument(
             "inputs", nargs="*", default=[], metavar="INPUT", help="a video, a folder, a glob or a list"

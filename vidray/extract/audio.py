@@ -9,6 +9,7 @@ import numpy as np
 
 from ..errors import VideoError
 from ..settings import Contents
+from ..stages import timed
 from ..video.sound import Sound
 from .blame import assign_blame
 from .events import Assembled, Began, Event, Settled
@@ -27,7 +28,8 @@ def with_audio(events: Iterable[Event], contents: Contents, fps: Fraction | None
             if isinstance(event, Began):
                 track = _Track(event, contents.audio or 0, contents.audio_channels)
             elif track and isinstance(event, Assembled):
-                event.fields["audio"] = track.samples_of(event, fps)
+                with timed("steps"):
+                    event.fields["audio"] = track.samples_of(event, fps)
             elif track:
                 if isinstance(event, Settled):
                     event = replace(event, sound_damage=track.damage)

@@ -58,19 +58,19 @@ class _OpenEntry:
     stamp: Stamp | None = None
     selection: "Future[Selection] | None" = None
     place: Place | None = None
-    has_begun: bool = False
     decoders: set[str] = field(default_factory=set)
     corrections: list[set[str]] = field(default_factory=list)  # of each task
 
 
 @dataclass(frozen=True)
 class _InFlight:
-    """A task that was handed to the decoders, or, with no future, the end of an entry's tasks."""
+    """A task that was handed to the decoders. With no future, it marks the start or the end of an entry's tasks."""
 
     entry: _OpenEntry
     future: Decoding | None = None
     packet_bytes: int = 0
     pixel_bytes: int = 0
+    is_start: bool = False
 
 
 class Decode:
@@ -191,6 +191,8 @@ class Decode:
         entry.stamp = probes.stamp(request.entry.source, request.location)
         video = probes.get(request.entry.source, request.location, entry.depth, entry.why_deeper)
         entry.depth = video.depth
+        if request.select:
+            return request.select(video, self._survey)
         return select(video, request.entry, self._settings, self._survey)
 
     def _submit_tasks(self, entry: _OpenEntry) -> Iterator[_InFlight]:
@@ -205,7 +207,8 @@ class Decode:
         entry.decoders = set()
         entry.corrections = []
         entry.place = place = self._sink.reserve(entry.position, selection, self._wakeup)
-        for task in plan_tasks(selection.video, selection.canvas, place.forms, wanted):
+        yield _InFlight(entry, is_start=True)
+        for task in plan_tasks(selection.video, selection.canvases, place.forms, wanted):
             entry.corrections.append(task.corrections)
             future = self._tools.decoders.submit(task, partial(self._receive, place, 1 / len(wanted)), self._priority)
             yield _InFlight(entry, future, task.memory_bytes, place.held_bytes(task.wanted))
@@ -224,11 +227,11 @@ class Decode:
             entry = self._window[0].entry
             future = self._window[0].future
             is_done = not future or future.done()
-            if entry.place and entry.selection:
-                if not entry.has_begun:
-                    entry.has_begun = True
-                    yield Began(entry.position, entry.request, entry.selection.result())
-                # Before any failure is raised, so that what was given does not depend on timing.
+            if self._window[0].is_start and entry.selection:
+                self._window.popleft()
+                yield Began(entry.position, entry.request, entry.selection.result())
+                continue
+            if entry.place:  # before any failure is raised, so that what was given does not depend on timing
                 yield from entry.place.ready()
             if not is_done:
                 return
@@ -262,7 +265,6 @@ class Decode:
             if entry.place:
                 entry.place.halt()
             entry.place = None
-            entry.has_begun = False
         self._tools.decoders.cancel(task.future for task in self._window if task.future)
         self._window.clear()
         self._is_stopping = False

@@ -4,6 +4,7 @@ An entry's events come in this order: `Began`, an `Assembled` for each clip, and
 point before `Settled`, and then they start over. An entry that cannot be probed has only `Settled`.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,7 +14,9 @@ from ..settings import Pixels
 from ..settings.rules import Rule
 from ..storage.location import Location
 from ..storage.versions import Stamp
+from ..video.facts import Video
 from .selection import Selection
+from .survey import Survey
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Request:
     entry: Entry
     location: Location
     verdict: str | None = None  # why it fails without being opened, as after it crashed its process
+    select: Callable[[Video, Survey], Selection] | None = None  # chooses its frames and crops, in the settings' place
 
 
 @dataclass

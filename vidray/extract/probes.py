@@ -4,13 +4,15 @@ import threading
 from collections import Counter, deque
 from dataclasses import dataclass, field
 
+from .. import pulse
 from ..errors import VideoError
 from ..settings import Corrections
+from ..stages import timed
+from ..storage.files import SourceFile
 from ..storage.location import Location
-from ..storage.sources import SourceFile, source_file, times_out
-from ..storage.uris import own_part
+from ..storage.sources import source_file, times_out
+from ..storage.uris import own_part, streamed_archive
 from ..storage.versions import Stamp
-from ..video import pulse
 from ..video.demux.container import Source
 from ..video.facts import Depth, Video
 from ..video.probe import probe
@@ -49,6 +51,8 @@ class Probes:
                 self._lingering.append(uri)
             if len(self._lingering) > _LINGERING_FILES:
                 self._let_go(self._lingering.popleft())
+        if streamed_archive(uri):
+            self._file(str(location), location)  # so that it is unpacked when a later member passes it
 
     def release(self, location: Location) -> None:
         with self._lock:
@@ -59,7 +63,10 @@ class Probes:
         with file.lock:
             if depth not in file.found:
                 try:
-                    file.found[depth] = probe(file.source, self._corrections, depth, why_straight)
+                    with timed("probing"):
+                        video = probe(file.source, self._corrections, depth, why_straight)
+                    video.damage = video.damage or file.stored.damage()
+                    file.found[depth] = video
                 except VideoError as error:
                     file.found[depth] = error
         found = file.found[depth]
@@ -72,9 +79,14 @@ class Probes:
         if not self._stamps_files:
             return None
         file = self._file(name, location)
-        with file.lock, pulse.expected(not file.source.times_out):
+        with file.lock, pulse.expected(not file.source.times_out), timed("reading"):
             file.stamp = file.stamp or file.stored.stamp()
             return file.stamp
+
+    def drop_fetched_bytes(self) -> None:
+        """Keep what is known of the held files, and give back the room that their downloads take."""
+        for file in list(self._files.values()):
+            file.stored.drop_fetched_bytes()
 
     def _let_go(self, uri: str) -> None:
         self._holders[uri] -= 1

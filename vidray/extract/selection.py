@@ -22,6 +22,11 @@ class Selection:
     shots: list[tuple[int, int]] | None = None
     dropped: tuple[Rule, ...] = ()  # for each clip of a video that --keep refused, the rule
     is_surveyed: bool = False  # for black bars
+    more_canvases: tuple[Canvas, ...] = ()  # further crops of the same frames, for a sink that takes them
+
+    @property
+    def canvases(self) -> tuple[Canvas, ...]:
+        return self.canvas, *self.more_canvases
 
     @cached_property
     def facts(self) -> ClipFacts:

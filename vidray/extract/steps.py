@@ -4,12 +4,14 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, replace
+from fractions import Fraction
 from typing import Any, NamedTuple
 
-from ..format.shards.compression import encode_h264, encode_jpeg, mean_rate
+from ..format.shards.compression import clip_rate, encode_h264, encode_jpeg
 from ..plan.scores import score
 from ..settings import ClipSettings, Output, Pixels
 from ..settings.rules import Rule
+from ..stages import timed
 from .events import Assembled, Event
 
 Model = Callable[[list[Assembled]], list[dict[str, Any]]]  # gives each clip's fields
@@ -48,14 +50,16 @@ def with_scores(events: Iterable[Event], rules: Rules, threads: Executor | None)
     return _each_clip(events, measure, threads)
 
 
-def with_compression(events: Iterable[Event], output: Output, threads: Executor | None) -> Iterator[Event]:
+def with_compression(
+    events: Iterable[Event], output: Output, fps: Fraction | None, threads: Executor | None
+) -> Iterator[Event]:
     def compress(clip: Assembled) -> None:
         facts = clip.facts
         pictures = clip.arrays["pictures"][: facts["num_real_frames"]]
         if output.compress == "jpeg":
             clip.compressed = encode_jpeg(pictures, output.quality)
         else:
-            clip.compressed = [encode_h264(pictures, output.crf, mean_rate(facts["timestamps"][: len(pictures)]))]
+            clip.compressed = [encode_h264(pictures, output.crf, clip_rate(facts, fps))]
         clip.arrays = {}
 
     return _each_clip(events, compress, threads)
@@ -69,7 +73,9 @@ def with_model(events: Iterable[Event], model: Model, batch_size: int, settings:
 
     def call(shape: tuple[int, ...]) -> None:
         clips = gathering.pop(shape)
-        for clip, fields in zip(clips, model(clips), strict=True):
+        with timed("steps"):
+            results = model(clips)
+        for clip, fields in zip(clips, results, strict=True):
             clip.fields |= fields
             _apply_rules(settings.contents.keep, clip, fields)
 
@@ -119,6 +125,10 @@ def _each_clip(events: Iterable[Event], work: Callable[[Assembled], None], threa
     """Do the work on every clip that is not dropped, on several at once if there are threads."""
     waiting = deque[_Waiting]()
 
+    def timed_work(clip: Assembled) -> None:
+        with timed("steps"):
+            work(clip)
+
     def oldest_is_due() -> bool:
         is_full = len(waiting) > _CLIPS_IN_THREADS
         is_heavy = sum(item.nbytes for item in waiting) - waiting[-1].nbytes > _BYTES_IN_THREADS
@@ -135,9 +145,9 @@ def _each_clip(events: Iterable[Event], work: Callable[[Assembled], None], threa
         future = None
         if isinstance(event, Assembled) and not event.failed_rule:
             if threads:
-                future = threads.submit(work, event)
+                future = threads.submit(timed_work, event)
             else:
-                work(event)
+                timed_work(event)
         waiting.append(_Waiting(event, future, size))
         while waiting and oldest_is_due():
             yield take_oldest()

@@ -1,4 +1,4 @@
-"""The one stream from entries to clips. Jobs, `read_clips`, `read_video` and the dry run all read from it."""
+"""The one stream from entries to clips. Jobs, the loader, `read_clips`, `read_video` and the dry run read from it."""
 
 from collections.abc import Generator, Iterable
 from contextlib import closing
@@ -34,5 +34,5 @@ def clip_stream(
         if steps.model:
             events = with_model(events, steps.model, steps.output.batch_size, settings)
         if steps.output.compress:
-            events = with_compression(events, steps.output, tools.step_threads)
+            events = with_compression(events, steps.output, settings.sampling.fps, tools.step_threads)
         yield from events

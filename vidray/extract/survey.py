@@ -76,7 +76,7 @@ class Survey:
             return len(window) < _UNREAD_TASKS_MOST and self.decoders.has_room(running, self.priority)
 
         canvas = plan_canvas(video.stream.look.shape, Entry(""), geometry)
-        tasks = plan_tasks(video, canvas, [form], wanted)
+        tasks = plan_tasks(video, [canvas], [form], wanted)
         with self.decoders.waking(wakeup):
             try:
                 while True:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ..clip import Clip, as_thwc
+from ..film_strip import as_image
 from ..plan.color import Encoding, plan_conversion
 from ..plan.sampling import padded
 from ..settings import Pixels
@@ -76,35 +77,58 @@ class ClipLoader:
             by_time[real:] = 0 if shown[0] < 0 else by_time[shown]
         return frames
 
-    def window(self, row: ClipRow, first: int, length: int) -> Clip:
-        """A clip of so many real frames from slot `first` on. Where they run out, the last is repeated."""
-        count = min(length, row["num_real_frames"] - first)
+    def pictures(self, row: ClipRow) -> np.ndarray:
+        """A clip's real frames as [T, H, W, 3] RGB bytes, whatever the dataset's Pixels options."""
+        frames = as_thwc(self.fill(self.empty(row), row), self.pixels.layout)[: row["num_real_frames"]]
+        return np.array([as_image(frame, self.pixels) for frame in frames])
+
+    def window(self, row: ClipRow, first: int, length: int, stride: int = 1) -> Clip:
+        """So many real frames, `stride` apart, from slot `first` on. Where they run out, the last is repeated."""
+        taken = range(first, row["num_real_frames"], stride)[:length]
         slots: dict[str, Any] = {
-            name: np.append(row[name][first : first + count], np.full(length - count, -1))
+            name: np.append(row[name][first : taken.stop : stride][: len(taken)], np.full(length - len(taken), -1))
             for name in _PER_SLOT
             if row[name] is not None
         }
-        frames = self._window_frames(row, first, count, length) if self.wants("frames") else None
-        clip = replace(self.clip(row, frames, with_sound=False), **slots, num_real_frames=count)
+        frames = self._window_frames(row, taken, length) if self.wants("frames") else None
+        clip = replace(self.clip(row, frames, with_sound=False), **slots, num_real_frames=len(taken))
         if self.wants("audio"):
-            clip.fields["audio"] = self._window_sound(row, first, count, length)
+            covered = min(len(taken) * stride, row["num_real_frames"] - first)
+            clip.fields["audio"] = self._window_sound(row, first, covered, length * stride)
         return clip
 
-    def _window_frames(self, row: ClipRow, first: int, count: int, length: int) -> np.ndarray:
+    def _window_frames(self, row: ClipRow, taken: range, length: int) -> np.ndarray:
+        frames = self._empty_window(row, length)
+        by_time = as_thwc(frames, self.pixels.layout)
+        if taken.step == 1:
+            self._read_run(row, taken.start, frames, slice(len(taken)))
+        elif self.compression == "h264":  # its frames depend on each other
+            run = self._empty_window(row, taken[-1] - taken.start + 1)
+            self._read_run(row, taken.start, run, slice(None))
+            by_time[: len(taken)] = as_thwc(run, self.pixels.layout)[:: taken.step]
+        else:
+            for index, slot in enumerate(taken):
+                self._read_run(row, slot, frames, slice(index, index + 1))
+        by_time[len(taken) :] = by_time[len(taken) - 1]
+        return frames
+
+    def _empty_window(self, row: ClipRow, length: int) -> np.ndarray:
+        shape = list(self.reader.clip_shape(row))
+        shape[self.pixels.layout.index("T")] = length
+        return np.empty(shape, self.pixels.dtype)
+
+    def _read_run(self, row: ClipRow, first: int, frames: np.ndarray, places: slice) -> None:
+        """Fill these places of a window with successive frames, from slot `first` on."""
+        if self.compression:
+            self._decode(row, first, as_thwc(frames, self.pixels.layout)[places])
+            return
+        # With the channel as the first axis, a run of frames lies in three pieces.
         shape = self.reader.clip_shape(row)
         time_axis = self.pixels.layout.index("T")
-        frames = np.empty((*shape[:time_axis], length, *shape[time_axis + 1 :]), self.pixels.dtype)
-        by_time = as_thwc(frames, self.pixels.layout)
-        if self.compression:
-            self._decode(row, first, by_time[:count])
-        else:
-            # With the channel as the first axis, a run of frames lies in three pieces.
-            step_bytes = prod(shape[time_axis + 1 :]) * frames.itemsize
-            for index, piece in enumerate(frames if time_axis else [frames]):
-                offset = row["byte_offset"] + (index * shape[time_axis] + first) * step_bytes
-                self.reader.read_into(piece[:count], row["shard"], offset)
-        by_time[count:] = by_time[count - 1]
-        return frames
+        step_bytes = prod(shape[time_axis + 1 :]) * frames.itemsize
+        for index, piece in enumerate(frames if time_axis else [frames]):
+            offset = row["byte_offset"] + (index * shape[time_axis] + first) * step_bytes
+            self.reader.read_into(piece[places], row["shard"], offset)
 
     def _window_sound(self, row: ClipRow, first: int, count: int, length: int) -> np.ndarray:
         fps = self.reader.settings.clips.sampling.fps

@@ -54,6 +54,11 @@ class Reader:
     def _identity(self) -> str:
         return _identity_of(self.manifest)
 
+    @property
+    def identity(self) -> str:
+        """A hash that tells this revision of this dataset from any other."""
+        return self._identity
+
     @cached_property
     def format(self) -> ShardFormat:
         return format_in(self.manifest)

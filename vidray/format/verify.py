@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 
 from ..storage.location import Location
 from ..storage.parallel import in_parallel
-from .files import JOB_FOLDER, MANIFEST, checksum
+from .files import DATA_FOLDERS, MANIFEST, checksum
 from .reader import Reader
 from .schema import PLACE_COLUMNS
 from .tables import real_rows
@@ -22,7 +22,7 @@ _CHECKED = ("video_id", "clip_index", "shape", *PLACE_COLUMNS)
 
 def find_faults(location: Location) -> list[str]:
     reader = Reader(location)
-    present = {path: size for path, size in location.files().items() if not path.startswith(JOB_FOLDER + "/")}
+    present = {f"{name}/{path}": size for name in DATA_FOLDERS for path, size in (location / name).files().items()}
     files = [*reader.manifest["shards"], *reader.manifest["tables"]]
     found = in_parallel(lambda file: file_fault(location, file, present.get(file["path"])), files)
     broken = {file["path"]: fault for file, fault in zip(files, found, strict=True) if fault}
@@ -31,7 +31,7 @@ def find_faults(location: Location) -> list[str]:
         f"{path}: {fault}; {_REBUILD}" if path in reader.shards else f"{path}: {fault}"
         for path, fault in broken.items()
     ]
-    strays = present.keys() - {file["path"] for file in files} - {MANIFEST}
+    strays = present.keys() - {file["path"] for file in files}
     faults += [f"{path}: a stray file, which {MANIFEST} does not list" for path in sorted(strays)]
     are_tables_whole = broken.keys() <= reader.shards.keys()
     if are_tables_whole:

@@ -8,8 +8,8 @@ from ..errors import JobError, UsageError
 from ..redaction import without_secrets
 from ..storage.location import Location, Storage
 from ..storage.parallel import in_parallel
-from ..storage.uris import is_web, public_uri, with_extension
-from .lists import Entries
+from ..storage.uris import container_of, is_web, public_uri, with_extension
+from .entries import Entries
 from .text import MAX_LINE_CHARACTERS, decode_text
 
 _TRIED_WITHOUT_LISTING = 3
@@ -31,9 +31,12 @@ def add_captions(entries: Entries, storage: Storage, notes: list[str]) -> int:
         text = decode_text(str(file), data, guesses).lstrip("\ufeff").replace("\r\n", "\n")
         return str(without_secrets(text.strip()))
 
-    uris = list(dict.fromkeys(entries.uris))
-    texts = dict(zip(uris, in_parallel(read, (_file_of(uri, storage) for uri in uris)), strict=True))
-    column = pa.array([texts[uri] for uri in entries.uris], pa.string())
+    captions = entries.captions
+    if captions is None:
+        uris = list(dict.fromkeys(entries.uris))
+        texts = dict(zip(uris, in_parallel(read, (_file_of(uri, storage) for uri in uris)), strict=True))
+        captions = [texts[uri] for uri in entries.uris]
+    column = pa.array(captions, pa.string())
     entries.extra = entries.extra.append_column("caption", column) if entries.extra else pa.table({"caption": column})
     if guesses:
         others = f" (and {len(guesses) - 1:,} more captions)" if len(guesses) > 1 else ""
@@ -49,7 +52,11 @@ def unused_caption(parts: list[Entries], storage: Storage) -> Location | None:
         if found:
             return Location(storage, found)
     unlisted = [
-        uri for part in parts if part.beside is None and not part.reading for uri in part.uris if not is_web(uri)
+        uri
+        for part in parts
+        if part.beside is None and not part.reading
+        for uri in part.uris
+        if not is_web(uri) and not container_of(uri)
     ]
     with suppress(JobError):
         files = (_file_of(uri, storage) for uri in unlisted[:_TRIED_WITHOUT_LISTING])

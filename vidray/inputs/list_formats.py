@@ -9,7 +9,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from ..errors import UsageError
 from .columns import PATH_NAMES, Columns
@@ -33,10 +32,8 @@ def read_columns(
     if extension.endswith(".gz"):
         extension = extension.removesuffix(".gz")
         data = _unpacked(name, data)
-    if header and extension in (".parquet", ".json", ".jsonl", ".ndjson"):
+    if header and extension in (".json", ".jsonl", ".ndjson"):
         raise UsageError(f"--header is for text lists without one, and {name} names its own columns")
-    if extension == ".parquet":
-        return _read_parquet(name, data)
     if extension == ".json":
         lines = decode_text(name, data, notes).lstrip("\ufeff").split("\n")
         return _read_json(name, "\n".join(without_fence(name, lines, notes)))
@@ -79,13 +76,6 @@ def _unpacked(name: str, data: bytes) -> bytes:
     if len(text) > MAX_UNPACKED_BYTES:
         raise UsageError(f"{name} unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB; split it, or unpack it first")
     return text
-
-
-def _read_parquet(name: str, data: bytes) -> Columns:
-    try:
-        return table_columns(pq.ParquetFile(io.BytesIO(data)).read())
-    except (pa.ArrowException, OSError) as error:
-        raise UsageError(f"{name} is not a Parquet file: {error}") from None
 
 
 def _read_json(name: str, text: str) -> Columns:

@@ -1,114 +1,104 @@
-"""Turn what the user names (files, folders, globs and lists) into entries, without opening a video."""
+"""Turn what the user names (files, folders, globs, archives and lists) into entries, without opening a video."""
 
-import glob
 import os
 from collections.abc import Iterator
-from typing import NoReturn
 
 from ..errors import UsageError
-from ..storage.location import Location
-from ..storage.uris import below, is_web, own_part
-from .columns import VIDEO_EXTENSIONS
-from .lists import Entries, ListContext, list_extension, read_list
+from ..storage.frame_folders import is_image
+from ..storage.location import FrameFolder, Location
+from ..storage.uris import archive_kind, folder_of, is_web, own_part, split_member, split_row
+from ..words import counted
+from .archived import entries_in_archives
+from .entries import Entries, ListContext
+from .found import Files, files_in, files_matching, is_pattern, is_video, named_file
+from .lists import list_extension, read_list
 
-_IMAGES = (".jpg", ".jpeg", ".png", ".bmp", ".tif", ".tiff", ".webp", ".exr")
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
-_NOTED = (".txt", ".parquet", *_METADATA, *_IMAGES)
+_FRAME_FOLDER = -1  # in the place of a file's size
+_IMAGE_ADVICE = "--images takes each as a video of one frame, and --frame-folders FPS each folder of them as a video"
 
 
-def expand(location: Location, context: ListContext, check_remote: bool) -> Iterator[Entries]:
-    """Without check_remote, a remote name that ends like a video is taken for one, which spares a request."""
-    is_pattern = glob.has_magic(location.path) and not is_web(location.path)
-    trusted = is_web(location.path) or (
-        not (location.is_local or check_remote or is_pattern) and _is_video(str(location))
-    )
-    found, beside = ({location.uri: 0}, None) if trusted else _find(location, is_pattern)
-    if not found and beside:
-        found = {uri: 0 for uri in beside if own_part(uri).lower().endswith(".parquet")}
-    if not found and any(own_part(uri).lower().endswith(_IMAGES) for uri in beside or ()):
-        raise UsageError(f"no videos in {location}: it holds images, which are not read as a video; encode them first")
-    if not found:
-        raise UsageError(f"no videos in {location}" if location.info() else f"nothing matches {location}")
+def expand(places: list[Location], context: ListContext, check_remote: bool) -> Iterator[Entries]:
+    """`places` are what one name stands for. Without `check_remote`, a remote name that ends like a video is one."""
+    meant: Files = {}
+    others: Files = {}
+    for place in places:
+        own, beside = _find(place, context, check_remote)
+        meant |= own
+        others |= beside
+    storage = context.storage
 
-    for uri in sorted(uri for uri in found if list_extension(Location(location.storage, uri))):
+    for uri in sorted(uri for uri in meant if list_extension(Location(storage, uri))):
         try:
-            yield read_list(Location(location.storage, uri), context)
+            yield read_list(Location(storage, uri), context)
         except FileNotFoundError:
-            raise UsageError(f"nothing matches {location}") from None
-        del found[uri]
-    if found:
-        tables = sorted(uri for uri in beside or () if own_part(uri).rpartition("/")[2].lower() in _METADATA)
-        if tables:
-            advice = "give it as the list, in place of the folder, to keep its columns"
-            context.notes.append(f"{Location(location.storage, tables[0])} is not used; {advice}")
-        uris = sorted(found)
-        yield Entries(uris, [found[uri] for uri in uris], beside=beside)
+            raise UsageError(f"nothing matches {Location(storage, uri)}") from None
+        del meant[uri]
+    archives = sorted(uri for uri in meant if archive_kind(uri) and not split_member(uri))
+    if archives:
+        yield entries_in_archives([Location(storage, uri) for uri in archives], context)
+    uris = sorted(meant.keys() - set(archives))
+    if uris:
+        _note_unused(places[0], others, context)
+        rate = context.options.frame_folders
+        details = [FrameFolder(rate) if meant[uri] < 0 else None for uri in uris] if rate else None
+        sizes = [max(meant[uri], 0) for uri in uris]
+        is_folder = len(places) == 1 and uris[0].startswith(own_part(places[0].uri) + "/")
+        yield Entries(uris, sizes, details=details, beside=set(others) if is_folder else None)  # type: ignore[arg-type]
 
 
-def _find(location: Location, is_pattern: bool) -> tuple[dict[str, int], set[str] | None]:
-    """The files that are meant, with their sizes; and, for a folder, the other files of note."""
-    # A name with brackets is a file's own before it is a pattern.
-    if location.is_local and os.path.exists(location.uri):
-        return _in_folder(location) if os.path.isdir(location.uri) else ({location.uri: _size(location.uri)}, None)
-    if not location.is_local and (info := location.info()):
-        return _in_folder(location) if info["type"] == "directory" else ({location.uri: info["size"]}, None)
-    if not is_pattern:
-        return {}, None
+def _find(place: Location, context: ListContext, check_remote: bool) -> tuple[Files, Files]:
+    """The files that are meant, and the others in the folder that was named."""
+    is_trusted = is_video(str(place)) and not (place.is_local or check_remote or is_pattern(place))
+    is_member = split_member(place.uri) and is_video(place.uri) and not is_pattern(place)
+    if is_web(place.path) or split_row(place.uri) or is_member or is_trusted:
+        return {place.uri: 0}, {}
+    file = named_file(place)
+    if file:
+        return file, {}
 
-    # `*` means the videos; `*.ext` means whatever has that extension.
-    extension = os.path.splitext(location.path)[1]
-    takes_all = bool(extension) and "*" not in extension
-    if location.is_local:
-        matches = {
-            path: None if os.path.isdir(path) else _size(path) for path in glob.glob(location.uri, recursive=True)
-        }
-    else:
-        matches = location.matches()
-    found: dict[str, int] = {}
-    for uri, size in matches.items():
-        if size is None and not location.path.endswith("**"):
-            found |= _in_folder(Location(location.storage, uri))[0]
-        elif size is not None and (takes_all or _is_video(uri)):
-            found[uri] = size
-    return found, None
-
-
-def _in_folder(folder: Location) -> tuple[dict[str, int], set[str]]:
-    files = _walk(folder.uri) if folder.is_local else {below(folder.uri, p): size for p, size in folder.files().items()}
-    videos = {uri: size for uri, size in files.items() if _is_video(uri)}
-    return videos, {uri for uri in files if own_part(uri).lower().endswith(_NOTED) and not _is_attributes(uri)}
+    files = files_in(place)
+    by_extension: Files = {}
+    is_folder = bool(files)
+    if not is_folder and is_pattern(place):
+        matched, files = files_matching(place)
+        # `*` means the videos; `*.ext` means whatever has that extension.
+        extension = os.path.splitext(place.path)[1]
+        if extension and "*" not in extension and not (context.options.frame_folders and is_image(place.path)):
+            by_extension = matched
+        else:
+            files |= matched
+    meant = by_extension | _videos_among(files, context) or _holders_among(files)
+    if meant:
+        return meant, {uri: size for uri, size in files.items() if uri not in meant} if is_folder else {}
+    if any(is_image(own_part(uri)) for uri in files):
+        raise UsageError(f"no videos in {place}: it holds images; {_IMAGE_ADVICE}")
+    raise UsageError(f"no videos in {place}" if files or place.info() else f"nothing matches {place}")
 
 
-def _walk(top: str) -> dict[str, int]:
-    """Unlike fsspec's listing, this follows links, of which datasets are often made."""
-
-    def refuse(error: OSError) -> NoReturn:
-        raise UsageError(f"cannot list {error.filename}: {error.strerror}")
-
-    found: dict[str, int] = {}
-    ancestors = {top: {os.path.realpath(top)}}
-    for folder, subfolders, names in os.walk(top, onerror=refuse, followlinks=True):
-        above = ancestors.pop(folder)
-        targets = {name: os.path.realpath(os.path.join(folder, name)) for name in subfolders}
-        subfolders[:] = [name for name, target in targets.items() if target not in above]
-        ancestors |= {os.path.join(folder, name): above | {targets[name]} for name in subfolders}
-        for name in names:
-            path = os.path.join(folder, name)
-            found[path] = _size(path) if _is_video(name) else 0
-    return found
+def _videos_among(files: Files, context: ListContext) -> Files:
+    videos = {uri: size for uri, size in files.items() if is_video(uri)}
+    images = {uri: size for uri, size in files.items() if is_image(own_part(uri))}
+    if context.options.frame_folders:
+        return videos | dict.fromkeys(map(folder_of, images), _FRAME_FOLDER)
+    return videos | images if context.options.images else videos
 
 
-def _size(path: str) -> int:
-    try:
-        return os.path.getsize(path)
-    except OSError:  # a dead link, which the job will record
-        return 0
+def _holders_among(files: Files) -> Files:
+    """Where there is no video, archives or else Parquet files may hold or name some."""
+    archives = {uri: size for uri, size in files.items() if archive_kind(uri)}
+    return archives or {uri: 0 for uri in files if own_part(uri).lower().endswith(".parquet")}
 
 
-def _is_video(uri: str) -> bool:
-    return own_part(uri).lower().endswith(VIDEO_EXTENSIONS) and not _is_attributes(uri)
-
-
-def _is_attributes(uri: str) -> bool:
-    """macOS leaves a ._ file beside each file on a foreign disk."""
-    return os.path.basename(own_part(uri)).startswith("._")
+def _note_unused(folder: Location, others: Files, context: ListContext) -> None:
+    tables = sorted(uri for uri in others if own_part(uri).rpartition("/")[2].lower() in _METADATA)
+    if tables:
+        advice = "give it as the list, in place of the folder, to keep its columns"
+        context.notes.append(f"{Location(context.storage, tables[0])} is not used; {advice}")
+    archives = sum(bool(archive_kind(uri)) for uri in others)
+    if archives:
+        advice = "name them, or a glob of them, to read the videos inside"
+        context.notes.append(f"{folder}: passed over {counted(archives, 'archive')}; {advice}")
+    images = sum(is_image(own_part(uri)) for uri in others)
+    if images and not context.options.frame_folders:
+        context.notes.append(f"{folder}: passed over {counted(images, 'image')}; {_IMAGE_ADVICE}")

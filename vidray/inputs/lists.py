@@ -4,7 +4,6 @@ import io
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
@@ -14,45 +13,22 @@ import pyarrow.parquet as pq
 
 from ..errors import UsageError, VidrayError
 from ..redaction import secret_spans, without_secrets
-from ..settings import ListOptions
-from ..storage.location import Location, Storage
+from ..storage.location import FrameFolder, Location
 from ..storage.parallel import in_parallel
 from ..storage.uris import absolute, folder_of, own_part, public_uri
 from ..words import counted
 from . import cells
+from .archived import archives_at, find_in_archives
 from .columns import Columns, column_key
+from .entries import Entries, ListContext
+from .found import is_video
 from .list_formats import LIST_EXTENSIONS, read_columns, table_columns
+from .parquet_lists import read_parquet_list
 from .roles import assign_roles, unused_ranges
 from .summary_rows import find_summary_rows
 from .text import ListError
 
 _LINES_NAMED = 10
-
-
-@dataclass
-class Entries:
-    """Inputs in order. A column that none of them has is None."""
-
-    uris: list[str]
-    sizes: list[int] | None = None
-    label: list[str | None] | None = None
-    start: list[float | None] | None = None
-    end: list[float | None] | None = None
-    resize: list[str | None] | None = None
-    picks: list[list[float]] | None = None
-    extra: pa.Table | None = None
-    reading: str | None = None  # how a list was read
-    beside: set[str] | None = None  # the other files in their folders, where a listing showed them
-
-
-@dataclass(frozen=True)
-class ListContext:
-    """What reading any of a command's inputs needs, and where its warnings gather."""
-
-    options: ListOptions
-    range_unit: str
-    storage: Storage
-    notes: list[str] = field(default_factory=list)
 
 
 def list_extension(location: Location) -> str | None:
@@ -65,7 +41,12 @@ def read_list(location: Location, context: ListContext) -> Entries:
     named = (options.column or {}).get("path")
     path_keys = {column_key(named)} if named else cells.template_fields(options.path_template)
     extension = list_extension(location) or ""
-    columns = read_columns(str(location), extension, location.read(), path_keys, options.header, context.notes)
+    if extension != ".parquet":
+        columns = read_columns(str(location), extension, location.read(), path_keys, options.header, context.notes)
+    elif options.header:
+        raise UsageError(f"--header is for text lists without one, and {location} names its own columns")
+    else:
+        columns = read_parquet_list(location, path_keys)
     return _List(str(location), folder_of(public_uri(location.uri)), context).entries(columns)
 
 
@@ -84,7 +65,8 @@ class _List:
         self._context = context
         self._options = context.options
         base = absolute(self._options.root).rstrip("/") if self._options.root else folder
-        self._base = base or "/"
+        self._archives = archives_at(self._options.root, context) if self._options.root else []
+        self._base = "/" if self._archives else base or "/"
 
     def entries(self, columns: Columns) -> Entries:
         name = self._name
@@ -100,12 +82,15 @@ class _List:
         self._blank_secret_cells(columns, entries.uris)
         entries.extra = self._extra(columns, [written for written in columns.values if written not in roles.values()])
         entries.reading = self._reading(entries, roles, columns.remarks)
-        odd = [index for index, uri in enumerate(entries.uris) if "." not in uri[uri.rfind("/") :]]
+        rate = self._options.frame_folders
+        if rate:
+            entries.details = [None if is_video(uri) else FrameFolder(rate) for uri in entries.uris]
+        odd = [index for index, uri in enumerate(entries.uris) if "." not in uri[uri.rfind("/") :] and not rate]
         if 0 < len(odd) < len(entries.uris) / 2:
             path = public_uri(entries.uris[odd[0]])
             notes.append(f"{name}, line {columns.lines[odd[0]]}: {path} is not named like a video")
         notes += unused_ranges(name, columns, roles)
-        return entries
+        return find_in_archives(entries, self._archives, self._context) if self._archives else entries
 
     def _parse(self, columns: Columns, roles: dict[str, str]) -> Entries:
         def convert(role: str, parse: Callable[[Any], Any], given: Iterable[Any]) -> list[Any]:

@@ -1,21 +1,33 @@
 """The entry that a call such as `read_video` describes with its arguments."""
 
+import io
 import math
 import os
 from collections.abc import Iterable
+from dataclasses import replace
+from fractions import Fraction
 from numbers import Integral, Real
 from typing import Any
 
 from ..errors import UsageError
 from ..plan.entry import Entry
-from ..storage.location import Location, Storage
+from ..storage.location import FrameFolder, Given, Location, Storage
 from .keys import source_name
 
+_GIVEN = "<bytes>"  # the source of a video that has no name
 
-def locate_video(path: Any, storage: Storage) -> Location:
-    if not isinstance(path, str | os.PathLike):
-        raise UsageError(f"the video must be a path or URI, not a {type(path).__name__}")
-    return storage.locate(path)
+
+def locate_video(video: Any, storage: Storage, frame_rate: Fraction | None) -> Location:
+    """With `frame_rate`, the video is a folder of images."""
+    if isinstance(video, str | os.PathLike):
+        return replace(storage.locate(video), detail=FrameFolder(frame_rate) if frame_rate else None)
+    if isinstance(video, bytes | bytearray | memoryview):
+        video = io.BytesIO(video)
+    if isinstance(video, io.TextIOBase) or not hasattr(video, "read"):
+        raise UsageError(f"the video must be a path, a URI, bytes or a binary file, not a {type(video).__name__}")
+    if not (hasattr(video, "seekable") and video.seekable()):
+        video = io.BytesIO(video.read())
+    return Location(storage, _GIVEN, Given(video))
 
 
 def ranged_entry(location: Location, start: Any, end: Any, range_unit: str) -> Entry:

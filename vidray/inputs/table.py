@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from fractions import Fraction
 from functools import cached_property
 from itertools import pairwise
 from typing import Any
@@ -15,13 +16,15 @@ import xxhash
 from ..errors import UsageError
 from ..plan.entry import Entry
 from ..settings import ListOptions, flag, values
-from ..storage.location import Location, Storage
-from ..storage.uris import own_part, unsigned_query
+from ..storage.location import FrameFolder, Location, Member, Storage
+from ..storage.uris import own_part, streamed_archive, unsigned_query
 from .captions import add_captions, unused_caption
 from .classes import classify, read_classes
+from .entries import Entries, ListContext
+from .found import in_ranges
 from .keys import ADDRESS_CHARACTERS, entry_key, source_name
 from .listing import expand
-from .lists import Entries, ListContext, read_table_object
+from .lists import read_table_object
 
 InputNames = Any  # a path or URI, a table, or several of them
 _CHECKED_REMOTE_INPUTS = 100
@@ -31,8 +34,9 @@ _SLICE_ROWS = 50_000
 
 @dataclass(frozen=True)
 class Inputs:
-    # video_id, source, label, label_id, extra (if any), start, end, resize, size (0 if unknown), entry_key, the picked
-    # frames (if any), and `uri`, which is set where it differs from source. That may hold secrets, and is never stored.
+    # Its columns are video_id, source, label, label_id, start, end, resize, size (0 if unknown), entry_key and uri.
+    # The last is set where it differs from source; it may hold secrets, and is never stored. Where any entry has
+    # them, there are also extra, the picked frames, member_offset and frame_rate.
     table: pa.Table
     classes: list[Any]
     notes: list[str]  # warnings
@@ -67,7 +71,7 @@ def read_inputs(names: InputNames, options: ListOptions, storage: Storage, range
     context = ListContext(options, range_unit, storage)
     parts = _expand_all(names, context)
     for option in ("root", "path_template", "column", "header"):
-        if getattr(options, option) and all(part.sizes for part in parts):
+        if getattr(options, option) and not any(part.reading for part in parts):
             raise UsageError(f"{flag(option)} applies to lists, and no input is one")
     readings = [part.reading for part in parts if part.reading]
     if len(readings) > _READINGS_SHOWN:
@@ -88,11 +92,26 @@ def read_inputs(names: InputNames, options: ListOptions, storage: Storage, range
 def entries_of(table: pa.Table, storage: Storage) -> Iterator[tuple[Entry, Location]]:
     """Rows of the inputs' table, as the decoding side takes them."""
     roles = [role for role in values.PICKS if role in table.column_names]
-    for row in table.select(["source", "start", "end", "resize", "uri", *roles]).to_pylist():
+    details = [name for name in ("member_offset", "frame_rate") if name in table.column_names]
+    for row in table.select(["source", "start", "end", "resize", "uri", "size", *roles, *details]).to_pylist():
         picks = {role: tuple(row[role]) for role in roles if row[role] is not None}
         resize = row["resize"] and values.size_or_source(row["resize"])
         entry = Entry(row["source"], row["start"], row["end"], resize=resize, **picks)  # type: ignore[arg-type]
-        yield entry, Location(storage, os.fsdecode(row["uri"] or row["source"]))
+        yield entry, Location(storage, os.fsdecode(row["uri"] or row["source"]), _detail_in(row))
+
+
+def stream_starts(table: pa.Table) -> list[int]:
+    """The rows at which the members of a compressed tar begin or end. A work unit must not reach across these."""
+    if "member_offset" not in table.column_names:
+        return []
+    archives = list(map(streamed_archive, table["source"].to_pylist()))
+    return [row for row in range(1, len(archives)) if archives[row] != archives[row - 1]]
+
+
+def _detail_in(row: dict[str, Any]) -> Member | FrameFolder | None:
+    if row.get("member_offset") is not None:
+        return Member(row["member_offset"], row["size"])
+    return FrameFolder(Fraction(row["frame_rate"])) if row.get("frame_rate") else None
 
 
 def describe_difference(saved: pa.Table, now: pa.Table) -> str | None:
@@ -136,7 +155,7 @@ def _expand_all(names: InputNames, context: ListContext) -> list[Entries]:
         if is_table(name):
             parts.append(read_table_object(name, context))
         else:
-            parts += expand(context.storage.locate(name), context, check_remote=len(given) <= _CHECKED_REMOTE_INPUTS)
+            parts += expand(in_ranges(context.storage.locate(name)), context, len(given) <= _CHECKED_REMOTE_INPUTS)
     return parts
 
 
@@ -183,13 +202,20 @@ def _as_table(parts: list[Entries], context: ListContext) -> tuple[pa.Table, lis
     if options.picks:
         pick_type = pa.int64() if options.picks == "frame_numbers" else pa.float64()
         columns[options.picks] = pa.array(picks, pa.list_(pick_type))
+    details = column("details")
+    if any(isinstance(detail, Member) for detail in details):
+        columns["member_offset"] = pa.array([getattr(detail, "offset", None) for detail in details], pa.int64())
+    if options.frame_folders:
+        rates = [str(detail.rate) if isinstance(detail, FrameFolder) else None for detail in details]
+        columns["frame_rate"] = pa.array(rates, pa.string())
     private_uris = [None if uri == source else os.fsencode(uri) for uri, source in zip(uris, sources, strict=True)]
     columns["uri"] = pa.array(private_uris, pa.binary())
     return pa.table({name: cells for name, cells in columns.items() if cells is not None}), labels.classes
 
 
 def _folder_name(source: str) -> str | None:
-    return own_part(source).rpartition("/")[0].rpartition("/")[2] or None
+    folder = own_part(source).rpartition("/")[0]
+    return None if folder.endswith(":/") else folder.rpartition("/")[2] or None
 
 
 def _given_by(part: Entries, options: ListOptions) -> set[str]:

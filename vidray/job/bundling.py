@@ -1,14 +1,14 @@
 """What the inputs' names tell about how to hand their work units to actors."""
 
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
 
 import pyarrow as pa
 
-from ..inputs.table import Inputs
-from ..plan.units import bundle
-from ..storage.uris import is_web
+from ..inputs.table import Inputs, stream_starts
+from ..plan.units import USUAL_MULTIPLE, bundle, unit_bounds
+from ..storage.uris import is_web, own_part, streamed_archive
 
 Units = Mapping[int, pa.Table]  # each work unit's inputs
 _HAVE_TABLES = (".mp4", ".mov", ".m4v")
@@ -20,14 +20,25 @@ def bundles_of(units: Units, scan: str) -> list[list[tuple[int, pa.Table]]]:
     def file_to_scan(unit: int) -> str | None:
         """The file of the unit's first entry, if that takes a range of it and must scan or download all of it."""
         source, start, end = (units[unit][name][0].as_py() for name in ("source", "start", "end"))
-        has_tables = source.lower().endswith(_HAVE_TABLES) and scan == "auto" and not is_web(source)
+        has_tables = own_part(source).lower().endswith(_HAVE_TABLES) and scan == "auto" and not is_web(source)
         return source if (start or end) and not has_tables else None
 
-    return [[(unit, units[unit]) for unit in some] for some in bundle(list(units), file_to_scan)]
+    # A compressed tar can be read only front to back, so one actor takes all its units, in their order.
+    by_archive = defaultdict[str | None, list[int]](list)
+    for unit, table in units.items():
+        by_archive[streamed_archive(table["source"][0].as_py())].append(unit)
+    others = by_archive.pop(None, [])
+    bundles = [*map(sorted, by_archive.values()), *bundle(others, file_to_scan)]
+    return [[(unit, units[unit]) for unit in some] for some in bundles]
+
+
+def bounds_of(entries: pa.Table, multiple: int = USUAL_MULTIPLE) -> list[int]:
+    """Where the work units of these entries start, and then their count."""
+    return unit_bounds(entries["size"].to_numpy(), multiple, stream_starts(entries))
 
 
 def likely_codec(inputs: Inputs) -> str | None:
     """The codec for which actors should make their first decoders."""
     sources = inputs.table["source"][:_NAMES_LOOKED_AT].to_pylist()
-    extensions = Counter(os.path.splitext(source)[1].lower() for source in sources)
+    extensions = Counter(os.path.splitext(own_part(source))[1].lower() for source in sources)
     return _USUAL_CODECS.get(extensions.most_common(1)[0][0], "h264")

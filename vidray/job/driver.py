@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..display.console import Console
+from ..display.intake import read_aloud
 from ..display.summary import summary_lines
 from ..errors import JobError, UsageError
 from ..format.files import MANIFEST
@@ -13,13 +14,12 @@ from ..format.shards import format_for, format_of
 from ..inputs.table import InputNames
 from ..ledger.conclusion import conclude
 from ..ledger.ledger import Ledger, Plan
-from ..plan.units import unit_bounds
 from ..settings import Settings
 from ..storage.location import Storage
 from ..worker.model import find_model
 from . import connection
+from .bundling import bounds_of
 from .dry_run.report import dry_run
-from .intake import read_aloud
 from .resume import is_finished, take_up, with_stored_corrections
 from .revise.update import dry_update, update
 from .session import Session, require_few_failures
@@ -88,7 +88,7 @@ def _finish(session: Session) -> np.ndarray:
         device=device,
         inputs_checksum=inputs.checksum,
         classes=inputs.classes,
-        bounds=unit_bounds(inputs.sizes, wanted_format.unit_multiple),
+        bounds=bounds_of(inputs.table, wanted_format.unit_multiple),
         format_version=wanted_format.version,
     )
     plan = take_up(ledger, wanted, inputs, settings.running)
@@ -103,7 +103,7 @@ def _finish(session: Session) -> np.ndarray:
 def _report(session: Session, changes: str | None) -> None:
     """Print the summary, and raise if too many videos failed."""
     manifest = session.ledger.manifest() or {}
-    for line in summary_lines(str(session.ledger.output), manifest):
+    for line in (*summary_lines(str(session.ledger.output), manifest), *session.timing_lines()):
         session.console.result(line)
     if changes:
         session.console.result(changes)

@@ -1,6 +1,6 @@
 """What the driver holds while it writes: the lease, and Ray. Each is taken only when it is first needed."""
 
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from functools import cached_property, partial
@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from ..display.console import Console
 from ..display.progress import ProgressDisplay
 from ..display.size_advice import size_advice
+from ..display.timing import timing_lines
 from ..errors import JobError
 from ..format.schema import Fields, own_fields
 from ..format.shards import ShardFormat
@@ -38,6 +39,8 @@ class Session(ExitStack):
         self.console = Console(settings.running.quiet)
         self._model = model
         self._has_shown_a_bug = False
+        self._new_markers: list[Marker] = []
+        self._cores = 0.0
 
     @cached_property
     def claim(self) -> Claim:
@@ -88,6 +91,9 @@ class Session(ExitStack):
         model = self._model if job.format.settings.model.model else None
         yield from cluster.run_units(job, bundles, replace(pool, likely_codec=likely_codec(self.inputs)), model)
 
+    def timing_lines(self) -> Iterator[str]:
+        return timing_lines(self._new_markers, self._cores, self.settings.running.verbose)
+
     def _run_with_progress(self, job: Job, units: Units, done: dict[int, Marker]) -> None:
         running = self.settings.running
         # Those that failed in an earlier run do not count where they are about to be retried.
@@ -104,12 +110,14 @@ class Session(ExitStack):
         with display, closing(markers):
             for marker in markers:
                 done[marker.unit] = marker
+                self._new_markers.append(marker)
                 display.add(marker)
                 if marker.note and not self._has_shown_a_bug:
                     self.console.warn(marker.note)
                     self._has_shown_a_bug = True
                 failed += marker.totals.get("failed", 0)
                 require_few_failures(failed, running.max_failures)
+        self._cores = sum(node.cores for node in self._cluster.nodes())
 
 
 def require_few_failures(failed: int, most: int | None) -> None:

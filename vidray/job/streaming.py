@@ -4,14 +4,13 @@ from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from ..display.console import Console
+from ..display.intake import read_aloud
 from ..inputs.table import InputNames, Inputs
 from ..plan.resources import plan_readers
-from ..plan.units import unit_bounds
 from ..settings import ClipSettings, Settings
 from ..storage.location import Storage
 from . import connection
-from .bundling import bundles_of, likely_codec
-from .intake import read_aloud
+from .bundling import bounds_of, bundles_of, likely_codec
 
 if TYPE_CHECKING:
     from ..ray_backend import RayDataset
@@ -28,7 +27,7 @@ def decode_to_ray(names: InputNames, settings: Settings) -> "RayDataset":
     reading = ray_backend.Reading(settings.clips, settings.actors, storage, running.max_failures, has_one_shape)
     with connection.connect(running.address, stay=True) as cluster:
         device, _ = connection.cluster_device(cluster, running.device)
-        bundles = bundles_of(inputs.units(unit_bounds(inputs.sizes, 1)), settings.actors.scan)
+        bundles = bundles_of(inputs.units(bounds_of(inputs.table, 1)), settings.actors.scan)
         pool = plan_readers(cluster.nodes(), device == "gpu", len(bundles), running.actors, cluster.addable or ())
         return ray_backend.decoded_clips(bundles, reading, replace(pool, likely_codec=likely_codec(inputs)))
 

@@ -16,10 +16,10 @@ from ..format.tables import with_columns
 from ..ledger.lease import lease
 from ..ledger.ledger import TRIAL_FOLDER
 from ..plan.sampling import spread
-from ..plan.units import unit_bounds
 from ..settings import Contents, StoredSettings
 from ..settings.values import PICKS
 from ..worker.unit import Job
+from .bundling import bounds_of
 from .session import Session
 
 _FIRST_TRIED = 4
@@ -30,7 +30,7 @@ def require_readable_video(session: Session) -> None:
     entries = session.inputs.table
     entries = entries.drop_columns([role for role in PICKS if role in entries.column_names])
     entries = with_columns(entries, frame_numbers=pa.repeat(pa.scalar([0]), len(entries)))
-    bounds = unit_bounds(session.inputs.sizes)
+    bounds = bounds_of(entries)
     # A few entries need only one actor. All are tried only if those fail.
     rounds = [{0: entries.take(spread(len(entries), min(len(entries), _FIRST_TRIED)))}]
     if len(entries) > _FIRST_TRIED:

@@ -56,6 +56,7 @@ class Marker:
     dropped: dict[str, int] = field(default_factory=dict)
     fields: Fields = field(default_factory=dict)
     note: str | None = None
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage, since its actor's last marker
 
 
 def tally(markers: Iterable[Marker]) -> Counts:

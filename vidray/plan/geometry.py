@@ -135,6 +135,12 @@ def displayed(shape: Shape, region: Sequence[tuple[int, int]]) -> tuple[Fraction
     return (width, height * shape.pixel_aspect) if shape.orientation.transpose else (width * shape.pixel_aspect, height)
 
 
+def displayed_size(shape: Shape, content: Region, roi: Sequence[float] | None) -> Size:
+    """The size in square pixels of what the black bars and a `roi` leave."""
+    width, height = displayed(shape, _region(shape, content, tuple(map(exact, roi)) if roi else WHOLE))
+    return _pixels(width), _pixels(height)
+
+
 def displayed_box(shape: Shape, box: Region) -> dict[str, int]:
     sides = displayed(shape, _shown(shape))
     return {name: _round(box[i] * sides[i % 2]) for i, name in enumerate(("x", "y", "width", "height"))}

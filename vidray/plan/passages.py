@@ -56,10 +56,12 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int, rea
 
     # One span for each start point that has wanted frames: from it to the last of them.
     frame_homes = homes[near].min(axis=1)
-    ends = dict(sorted(zip(frame_homes.tolist(), near.max(axis=1).tolist(), strict=True)))
+    ends = np.full(len(homes), -1)
+    np.maximum.at(ends, frame_homes, near.max(axis=1))
+    used_starts = np.flatnonzero(ends >= 0)
     groups: list[list[tuple[int, int]]] = []
     length = 0
-    for start, end in sorted(ends.items()):
+    for start, end in zip(used_starts.tolist(), ends[used_starts].tolist(), strict=True):
         joins = False
         if groups and length < target_packets:
             previous = groups[-1][-1][1]

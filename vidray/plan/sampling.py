@@ -13,6 +13,7 @@ import numpy as np
 from ..errors import UsageError, VideoError
 from ..settings import Ranges, Sampling
 from ..settings.values import exact
+from .augment import Draw
 from .entry import Entry
 from .timeline import Timeline
 
@@ -37,6 +38,11 @@ class Sample:
 
     def __len__(self) -> int:
         return len(self.frame_numbers)
+
+    def only(self, clip: int) -> "Sample":
+        rows = slice(clip, clip + 1)
+        times = None if self.sample_times is None else self.sample_times[rows]
+        return Sample(self.frame_numbers[rows], self.shown[rows], times, self.lengths[rows])
 
     def wanted(self) -> np.ndarray:
         return np.unique(self.frame_numbers[self.frame_numbers >= 0])
@@ -107,18 +113,30 @@ def sample_clips(
     return _joined(samples)
 
 
+def sample_jittered(timeline: Timeline, entry: Entry, sampling: Sampling, ranges: Ranges, draw: Draw) -> Sample:
+    """One clip that starts anywhere that it fits, or with `frames_per_video` has a frame from each equal part."""
+    span = resolve_range(timeline, entry, ranges)
+    count = _count_candidates(timeline, span, sampling)
+    length = sampling.sequence_length
+    if count <= 0:
+        return _empty_range(timeline)
+    if sampling.frames_per_video:
+        positions = np.array([int((part + draw()) * count / length) for part in range(length)]).clip(max=count - 1)
+    else:
+        starts = max(count - (length - 1) * sampling.stride, 1)
+        positions = int(draw() * starts) + np.arange(length) * sampling.stride
+    return _frames_at(timeline, span, sampling, positions[None], positions[None] < count, np.array([length]))
+
+
 def no_clips(why: str) -> Sample:
     nothing = np.empty((0, 1), np.int64)
     return Sample(nothing, nothing, None, nothing.ravel(), why)
 
 
 def _sample_range(timeline: Timeline, span: Range, sampling: Sampling, seed: str, room: int) -> Sample:
-    # Clips are laid over a row of candidates: the range's frames, or its moments at --fps.
-    count = _count_moments(timeline, span, sampling.fps) if sampling.fps else span.stop - span.first
+    count = _count_candidates(timeline, span, sampling)
     if count <= 0:
-        return no_clips(
-            f"the range holds no frame: the video has {len(timeline)} frames, {float(timeline.duration):.3f} s"
-        )
+        return _empty_range(timeline)
     if sampling.max_frames:
         positions, lengths = _variable_positions(count, span.stop - span.first, sampling, room)
     else:
@@ -132,6 +150,22 @@ def _sample_range(timeline: Timeline, span: Range, sampling: Sampling, seed: str
             wanted = "a whole clip with --pad drop"
         return no_clips(f"too short for {wanted}: {count} frames to choose from")
     real = np.arange(positions.shape[1]) < lengths[:, None] if sampling.max_frames else positions < count
+    return _frames_at(timeline, span, sampling, positions, real, lengths)
+
+
+def _count_candidates(timeline: Timeline, span: Range, sampling: Sampling) -> int:
+    """Clips are laid over a row of candidates: the range's frames, or its moments at --fps."""
+    return _count_moments(timeline, span, sampling.fps) if sampling.fps else span.stop - span.first
+
+
+def _empty_range(timeline: Timeline) -> Sample:
+    return no_clips(f"the range holds no frame: the video has {len(timeline)} frames, {float(timeline.duration):.3f} s")
+
+
+def _frames_at(
+    timeline: Timeline, span: Range, sampling: Sampling, positions: np.ndarray, real: np.ndarray, lengths: np.ndarray
+) -> Sample:
+    """The clips whose real slots hold the candidates at these positions."""
     positions = np.where(real, positions, 0)
     if sampling.fps and sampling.overflow != "spread":
         numbers = timeline.on_display_every(span.start_time, 1 / sampling.fps, positions)

@@ -1,6 +1,7 @@
 """Group the inputs into work units. Nothing here depends on the cluster, so the output does not either."""
 
-from collections.abc import Callable, Mapping
+from bisect import bisect_right
+from collections.abc import Callable, Mapping, Sequence
 from math import ceil, sqrt
 
 import numpy as np
@@ -16,10 +17,11 @@ _LAST_UNITS = 48
 _LAST_UNITS_VIDEOS = 8
 
 
-def unit_bounds(sizes: np.ndarray, multiple: int = USUAL_MULTIPLE) -> list[int]:
+def unit_bounds(sizes: np.ndarray, multiple: int = USUAL_MULTIPLE, cuts: Sequence[int] = ()) -> list[int]:
     """The video ids at which units start, and then the count of videos. A file's size of 0 is unknown.
 
     Units prefer a multiple of `multiple` videos. Where each video gives as many clips, a batch then needs no padding.
+    A unit starts at each of `cuts`, which rise.
     """
 
     def rounded_up(videos: int) -> int:
@@ -39,7 +41,8 @@ def unit_bounds(sizes: np.ndarray, multiple: int = USUAL_MULTIPLE) -> list[int]:
         fitting = int(np.searchsorted(ends, ends[first] - sizes[first] + most_bytes, side="right"))
         is_near_the_end = count - first < usual_videos + _LAST_UNITS * last_videos
         most_videos = last_videos if is_near_the_end else usual_videos
-        bounds.append(max(first + 1, min(first + most_videos, fitting)))
+        next_cut = cuts[bisect_right(cuts, first)] if cuts and first < cuts[-1] else count
+        bounds.append(max(first + 1, min(first + most_videos, fitting, next_cut)))
     return bounds
 
 

@@ -18,8 +18,8 @@ from ..errors import JobError, UsageError
 from ..format.schema import Fields
 from ..settings import StoredSettings
 from ..worker.model import LoadedModel, ModelCode, Result
+from ..worker.supervision import end_with_parent
 from .nodes import start_on, this_node
-from .pool import end_with_parent
 
 
 @contextmanager

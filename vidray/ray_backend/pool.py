@@ -1,15 +1,9 @@
 """A pool of actors over work units, as the job and `read_clips` both use it."""
 
-import ctypes
 import inspect
-import os
-import threading
-import time
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any
 
-import psutil
 import pyarrow as pa
 import ray.data
 
@@ -18,14 +12,13 @@ from ..plan.resources import Pool, plan_lanes
 from ..video.cpu.machine_code import load_kernel
 from ..video.cuda.device import find_lacks, limit_work_queues, shrink_context, sleep_while_waiting
 from ..video.scheduler import Scheduler
+from ..worker.supervision import end_with_parent
+from ..worker.tuning import tune_process
 from . import private
 from .nodes import this_node
 
 Bundle = list[tuple[int, pa.Table]]  # work units for one actor, each with its inputs
 _WARM_DECODERS = 2
-# Parameters of glibc's mallopt.
-_TRIM_THRESHOLD = -1
-_MMAP_THRESHOLD = -3
 
 
 def map_units(
@@ -69,8 +62,7 @@ def bundle_of(batch: pa.Table) -> Bundle:
 def prepare_actor(pool: Pool, cpu_decoders: int | None) -> Scheduler:
     """Tune this process, and start its lanes, proved to work. Ray shows an actor only the card that it gave it."""
     end_with_parent()
-    _keep_freed_memory()
-    _let_threads_finish_their_turns()
+    tune_process()
     node = this_node()[1]
     if not pool.gpus:
         load_kernel()
@@ -93,33 +85,6 @@ def prepare_actor(pool: Pool, cpu_decoders: int | None) -> Scheduler:
     except Exception as error:
         raise JobError(f"the GPU set-up is broken: {error!r}; run `vidray doctor`") from None
     return scheduler
-
-
-def end_with_parent() -> None:
-    """An actor whose Ray was killed would go on writing until its units end."""
-
-    def watch(parent: int) -> None:
-        while os.getppid() == parent:
-            time.sleep(0.25)
-        os._exit(1)
-
-    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()
-
-
-def _keep_freed_memory() -> None:
-    """Each passage's decoder frees its frames. Given back to the kernel, they cost the next a fault for each page."""
-    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
-    if mallopt:
-        mallopt(_MMAP_THRESHOLD, 16 << 20)
-        mallopt(_TRIM_THRESHOLD, 48 << 20)
-
-
-def _let_threads_finish_their_turns() -> None:
-    """Lanes wake for every picture. Each time they could push aside a thread that holds the interpreter's lock."""
-    for thread in psutil.Process().threads() if hasattr(os, "SCHED_BATCH") else ():
-        with suppress(OSError):  # a sandbox may refuse, or the thread is gone
-            if os.sched_getscheduler(thread.id) == os.SCHED_OTHER:
-                os.sched_setscheduler(thread.id, os.SCHED_BATCH, os.sched_param(0))  # new threads inherit it
 
 
 def _serialize(table: pa.Table) -> bytes:

@@ -18,3 +18,11 @@ def whole(name: str, value: Any, least: int | None = 0) -> int:
     if least is not None and number < least:
         raise UsageError(f"{name} must be {least} or more, not {number}")
     return number
+
+
+def rank_among(shard_id: Any, num_shards: Any) -> tuple[int, int]:
+    ranks = whole("num_shards", num_shards, least=1)
+    rank = whole("shard_id", shard_id)
+    if rank >= ranks:
+        raise UsageError(f"shard_id must be from 0 to num_shards - 1, but they are {shard_id} and {num_shards}")
+    return rank, ranks

@@ -1,7 +1,8 @@
 """A finished dataset, for training loops and notebooks."""
 
+import os
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, overload
@@ -12,9 +13,12 @@ import pyarrow.compute as pc
 
 from ..clip import Batch, Clip
 from ..errors import UsageError
+from ..format.tables import take_rows
+from ..plan.augment import Crop, RandomFlip, parse_augment
 from ..plan.batches import plain_epoch, same_shape_epoch
+from ..settings import parse_settings
 from ..words import counted
-from .arguments import whole
+from .arguments import rank_among, whole
 from .batches import Batches, frame_batches
 from .clip_rows import ClipRows
 from .view import ClipShapes, View
@@ -30,7 +34,8 @@ _LOST_SHAPES_NAMED = 5
 class Dataset:
     """The real clips of a stored dataset, in the order (video_id, clip_index).
 
-    Get one from `vidray.open` or `vidray.materialize`. `dataset[i]` reads a clip, and `dataset[i:j]` is a dataset.
+    Get one from `vidray.open` or `vidray.materialize`. `dataset[i]` reads a clip, and a slice
+    or a list of indexes gives a dataset.
     """
 
     def __init__(self, view: View) -> None:
@@ -58,8 +63,9 @@ class Dataset:
 
     @cached_property
     def videos(self) -> pa.Table:
-        """One row for each input, whatever became of it."""
-        return self._reader.videos()
+        """One row for each input, whatever became of it. A part of a dataset has only the rows of its own clips."""
+        videos = self._reader.videos()
+        return videos if self._view.chosen is None else take_rows(videos, np.unique(self._view.video_ids()))
 
     @property
     def classes(self) -> list[Any]:
@@ -78,9 +84,14 @@ class Dataset:
     def __getitem__(self, index: int) -> Clip: ...
 
     @overload
-    def __getitem__(self, index: slice) -> "Dataset": ...
+    def __getitem__(self, index: slice | Sequence[int] | np.ndarray) -> "Dataset": ...
 
-    def __getitem__(self, index: int | slice) -> "Clip | Dataset":
+    def __getitem__(self, index: Any) -> "Clip | Dataset":
+        if hasattr(index, "tolist"):  # a NumPy or PyTorch number or array
+            index = index.tolist()
+        if isinstance(index, list | tuple | range):
+            is_mask = bool(index) and all(isinstance(item, bool) for item in index)
+            return self.filter(index) if is_mask else Dataset(self._view.picked(index))
         if not isinstance(index, slice):
             return self._view.loader.whole_clip(self._view.row(index))
         whole("a slice's step", 1 if index.step is None else index.step, least=1)
@@ -110,8 +121,8 @@ class Dataset:
             elif clips is not None:
                 matches = _matching(pa.table({"row": matches}), clips)
             if videos is not None:
-                owners = np.concatenate([table["video_id"].to_numpy() for table in self._view.tables(["video_id"])])
-                matches &= np.isin(owners, self.videos["video_id"].to_numpy()[_matching(self.videos, videos)])
+                matching_ids = self.videos["video_id"].to_numpy()[_matching(self.videos, videos)]
+                matches &= np.isin(self._view.video_ids(), matching_ids)
         except (pa.ArrowException, TypeError) as error:
             raise UsageError(f"the filter does not fit the table: {str(error).splitlines()[0][:200]}") from None
         return Dataset(self._view.only(np.flatnonzero(matches)))
@@ -144,10 +155,7 @@ class Dataset:
             start_step: Resume the epoch at this step, and read nothing before it.
         """
         size = whole("batch_size", batch_size, least=1)
-        ranks = whole("num_shards", num_shards, least=1)
-        rank = whole("shard_id", shard_id)
-        if rank >= ranks:
-            raise UsageError(f"shard_id must be from 0 to num_shards - 1, but they are {shard_id} and {num_shards}")
+        rank, ranks = rank_among(shard_id, num_shards)
         if same_shape and not pad_last_batch:
             raise UsageError("same_shape and pad_last_batch=False cannot be used together; use drop_last=True")
         order = (whole("seed", seed), whole("epoch", epoch)) if shuffle else None
@@ -182,7 +190,14 @@ class Dataset:
         return stored_clips(self._view.loader, self.clips, dict(zip(self._shapes.shapes, counts, strict=True)))
 
     def to_torch(
-        self, transform: Callable[[Any], Any] | None = None, window: int | None = None, views: int | None = None
+        self,
+        transform: Callable[[Any], Any] | None = None,
+        window: int | None = None,
+        views: int | None = None,
+        *,
+        stride: int = 1,
+        augment: Sequence[Crop | RandomFlip] = (),
+        size: int | tuple[int, int] | str | None = None,
     ) -> "torch.utils.data.Dataset":
         """A map-style PyTorch dataset, of dictionaries that the default collation accepts.
 
@@ -190,18 +205,44 @@ class Dataset:
             transform: A function from an item to an item.
             window: Give so many successive real frames of a clip, from a start that PyTorch's generator draws.
             views: With `window`, give so many items for each clip, from evenly spread starts.
+            stride: With `window`, the distance between its frames.
+            augment: As for `Loader`, drawn from PyTorch's generator.
+            size: The width and height to which a crop is resized; 224 by default.
         """
-        from .torch_clips import TorchClips
+        from .torch_clips import TorchClips, Windows
 
         if transform is not None and not callable(transform):
             raise UsageError("transform must be a function from an item to an item")
-        if views is not None and window is None:
-            raise UsageError("views needs window")
+        windows = None
         if window is not None:
-            window = whole("window", window, least=1)
-        if views is not None:
-            views = whole("views", views, least=1)
-        return TorchClips(self._view, transform, window, views)
+            count = None if views is None else whole("views", views, least=1)
+            windows = Windows(whole("window", window, least=1), whole("stride", stride, least=1), count)
+        elif views is not None or stride != 1:
+            raise UsageError(f"{'stride' if views is None else 'views'} needs window")
+        output_size = parse_settings({"size": size}).clips.geometry.size
+        if not isinstance(output_size, tuple):
+            raise UsageError("size takes a width and a height")
+        augmentation = parse_augment(augment, output_size)
+        if size is not None and not augmentation.crop:
+            raise UsageError("size needs a crop in augment")
+        if (augmentation.crop or augmentation.flip) and not self._view.loader.wants("frames"):
+            raise UsageError("augment needs frames, and this dataset has none")
+        return TorchClips(self._view, transform, windows, augmentation, output_size)
+
+    def export(
+        self, dir: str | os.PathLike[str], caption: str | None = None, crf: int = 18, overwrite: bool = False
+    ) -> None:
+        """Write the clips as loose MP4s with captions, as video trainers and Hugging Face's `videofolder` read them.
+
+        Args:
+            dir: A new or empty folder, as a path or URI. An export that was stopped there goes on.
+            caption: The column of `extra`, or the model's field, that has the captions. Else `caption`, or the label.
+            crf: The quality, from 0 (best) to 51. Clips that are stored as H.264 are copied as they are.
+            overwrite: Replace another export that is there.
+        """
+        from .export import export
+
+        export(self._view, dir, caption, crf, overwrite)
 
     @cached_property
     def _shapes(self) -> ClipShapes:

@@ -1,47 +1,78 @@
-"""A stored dataset's clips as PyTorch items. The only importer of PyTorch."""
+"""A stored dataset's clips as PyTorch items."""
 
 import json
 from collections.abc import Callable
-from typing import Any
+from dataclasses import replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import torch
 
-from ..clip import Clip
+from ..clip import Clip, as_thwc
 from ..format.shards.framing import plain_json
+from ..plan.augment import Augmentation
 from ..plan.sampling import spread
+from ..settings.values import Size
 from .arguments import whole
 from .view import View
 
 Convert = Callable[[Any], Any]
 
 
+class Windows(NamedTuple):
+    length: int
+    stride: int
+    views: int | None  # evenly spread ones; None for one at random
+
+
 class TorchClips(torch.utils.data.Dataset):
-    def __init__(self, view: View, transform: Convert | None, window: int | None, views: int | None) -> None:
+    def __init__(
+        self, view: View, transform: Convert | None, windows: Windows | None, augmentation: Augmentation, size: Size
+    ) -> None:
         self._view = view
         self._transform = transform
-        self._window = window
-        self._views = views
+        self._windows = windows
+        self._augmentation = augmentation
+        self._size = size
+        self._has_views = bool(windows and windows.views) or augmentation.crops > 1
+        self._items_a_clip = (windows.views or 1 if windows else 1) * augmentation.crops
         self._converters = _converters(view)
 
     def __len__(self) -> int:
-        return len(self._view) * (self._views or 1)
+        return len(self._view) * self._items_a_clip
 
     def __getitem__(self, index: int) -> Any:
-        number, view_number = divmod(whole("an item's index", index, least=None), self._views or 1)
-        item = self._item_of(self._clip(number, view_number))
-        if self._views:
+        number, view_number = divmod(whole("an item's index", index, least=None), self._items_a_clip)
+        window_number, crop = divmod(view_number, self._augmentation.crops)
+        clip = self._clip(number, window_number)
+        if self._augmentation.crop or self._augmentation.flip:
+            clip = self._augmented(clip, crop)
+        item = self._item_of(clip)
+        if self._has_views:
             item["view"] = view_number
         return self._transform(item) if self._transform else item
 
-    def _clip(self, number: int, view_number: int) -> Clip:
+    def _clip(self, number: int, window_number: int) -> Clip:
         row = self._view.row(number)
-        if not self._window:
+        if not self._windows:
             return self._view.loader.whole_clip(row)
-        starts = max(row["num_real_frames"] - self._window, 0) + 1
-        first = spread(starts, self._views)[view_number] if self._views else torch.randint(starts, ())
-        return self._view.loader.window(row, int(first), self._window)
+        length, stride, views = self._windows
+        starts = max(row["num_real_frames"] - (length - 1) * stride, 1)
+        first = spread(starts, views)[window_number] if views else torch.randint(starts, ())
+        return self._view.loader.window(row, int(first), length, stride)
+
+    def _augmented(self, clip: Clip, crop: int) -> Clip:
+        layout = self._view.loader.pixels.layout
+        frames = torch.from_numpy(as_thwc(clip.frames, layout)).permute(0, 3, 1, 2)
+        height, width = frames.shape[2:]
+        draws = self._augmentation.draw((width, height), self._size, lambda: float(torch.rand((), dtype=torch.float64)))
+        (x, y, across, down), flipped = draws[crop]
+        if self._augmentation.crop:
+            frames = _resized(frames[:, :, _span(y, down, height), _span(x, across, width)], self._size)
+        if flipped:
+            frames = frames.flip(3)
+        return replace(clip, frames=frames.permute(["TCHW".index(axis) for axis in layout]).contiguous().numpy())
 
     def _item_of(self, clip: Clip) -> dict[str, Any]:
         arrays = {name: getattr(clip, name) for name in ("frames", "frame_numbers", "timestamps")}
@@ -60,6 +91,16 @@ class TorchClips(torch.utils.data.Dataset):
                 for name, value in clip.fields.items()
             }
         return item
+
+
+def _span(origin: float, extent: float, length: int) -> slice:
+    start = min(round(origin * length), length - 1)
+    return slice(start, max(round((origin + extent) * length), start + 1))
+
+
+def _resized(frames: torch.Tensor, size: Size) -> torch.Tensor:
+    given = frames.float() if frames.dtype == torch.float16 else frames  # PyTorch cannot shrink halves on the CPU
+    return torch.nn.functional.interpolate(given, size[::-1], mode="bilinear", antialias=True).to(frames.dtype)
 
 
 def _converters(view: View) -> dict[str, Convert]:

@@ -25,7 +25,7 @@ class ClipShapes(NamedTuple):
 class View:
     loader: ClipLoader
     all_rows: ClipRows
-    chosen: np.ndarray | None = None  # the numbers of its clips, rising; None for all
+    chosen: np.ndarray | None = None  # the numbers of its clips; None for all
 
     @property
     def reader(self) -> Reader:
@@ -39,11 +39,22 @@ class View:
         small = numbers.astype(np.min_scalar_type(numbers.max(initial=0)))  # it is pickled for each loader's worker
         return View(self.loader, self.all_rows, small)
 
+    def picked(self, indexes: Iterable[int]) -> "View":
+        """The clips at these indexes, in this order."""
+        return self.only(np.array(list(map(self._checked, indexes)), np.int64))
+
+    def video_ids(self) -> np.ndarray:
+        """Of each clip."""
+        return np.concatenate([table["video_id"].to_numpy() for table in self.tables(["video_id"])])
+
     def row(self, index: int) -> ClipRow:
+        return self.rows(np.array([self._checked(index)]))[0]
+
+    def _checked(self, index: int) -> int:
         index = whole("a clip's index", index, least=None)
         if not -len(self) <= index < len(self):
             raise IndexError(f"there is no clip {index}: the dataset has {len(self)}")
-        return self.rows(np.array([index % len(self)]))[0]
+        return index % len(self)
 
     def rows(self, indexes: np.ndarray) -> list[ClipRow]:
         return self.all_rows.rows(indexes if self.chosen is None else self.chosen[indexes])
@@ -54,6 +65,11 @@ class View:
             yield from self.all_rows.tables(columns)
             return
         chosen = self.chosen.astype(np.int64)
+        if (np.diff(chosen) <= 0).any():  # picked by hand, in an order of their own
+            distinct, places = np.unique(chosen, return_inverse=True)
+            tables = View(self.loader, self.all_rows, distinct).tables(columns)
+            yield take_rows(pa.concat_tables(tables, promote_options="default"), places)
+            return
         first = 0
         for table in self.all_rows.tables(columns):
             own = slice(*np.searchsorted(chosen, (first, first + len(table))))

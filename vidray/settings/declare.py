@@ -24,6 +24,9 @@ class Option:
     default: Any
     help: str
 
+    def with_default(self, default: Any) -> "Option":
+        return Option(self.heading, self.kind, default, self.help)
+
     @property
     def is_switch(self) -> bool:
         return not self.kind.metavar

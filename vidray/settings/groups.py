@@ -24,6 +24,8 @@ class ListOptions:
     captions: bool = option(SWITCH, False, "put the text of NAME.txt, beside each video, in extra.caption")
     label_from_folder: bool = option(SWITCH, False, "label each video with the name of its folder")
     classes: str | None = option(path("FILE"), None, "class names, one a line, in the order of ids")
+    images: bool = option(SWITCH, False, "take JPEG, PNG and WebP files as videos of one frame")
+    frame_folders: Fraction | None = option(kinds.RATE, None, "take each folder of images as a video at this rate")
 
     @property
     def picks(self) -> str | None:
@@ -209,6 +211,7 @@ class Running:
     dry_run: bool = option(SWITCH, False, "probe some inputs, print what to expect, and write nothing")
     storage_option: Mapping[str, Any] | None = option(kinds.KEY_VALUES, None, "option for fsspec")
     quiet: bool = option(SWITCH, False, "print only warnings and errors")
+    verbose: bool = option(SWITCH, False, "also print how long each stage of the work took")
 
     @property
     def revises(self) -> bool:

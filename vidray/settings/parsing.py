@@ -24,6 +24,8 @@ _EXCLUSIVE = [
     *product(("short_side", "long_side"), ["fit"]),
     *product(["overwrite"], ("retry_failed", "update", "redo", "restore")),
     ("frames", "compress"),
+    ("quiet", "verbose"),
+    ("images", "frame_folders"),
 ]
 # Options that need one of some others.
 _NEEDS = {

@@ -8,7 +8,8 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from fractions import Fraction
+from typing import IO, Any, NamedTuple, TypeVar
 
 from fsspec import AbstractFileSystem
 
@@ -30,10 +31,33 @@ class Storage(Filesystems):
         return Location(self, uri if is_web(uri) else uri.rstrip("/") or "/")
 
 
+class Member(NamedTuple):
+    """Where a listing found a file in its archive."""
+
+    offset: int  # of its header
+    size: int
+
+
+NOT_THERE = Member(-1, 0)  # a list names it, and no archive has it
+
+
+class FrameFolder(NamedTuple):
+    """The place is a folder of images, which are a video at this rate."""
+
+    rate: Fraction
+
+
+class Given(NamedTuple):
+    """There is no place: the caller holds the video."""
+
+    content: IO[bytes]
+
+
 @dataclass(frozen=True, repr=False)
 class Location:
     storage: Storage
     uri: str
+    detail: Member | FrameFolder | Given | None = None  # what the URI does not tell of a source
 
     def __str__(self) -> str:
         return public_uri(self.uri)

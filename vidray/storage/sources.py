@@ -1,275 +1,40 @@
-"""Open a video's bytes, and tell the video's faults from the store's."""
+"""Open a video's bytes, whatever kind of source holds them."""
 
-import os
-import stat
-import tempfile
-import threading
-import weakref
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
-from functools import partial
-from itertools import takewhile
-from typing import IO, Any, Protocol
-
-from ..errors import JobError, VideoError
-from . import web
-from .filesystems import NoFilesystem
-from .location import Location
-from .parallel import in_parallel
-from .refusals import Denied, Unreadable
-from .uris import is_web
-from .versions import Stamp, sampled_hash, version_in
-
-_BLOCK_BYTES = 1 << 18
-_WHOLE_FILE_BYTES = 4 << 20
-_MOST_BLOCKS_AHEAD = 32
-_BYTES_IN_MEMORY = 8 << 20
-_BYTES_KEPT = 1 << 30
-_MISSING = "file not found"
-_CHANGED = "the file changed while it was read"
-
-
-class SourceFile(Protocol):
-    """A video's file. All that is opened from one shares what has been fetched of it."""
-
-    def open(self) -> IO[bytes]: ...
-
-    def stamp(self) -> Stamp:
-        """Its size, version and hash."""
-
-    def peek(self, positions: Sequence[int], count: int) -> list[bytes]:
-        """A few bytes at each of many places, without what lies around them."""
+from .files import SourceFile
+from .frame_folders import FrameFolderFile, folder_stamp
+from .given import GivenFile
+from .location import FrameFolder, Given, Location
+from .members import member_file
+from .parquet_rows import ParquetRowFile
+from .plain_files import plain_file
+from .uris import container_of, is_web, split_member, split_row
+from .versions import Stamp, look_up
 
 
 def source_file(location: Location) -> SourceFile:
-    if location.is_local:
-        return _LocalFile(location.uri)
-    return _WebFile(location) if is_web(location.uri) else _RemoteFile(location)
+    if isinstance(location.detail, Given):
+        return GivenFile(location.detail.content)
+    if isinstance(location.detail, FrameFolder):
+        return FrameFolderFile(location, location.detail.rate)
+    if split_member(location.uri):
+        return member_file(location)
+    if split_row(location.uri):
+        return ParquetRowFile(location)
+    return plain_file(location)
+
+
+def look_up_source(location: Location) -> Stamp | None:
+    """A source's version and perhaps its size, without reading it. None if it is not there."""
+    if isinstance(location.detail, FrameFolder):
+        return folder_stamp(location, location.detail.rate)
+    container = container_of(location.uri)
+    if not container:
+        return look_up(location)
+    stamp = look_up(Location(location.storage, container))
+    return Stamp(version=stamp.version) if stamp else None
 
 
 def times_out(location: Location) -> bool:
-    return location.is_s3 or is_web(location.uri)
-
-
-class _LocalFile:
-    def __init__(self, path: str) -> None:
-        self._path = path
-
-    def open(self) -> IO[bytes]:
-        try:
-            if not stat.S_ISREG(os.stat(self._path).st_mode):  # a pipe would block for ever
-                raise VideoError("not a regular file")
-            return open(self._path, "rb", buffering=0)
-        except PermissionError:
-            raise VideoError("no permission to read the file") from None
-        except ValueError as error:
-            raise VideoError(f"not a valid path: {error}") from None
-        except (FileNotFoundError, NotADirectoryError):
-            raise VideoError(_MISSING) from None
-        except OSError as error:
-            if os.path.exists(self._path):
-                raise
-            raise VideoError(f"{_MISSING}: {error.strerror}") from None
-
-    def stamp(self) -> Stamp:
-        with closing(self.open()) as file:
-            status = os.fstat(file.fileno())
-            digest = sampled_hash(lambda position, count: os.pread(file.fileno(), count, position), status.st_size)
-        return Stamp(status.st_size, str(status.st_mtime_ns), digest)
-
-    def peek(self, positions: Sequence[int], count: int) -> list[bytes]:
-        with closing(self.open()) as file:
-            return [os.pread(file.fileno(), count, position) for position in positions]
-
-
-@contextmanager
-def _blaming_the_object() -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        raise VideoError(_MISSING) from None
-    except NoFilesystem as error:
-        raise VideoError(f"unknown scheme: {error}") from None
-    except Unreadable as error:
-        raise VideoError(f"forbidden, archived or damaged in its store: {error}") from None
-
-
-class _StagingError(JobError):
-    pass
-
-
-class _RemoteFile:
-    """Fetches blocks as they are read, and keeps them. fsspec's own files read far ahead, and never retry."""
-
-    def __init__(self, location: Location) -> None:
-        self._location = location
-        self._lock = threading.Lock()
-        self._kept = tempfile.SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
-        weakref.finalize(self, self._kept.close)
-        self._offsets: dict[int, int] = {}  # of the blocks that are kept
-        self._size: int | None = None
-        self._version: str | None = None
-        self._next_block = -1
-        self._blocks_in_a_row = 0
-
-    def open(self) -> Any:
-        return _Cursor(self)
-
-    def stamp(self) -> Stamp:
-        size = self.size()
-        return Stamp(size, self._version, sampled_hash(self.read_at, size))
-
-    def peek(self, positions: Sequence[int], count: int) -> list[bytes]:
-        size = self.size()
-
-        def bytes_at(position: int) -> bytes:
-            stop = min(position + count, size)
-            if {position // _BLOCK_BYTES, (stop - 1) // _BLOCK_BYTES} <= self._offsets.keys():
-                return self.read_at(position, count)
-            with _blaming_the_object():
-                return self._fetch(position, stop)
-
-        return in_parallel(bytes_at, positions)
-
-    def size(self) -> int:
-        with self._lock, _blaming_the_object():
-            if self._size is None:
-                self._size = self._begin()
-        return self._size
-
-    def read_at(self, position: int, count: int) -> bytes:
-        size = self.size()
-        stop = min(position + count, size)
-        pieces = []
-        with self._lock, _blaming_the_object():
-            while position < stop:
-                block, within = divmod(position, _BLOCK_BYTES)
-                if block not in self._offsets:
-                    self._fetch_from(block, stop, size)
-                self._kept.seek(self._offsets[block] + within)
-                pieces.append(self._kept.read(min(stop - position, _BLOCK_BYTES - within)))
-                position += len(pieces[-1])
-        return b"".join(pieces)
-
-    def _begin(self) -> int:
-        """Learn the file's version, and give its size."""
-        try:
-            info = self._location.info()
-        except Denied:
-            self._location.read(0, 1)  # S3 says whether it is the key or the object only in reply to a GET
-            raise
-        if not info:
-            raise VideoError(_MISSING)
-        if info["type"] == "directory":
-            raise VideoError("not a regular file")
-        self._version = version_in(info, self._location)
-        return int(info["size"])
-
-    def _fetch(self, start: int, end: int) -> bytes:
-        return self._location.read(start, end)
-
-    def _fetch_from(self, first: int, needed_end: int, size: int) -> None:
-        """The longer a file has been read in order, the further this reads ahead."""
-        in_a_row = self._blocks_in_a_row if first == self._next_block else 0
-        ahead = min(in_a_row // 2, _MOST_BLOCKS_AHEAD) * _BLOCK_BYTES
-        wanted_end = size if size <= _WHOLE_FILE_BYTES else min(needed_end + ahead, size)
-        blocks = list(takewhile(lambda block: block not in self._offsets, range(first, _block_count(wanted_end))))
-        self._next_block = first + len(blocks)
-        self._blocks_in_a_row = in_a_row + len(blocks)
-
-        start = first * _BLOCK_BYTES
-        end = min(self._next_block * _BLOCK_BYTES, size)
-        data = self._fetch(start, end)
-        if len(data) != end - start:
-            raise VideoError(_CHANGED)
-        if self._kept.seek(0, os.SEEK_END) > _BYTES_KEPT:
-            self._forget()
-        self._offsets |= {block: self._kept.tell() + (block - first) * _BLOCK_BYTES for block in blocks}
-        self._keep(data)
-
-    def _keep(self, data: bytes) -> None:
-        try:
-            self._kept.write(data)
-        except OSError as error:
-            raise _StagingError(f"cannot stage {self._location} on the local disk: {error.strerror}") from None
-
-    def _forget(self) -> None:
-        self._offsets.clear()
-        self._kept.seek(0)
-        self._kept.truncate()
-
-
-class _WebFile(_RemoteFile):
-    """A server may answer a range with the whole file, or with less than was asked for."""
-
-    def _begin(self) -> int:
-        reply = self._download((0, _WHOLE_FILE_BYTES))
-        size = reply.file_size
-        if reply.is_part and size is None:
-            size = self._attempt(partial(web.head, self._location)).file_size
-        if reply.is_part and (size is None or reply.start > 0):
-            reply = self._download(None)
-            if reply.is_part:
-                raise VideoError("download failed: the server sends only a part of the file, and does not say its size")
-
-        received = self._kept.tell()
-        if size is None or not reply.is_part:
-            size = received
-        whole_blocks = _block_count(size) if received >= size else received // _BLOCK_BYTES
-        self._offsets = {block: block * _BLOCK_BYTES for block in range(whole_blocks)}
-        self._version = reply.version
-        return size
-
-    def _download(self, span: tuple[int, int] | None) -> web.Reply:
-        def from_scratch() -> web.Reply:
-            self._forget()
-            return web.get(self._location, span, self._keep)
-
-        return self._attempt(from_scratch)
-
-    def _fetch(self, start: int, end: int) -> bytes:
-        data = bytearray()
-
-        def ask_for_the_rest() -> web.Reply:
-            part.clear()
-            return web.get(self._location, (start + len(data), end), part.extend)
-
-        while (position := start + len(data)) < end:
-            part = bytearray()
-            reply = self._attempt(ask_for_the_rest)
-            skipped = position - reply.start if reply.start >= 0 else 0
-            if reply.file_size not in (None, self._size) or not 0 <= skipped < len(part):
-                raise VideoError(_CHANGED)
-            data += part[skipped : skipped + end - position]
-        return bytes(data)
-
-    def _attempt(self, request: Callable[[], web.Reply]) -> web.Reply:
-        """Each server is its own store, so its failure does not stop the job."""
-        try:
-            return self._location.attempt("download", request)
-        except _StagingError:
-            raise
-        except JobError as error:
-            raise VideoError(f"download failed: {error}") from None
-
-
-class _Cursor:
-    def __init__(self, file: _RemoteFile) -> None:
-        self._file = file
-        self._position = 0
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        self._position = offset + (0, self._position, self._file.size())[whence]
-        return self._position
-
-    def read(self, count: int) -> bytes:
-        data = self._file.read_at(self._position, count)
-        self._position += len(data)
-        return data
-
-    def close(self) -> None:
-        """What was fetched stays, for the next cursor."""
-
-
-def _block_count(size: int) -> int:
-    return -(-size // _BLOCK_BYTES)
+    """Whether the store itself ends a read that has stalled."""
+    holder = Location(location.storage, container_of(location.uri) or location.uri)
+    return holder.is_s3 or is_web(holder.uri)

@@ -11,6 +11,8 @@ from ..redaction import is_signature_part
 _PROTOCOL = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")
 _CACHES = re.compile(r"(?:(?:simplecache|filecache|blockcache|cached)::)+")
 _IN_ARCHIVE = re.compile(r"(?:zip|tar|libarchive)://.*?(?=::)")
+_PARQUET_ROW = re.compile(r"(.*\.parquet)#row=(\d{1,18})", re.IGNORECASE | re.DOTALL)
+_COMPRESSED_TARS = (".tar.gz", ".tgz")
 
 
 def split_chain(uri: str) -> tuple[str, str, str]:
@@ -22,6 +24,48 @@ def split_chain(uri: str) -> tuple[str, str, str]:
     found = _IN_ARCHIVE.match(uri, len(caches))
     own = found[0] if found else uri[len(caches) :]
     return caches, own, uri[len(caches) + len(own) :]
+
+
+def archive_kind(uri: str) -> str | None:
+    """ "zip" or "tar", if the file is named like such an archive."""
+    name = own_part(public_uri(uri)).lower()
+    return "zip" if name.endswith(".zip") else "tar" if name.endswith((".tar", *_COMPRESSED_TARS)) else None
+
+
+def is_compressed_tar(uri: str) -> bool:
+    return public_uri(uri).lower().endswith(_COMPRESSED_TARS)
+
+
+def member_uri(archive: str, name: str) -> str:
+    return f"{archive_kind(archive)}://{name}::{archive}"
+
+
+def split_member(uri: str) -> tuple[str, str] | None:
+    """The archive and the name within it, for a member of one that vidray reads itself. fsspec takes other chains."""
+    caches, own, rest = split_chain(uri)
+    kind, _, name = own.partition("://")
+    archive = rest.removeprefix("::")
+    if caches or not archive or archive_kind(archive) != kind or own_part(archive) != archive:
+        return None
+    return archive, name
+
+
+def split_row(uri: str) -> tuple[str, int] | None:
+    """The Parquet file and the row's number, for a video that lies in one."""
+    match = _PARQUET_ROW.fullmatch(uri) if "#row=" in uri else None
+    return (match[1], int(match[2])) if match else None
+
+
+def container_of(uri: str) -> str | None:
+    """The archive or Parquet file that holds a video, if one does."""
+    parts = split_member(uri) or split_row(uri)
+    return parts[0] if parts else None
+
+
+def streamed_archive(uri: str) -> str | None:
+    """The compressed tar that holds a video, if one does. It can be read only from its start."""
+    parts = split_member(uri)
+    return parts[0] if parts and is_compressed_tar(parts[0]) else None
 
 
 def own_part(uri: str) -> str:
@@ -45,7 +89,8 @@ def absolute(uri: str | os.PathLike[str]) -> str:
 
 def below(folder: str, name: str) -> str:
     caches, own, archive = split_chain(folder)
-    return f"{caches}{own}{'/' * (not own.endswith('://'))}{name}{archive}"
+    separator = "" if own.endswith("://") else "/"
+    return f"{caches}{own}{separator}{name}{archive}"
 
 
 def folder_of(uri: str) -> str:

@@ -10,6 +10,7 @@ import numpy as np
 from ..plan.geometry import Canvas
 from ..settings import Pixels
 from ..settings.values import Size
+from ..stages import timed
 from .corrected import corrected_frames
 from .cpu.resizer import CpuResizer
 from .facts import Video
@@ -19,7 +20,7 @@ from .tasks import Task
 if TYPE_CHECKING:
     from .cuda.nvdec import Nvdec
 
-# Rising frame numbers, and their pixels for each output, which are valid until the next chunk is asked for.
+# Rising frame numbers, and their pixels for each canvas and form, which are valid until the next chunk is asked for.
 Chunk = tuple[np.ndarray, list[Any]]
 Receiver = Callable[[np.ndarray, list[Any]], None]
 _KEPT_RESIZERS = 6
@@ -49,24 +50,27 @@ class Lane:
         """The task's wanted frames. The last chunk comes only after the decoder's output has been checked."""
         if self._nvdec:
             self._nvdec.bind_thread()
-        resizers = [self._resizer(form) for form in task.forms]
+        canvases = [canvas for canvas in task.canvases for _ in task.forms]
+        resizers = [self._resizer(form, view) for view in range(len(task.canvases)) for form in task.forms]
         numbers: list[int] = []
         with ExitStack() as stack:
             # One CUDA stream for decoder and kernel keeps a surface from being overwritten while it is read.
             decoder = stack.enter_context(self._nvdec.lend(task.video)) if self._nvdec and use_nvdec else None
             cuda_stream = decoder.cuda_stream if decoder else self._cuda_stream
-            capacity = min(resizer.start(task.canvas.size, cuda_stream) for resizer in resizers)
+            capacity = min(resizer.start(canvases[0].size, cuda_stream) for resizer in resizers)
             for number, frame, look in stack.enter_context(closing(_frames(task, decoder, resizers))):  # type: ignore[type-var]
                 if len(numbers) == capacity:
                     yield np.array(numbers), [resizer.take() for resizer in resizers]
                     numbers = []
-                for resizer in resizers:
-                    resizer.add(frame, look, task.canvas)
+                with timed("finishing"):
+                    for resizer, canvas in zip(resizers, canvases, strict=True):
+                        resizer.add(frame, look, canvas)
                 numbers.append(number)
             last = [resizer.take() for resizer in resizers]
         yield np.array(numbers), last
 
-    def _new_resizer(self, pixels: Pixels) -> Resizer:
+    def _new_resizer(self, pixels: Pixels, view: int) -> Resizer:
+        """`view` only tells apart the resizers of one task's crops."""
         if not self._nvdec:
             return CpuResizer(pixels)
         from .cuda.resizer import GpuResizer

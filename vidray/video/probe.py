@@ -9,11 +9,11 @@ from fractions import Fraction
 import av
 import numpy as np
 
+from .. import pulse
 from ..errors import VideoError
 from ..plan.passages import Packets, Role
 from ..plan.timeline import Timeline, build_timeline
 from ..settings import Corrections
-from . import pulse
 from .bitstream import Irregular, Syntax, syntax_for
 from .colors import tags_of
 from .cpu.alpha import is_transparent

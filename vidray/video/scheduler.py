@@ -10,8 +10,9 @@ from dataclasses import dataclass, field
 from queue import SimpleQueue
 from typing import Protocol
 
+from .. import pulse
 from ..plan.resources import LaneCounts
-from . import pulse
+from ..stages import timed
 from .lane import Chunk, Lane, Receiver, open_nvdec, why_not_nvdec
 from .tasks import Task
 
@@ -124,9 +125,10 @@ class Scheduler:
         while order := inbox.get():
             if order.future.set_running_or_notify_cancel():
                 try:
-                    with pulse.expected(), closing(lane.chunks(order.task, use_nvdec=kind == "nvdec")) as chunks:
+                    chunks = lane.chunks(order.task, use_nvdec=kind == "nvdec")
+                    with pulse.expected(), timed("nvdec" if kind == "nvdec" else "decoding"), closing(chunks):
                         for chunk in chunks:
-                            with pulse.expected(False):
+                            with pulse.expected(False), timed(None):
                                 order.receive(*chunk)
                     order.future.set_result(kind)
                 except BaseException as error:
@@ -165,7 +167,8 @@ class OnThisThread:
             return
         future, chunks, receive, decoder = self._begun[0]
         try:
-            chunk = next(chunks, None)
+            with pulse.expected():
+                chunk = next(chunks, None)
             if chunk:
                 receive(*chunk)
                 return

@@ -43,7 +43,7 @@ def decode_test_video(nvdec: "Nvdec | None", frames: int = _RATE, codec: str = "
     with ExitStack() as set_aside:
         for made in range(1, decoders + 1):
             try:
-                tasks = plan_tasks(video, canvas, [Pixels()], np.arange(frames))
+                tasks = plan_tasks(video, [canvas], [Pixels()], np.arange(frames))
                 chunks = (chunk for task in tasks for chunk in lane.chunks(task, use_nvdec=True))
                 means = np.concatenate([pixels.mean(axis=(1, 2, 3)) for _, (pixels,) in chunks])
             except Mismatch as mismatch:

@@ -11,7 +11,7 @@ from typing import Any
 import av
 import numpy as np
 
-from . import pulse
+from .. import pulse
 from .demux.clock import Placing, allows_breaks, find_breaks, place_sound
 from .demux.container import SOUND_DECODERS, open_container
 from .facts import Video

@@ -11,9 +11,9 @@ from dataclasses import dataclass
 import av
 import numpy as np
 
+from .. import pulse
 from ..plan.passages import Packets
 from ..plan.timeline import MAX_REORDER
-from . import pulse
 from .bitstream import Irregular, Syntax
 from .bitstream.base import START
 from .cpu.decoder import CodecSetup

@@ -47,8 +47,9 @@ class Payloads:
 @dataclass(frozen=True)
 class Task:
     video: Video
-    canvas: Canvas
-    forms: Sequence[Pixels]  # a frame is decoded once, and finished in each of these
+    # A frame is decoded once, and finished on each canvas in each form. The canvases have one size.
+    canvases: Sequence[Canvas]
+    forms: Sequence[Pixels]
     wanted: np.ndarray  # the frames that it gives, rising
     passage: Passage | None = None  # None: straight through
     payloads: Payloads | None = None
@@ -60,15 +61,15 @@ class Task:
         return self.payloads.memory_bytes if self.payloads else KEPT_FRAME_BYTES * bool(self.video.kept_frames)
 
 
-def plan_tasks(video: Video, canvas: Canvas, forms: Sequence[Pixels], wanted: np.ndarray) -> Iterator[Task]:
+def plan_tasks(video: Video, canvases: Sequence[Canvas], forms: Sequence[Pixels], wanted: np.ndarray) -> Iterator[Task]:
     if not len(wanted) or not forms:
         return
     if not video.packet_map:
-        yield Task(video, canvas, forms, wanted)
+        yield Task(video, canvases, forms, wanted)
         return
     pixels = video.stream.look.shape.pixels
     target_packets = min(_PASSAGE_PIXELS // pixels + 1, _PASSAGE_PACKETS_MOST)
     for passage, data in video.packet_map.passages(wanted, target_packets, video.reach):
         payloads = Payloads(data)
         bytes_per_pixel = payloads.memory_bytes / (len(passage.packets) * pixels)
-        yield Task(video, canvas, forms, passage.wanted, passage, payloads, bytes_per_pixel)
+        yield Task(video, canvases, forms, passage.wanted, passage, payloads, bytes_per_pixel)

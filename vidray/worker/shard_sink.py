@@ -18,6 +18,7 @@ from ..format.shards import FinishedClip, FramePlace, ShardFormat
 from ..format.shards.destination import Destination
 from ..format.tables import shared_columns
 from ..settings import Pixels
+from ..stages import timed
 from .model import CallModel
 
 
@@ -82,7 +83,8 @@ class _InPlace:
         return self._in_memory.held_bytes(numbers) if self._in_memory else 0
 
     def put(self, numbers: np.ndarray, pixels: list[Any]) -> None:
-        self._rows.put(numbers, pixels[0])
+        with timed("writing"):
+            self._rows.put(numbers, pixels[0])
         if self._in_memory:
             self._in_memory.put(numbers, pixels[-1:])
 

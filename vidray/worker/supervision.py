@@ -15,10 +15,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from typing import Any
 
+from .. import pulse
 from ..errors import JobError
 from ..format.files import to_json
 from ..ledger.ledger import Ledger
-from ..video import pulse
 
 _CRASHES_MOST = 2
 _UNEXPLAINED_DEATHS_MOST = 8
@@ -111,3 +111,14 @@ class Supervisor:
                 with suppress(JobError):
                     attempt.note_hang(self._timeout)
             os._exit(1)
+
+
+def end_with_parent() -> None:
+    """A worker whose parent was killed would go on until its work ends."""
+
+    def watch(parent: int) -> None:
+        while os.getppid() == parent:
+            time.sleep(0.25)
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(os.getppid(),), daemon=True).start()

@@ -27,6 +27,7 @@ from ..ledger.lease import Claim
 from ..ledger.ledger import Ledger, Marker
 from ..settings import ActorOptions
 from ..settings.rules import Rule
+from ..stages import Stopwatch, timed
 from ..video.scheduler import Scheduler
 from .model import CallModel
 from .outcome import Outcome, outcome_of
@@ -57,6 +58,7 @@ class Worker:
         probes = Probes(self._settings.clips.corrections, job.actors.scan, stamps_files=True)
         self._tools = threaded_tools(scheduler, probes)
         self._sealers = ThreadPoolExecutor(_SEALERS, "sealer")
+        self._stopwatch = Stopwatch()
         self._running: dict[int, Callable[[], Progress]] = {}
 
     def progress(self) -> dict[int, Progress]:
@@ -81,10 +83,14 @@ class Worker:
 
         videos = self._videos_table(inputs, outcomes)
         self.job.claim.check()
-        tables = [self.ledger.write_table("clips", unit, clips), self.ledger.write_table("videos", unit, videos)]
+        with timed("writing"):
+            tables = [self.ledger.write_table("clips", unit, clips), self.ledger.write_table("videos", unit, videos)]
         counts = self._counts(videos, clips, shards, outcomes)
         report = next((outcome.bug_report for outcome in outcomes if outcome.bug_report), None)
-        marker = Marker(unit, shards, tables, started, time.time(), **counts, fields=sink.fields, note=report)
+        seconds = self._stopwatch.lap()
+        marker = Marker(
+            unit, shards, tables, started, time.time(), **counts, fields=sink.fields, note=report, seconds=seconds
+        )
         self.ledger.mark(marker)
         return marker
 
@@ -112,7 +118,8 @@ class Worker:
     def _store(self, events: Iterable[Event], sink: ShardSink) -> Iterator[Outcome]:
         failed_rules: list[Rule] = []
         for event in events:
-            sink.store(event)
+            with timed("writing"):
+                sink.store(event)
             match event:
                 case Assembled(failed_rule=Rule() as rule):
                     failed_rules.append(rule)

@@ -1,7 +1,7 @@
 """Clips as JPEGs or as an MP4, and back. Pictures are [T, H, W, 3] RGB bytes."""
 
 import io
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from fractions import Fraction
 from itertools import islice
 from typing import Any
@@ -39,17 +39,25 @@ def decode_jpeg(data: np.ndarray, lengths: Sequence[int], pictures: np.ndarray) 
         start += length
 
 
-def mean_rate(times: np.ndarray) -> Fraction:
-    """The frame rate at which frames with these timestamps are stored."""
+def clip_rate(facts: Mapping[str, Any], fps: Fraction | None) -> Fraction:
+    """The rate at which a clip plays: --fps where its frames were taken at that, and else their mean rate."""
+    if fps and facts["sample_times"] is not None:
+        asked = np.diff(facts["sample_times"][: facts["num_real_frames"]])
+        if np.allclose(asked, float(1 / fps)):  # not so where a list picked the times
+            return _storable(fps)
+    times = facts["timestamps"][: facts["num_real_frames"]]
     if len(times) < 2 or (np.diff(times) < 0).any() or times[-1] == times[0]:
         return _USUAL_RATE
-    rate = Fraction((len(times) - 1) / (times[-1] - times[0])).limit_denominator(1001)
-    return min(max(rate, Fraction(1, 1001)), Fraction(10_000))
+    return _storable(Fraction((len(times) - 1) / (times[-1] - times[0])))
+
+
+def _storable(rate: Fraction) -> Fraction:
+    return min(max(rate.limit_denominator(1001), Fraction(1, 1001)), Fraction(10_000))
 
 
 def encode_h264(pictures: np.ndarray, crf: int, rate: Fraction) -> bytes:
     file = io.BytesIO()
-    (height, width) = pictures.shape[1:3]
+    height, width = pictures.shape[1:3]
     scaler = VideoReformatter()
     pixel_format = "yuv444p" if width % 2 or height % 2 else "yuv420p"
     options = {"preset": "veryfast", "crf": str(crf), "x264-params": "cpu-independent=1"}

@@ -5,6 +5,7 @@ from concurrent.futures import Executor, Future
 from dataclasses import dataclass
 from typing import Any
 
+from ...stages import timed
 from ...storage.location import Location
 
 _SEALING_MOST = 2  # bounds the local disk that a slow store can fill
@@ -19,10 +20,14 @@ class Destination:
     sealer: Executor | None = None  # without one, shards are sealed on the caller's thread
 
     def seal(self, work: Callable[..., Any], *arguments: Any) -> Future[Any]:
+        def timed_work() -> Any:
+            with timed("writing"):
+                return work(*arguments)
+
         if self.sealer:
-            return self.sealer.submit(work, *arguments)
+            return self.sealer.submit(timed_work)
         done: Future[Any] = Future()
-        done.set_result(work(*arguments))
+        done.set_result(timed_work())
         return done
 
 

@@ -9,8 +9,7 @@ import pyarrow as pa
 from ...errors import UsageError
 from ...format.schema import VIDEO_FIELDS
 from ...format.tables import take_rows, with_columns
-from ...inputs.keys import uris_of
-from ...inputs.table import Inputs
+from ...inputs.table import Inputs, entries_of
 from ...settings import ListOptions, Running
 from ...storage.versions import Stamp
 from .freshness import Freshness, check_sources
@@ -78,10 +77,14 @@ def find_changes(
     added = len(stored.entries) + np.arange(len(new_rows))
     entries = labels.merged(inputs.table, rows[brings_change], ids[brings_change], new_rows)
     stamps = [freshness.stamps[index] or Stamp() for index in np.flatnonzero(brings_change)]
+    sizes = [
+        listed or stamp.size or 0
+        for listed, stamp in zip(inputs.sizes[rows[brings_change]].tolist(), stamps, strict=True)
+    ]
     entries = with_columns(
         entries,
         video_id=np.append(ids[brings_change], added),
-        size=pa.array([*(stamp.size or 0 for stamp in stamps), *inputs.sizes[new_rows].tolist()], pa.int64()),
+        size=pa.array([*sizes, *inputs.sizes[new_rows].tolist()], pa.int64()),
         version=pa.array([stamp.version for stamp in stamps] + [None] * len(new_rows), pa.string()),
     )
     return Changes(
@@ -103,8 +106,8 @@ def find_changes(
 def _check(stored: Stored, inputs: Inputs, rows: np.ndarray, ids: np.ndarray, looks_up: bool) -> Freshness:
     recorded = [Stamp(*stamp) for _, *stamp in _file_facts(stored, ids)]
     if looks_up:
-        uris = uris_of(inputs.table.select(["source", "uri"]).take(rows))
-        return check_sources(uris, recorded, stored.has_status("failed")[ids], stored.reader.location.storage)
+        places = [place for _, place in entries_of(inputs.table, stored.reader.location.storage)]
+        return check_sources([places[row] for row in rows], recorded, stored.has_status("failed")[ids])
     # --retry-failed alone looks nothing up, so only the sizes in a folder's listing can tell.
     listed = inputs.sizes[rows]
     recorded_sizes = np.array([stamp.size or 0 for stamp in recorded], np.int64)

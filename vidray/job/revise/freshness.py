@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...errors import VidrayError
-from ...storage.location import Location, Storage
+from ...storage.location import Location
 from ...storage.parallel import in_parallel
 from ...storage.refusals import NoAnswer
-from ...storage.sources import source_file
-from ...storage.versions import Stamp, look_up
+from ...storage.sources import look_up_source, source_file
+from ...storage.uris import container_of, streamed_archive
+from ...storage.versions import Stamp
 
 _SILENCES_OF_A_DEAD_HOST = 8
 _LOCAL_FILES_A_TASK = 256  # a task costs more than a local look-up, and a network disk still gains from threads
@@ -29,11 +30,22 @@ class Freshness:
         return np.array([stamp is None for stamp in self.stamps], bool)
 
 
-def check_sources(uris: list[str], stored: list[Stamp], has_failed: np.ndarray, storage: Storage) -> Freshness:
+def check_sources(places: list[Location], stored: list[Stamp], has_failed: np.ndarray) -> Freshness:
     """Compare each file with what its row recorded. Only a file with the old size and another version is read."""
-    survey = _Survey(storage)
-    found = survey.each(look_up, uris)
-    in_doubt = [uri for uri, old in zip(uris, stored, strict=True) if _needs_hash(old, found[uri])]
+    survey = _Survey()
+    uris = [place.uri for place in places]
+    # The members of an archive share its version, so one stands for all.
+    holders = {place.uri: container_of(place.uri) or place.uri for place in places}
+    stand_ins = {holders[place.uri]: place for place in places}
+    answers = survey.each(look_up_source, stand_ins.values())
+    found = {uri: answers[stand_ins[holder].uri] for uri, holder in holders.items()}
+
+    # Reading a compressed tar's members out of order would cost more than decoding them again.
+    in_doubt = [
+        place
+        for place, old in zip(places, stored, strict=True)
+        if _needs_hash(old, found[place.uri]) and not streamed_archive(place.uri)
+    ]
     for uri, hashed in survey.each(lambda location: source_file(location).stamp(), in_doubt).items():
         seen = found[uri]
         if hashed and seen:
@@ -74,12 +86,11 @@ def _differs(old: Stamp, new: Stamp, had_failed: bool) -> bool:
 class _Survey:
     """Asks about many files side by side, and stops asking a host that does not answer."""
 
-    def __init__(self, storage: Storage) -> None:
-        self._storage = storage
+    def __init__(self) -> None:
         self._silences = Counter[str]()
 
-    def each(self, ask: Callable[[Location], Stamp | None], uris: Iterable[str]) -> dict[str, Stamp | None]:
-        places = [Location(self._storage, uri) for uri in dict.fromkeys(uris)]
+    def each(self, ask: Callable[[Location], Stamp | None], asked: Iterable[Location]) -> dict[str, Stamp | None]:
+        places = list({place.uri: place for place in asked}.values())
         local = [place for place in places if place.is_local]
         tasks = [local[first : first + _LOCAL_FILES_A_TASK] for first in range(0, len(local), _LOCAL_FILES_A_TASK)]
         tasks += [[place] for place in places if not place.is_local]

@@ -1,31 +1,33 @@
 """New entries that may be stored ones under another name, as after a folder was moved or a range was corrected."""
 
-import math
+from collections import defaultdict
+from collections.abc import Iterator
+from math import inf
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 
 def find_lookalikes(added: pa.Table, stored: pa.Table) -> list[str]:
     """The sources of those with a stored file's name in another folder, or with a range that overlaps a stored one."""
-    new = _spans(added)
-    old = _spans(stored)
-    is_moved = pc.field("name").isin(old["name"].drop_null()) & ~pc.field("source").isin(old["source"])
-    pairs = new.join(old.select(["source", "start", "end"]), "source", join_type="inner", right_suffix="_stored")
-    overlap = (pc.field("start") < pc.field("end_stored")) & (pc.field("start_stored") < pc.field("end"))
-    rows = {*new.filter(is_moved)["row"].to_pylist(), *pairs.filter(overlap)["row"].to_pylist()}
-    return [added["source"][row].as_py() for row in sorted(rows)]
+    ranges = defaultdict[str, list[tuple[float, float]]](list)
+    for source, start, end in _ranges(stored):
+        ranges[source].append((start, end))
+    names = set(map(_file_name, ranges))
+
+    def looks_stored(source: str, start: float, end: float) -> bool:
+        if source in ranges:
+            return any(start < stored_end and stored_start < end for stored_start, stored_end in ranges[source])
+        return _file_name(source) in names
+
+    return [source for source, start, end in _ranges(added) if looks_stored(source, start, end)]
 
 
-def _spans(entries: pa.Table) -> pa.Table:
+def _ranges(entries: pa.Table) -> Iterator[tuple[str, float, float]]:
     """A bound that counts from the video's end is unknown here, so it is taken as open."""
-    end = entries["end"].fill_null(0)
-    return pa.table(
-        {
-            "row": pa.array(range(len(entries)), pa.int64()),
-            "source": entries["source"],
-            "name": pc.replace_substring_regex(entries["source"], "^.*/", ""),
-            "start": pc.max_element_wise(entries["start"], 0.0),
-            "end": pc.if_else(pc.greater(end, 0), end, math.inf),
-        }
-    )
+    for source, start, end in zip(*entries.select(["source", "start", "end"]).to_pydict().values(), strict=True):
+        if source:
+            yield source, max(start or 0, 0), end if end and end > 0 else inf
+
+
+def _file_name(source: str) -> str:
+    return source.rpartition("/")[2]

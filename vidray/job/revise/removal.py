@@ -23,7 +23,7 @@ from ...ledger.lease import lease
 from ...reading.arguments import whole
 from ...settings import ListOptions
 from ...storage.location import Location, Storage
-from ...storage.uris import is_web, pattern_regex, split_chain
+from ...storage.uris import container_of, is_web, pattern_regex, split_chain
 from .edits import Edits
 from .revision import Revision
 from .stored import Stored
@@ -112,10 +112,15 @@ def _match(stored: Stored, places: list[Location], ids: list[int], command: str)
 
 
 def _lie_within(sources: pa.ChunkedArray, place: Location) -> np.ndarray:
-    """Which of them lie in this folder, or match this pattern."""
+    """Which of them lie in this folder, archive or Parquet file, or match this pattern."""
     name = source_name(place.uri)
     patterns = [glob.escape(name) + "/**"]
     if glob.has_magic(name) and not is_web(name) and not split_chain(name)[2]:
         patterns += [name, name + "/**"]
     regexes = list(map(pattern_regex, patterns))
-    return np.array([bool(source) and any(regex.match(source) for regex in regexes) for source in sources.to_pylist()])
+
+    def matches(source: str) -> bool:
+        holder = container_of(source) or ""
+        return holder == name or any(regex.match(source) or regex.match(holder) for regex in regexes)
+
+    return np.array([bool(source) and matches(source) for source in sources.to_pylist()])

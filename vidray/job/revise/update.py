@@ -11,9 +11,9 @@ from ...format.shards import ShardFormat, format_of
 from ...format.tables import shared_columns
 from ...format.upgrade import known_faults
 from ...ledger.ledger import Ledger, Marker
-from ...plan.units import unit_bounds
 from ...version import __version__
 from ...words import counted
+from ..bundling import bounds_of
 from ..dry_run.report import dry_run
 from ..resume import START_OVER, has_these_inputs, require_same_device, require_same_settings
 from ..session import Session
@@ -149,7 +149,7 @@ def _decode(session: Session, stored: Stored, changes: Changes) -> dict[int, Mar
 
     added = changes.only(changes.added)
     shard_format = _format(session, stored)
-    bounds = unit_bounds(added["size"].to_numpy(), shard_format.unit_multiple)
+    bounds = bounds_of(added, shard_format.unit_multiple)
     for unit, (first, stop) in enumerate(pairwise(bounds), max(stored.files["videos"]) + 1):
         units[unit] = added[first:stop]
     if not units:

@@ -10,10 +10,10 @@ from typing import Any
 import av
 import numpy as np
 
+from ... import pulse
 from ...plan.geometry import Shape
 from ...plan.passages import Passage
 from ...settings import Corrections
-from .. import pulse
 from ..colors import Colors
 from ..demux.container import MAX_PIXELS, Demuxer, fraction
 from ..frames import Look, orientation_of, planes_of

@@ -17,8 +17,8 @@ from typing import Any
 
 import xxhash
 
+from ... import pulse
 from ...errors import JobError
-from .. import pulse
 
 Kernel = Callable[[int, int, int, int, int, int], int]  # as kernel.finish_frame
 

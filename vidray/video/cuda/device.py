@@ -115,12 +115,12 @@ def limit_work_queues(share_of_card: float) -> None:
     os.environ.setdefault("CUDA_DEVICE_MAX_CONNECTIONS", str(queues))
 
 
-def sleep_while_waiting() -> None:
+def sleep_while_waiting(gpu: int = 0) -> None:
     """Make this process's threads sleep, not spin, while they wait for the GPU: the cores have decoding to do."""
     cuda = ctypes.CDLL("libcuda.so.1")
     blocking_sync = 4
     cuda.cuInit(0)
-    cuda.cuDevicePrimaryCtxSetFlags_v2(0, blocking_sync)
+    cuda.cuDevicePrimaryCtxSetFlags_v2(gpu, blocking_sync)
 
 
 def shrink_context() -> None:

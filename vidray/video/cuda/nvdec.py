@@ -10,10 +10,10 @@ from typing import Any
 import cupy
 import PyNvVideoCodec as nvc
 
+from ... import pulse
 from ...errors import JobError
 from ...plan.passages import Passage
 from ...plan.recipe import PlaneLayout
-from .. import pulse
 from ..facts import Video
 from ..frames import Surface
 from ..mismatch import Mismatch

@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
+from ... import pulse
 from ...settings.values import Size
-from .. import pulse
 
 _USUAL_SIDE = 1920  # room for this in both directions costs little memory, and spares most new decoders
 _SPARE_DECODERS = 2

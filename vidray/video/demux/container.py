@@ -11,10 +11,11 @@ from typing import IO, Any
 
 import av
 
+from ... import pulse
 from ...errors import VideoError
 from ...plan.geometry import Margins
 from ...settings.values import MAX_SIDE
-from .. import pulse
+from ...stages import timed
 from .clock import Part, allows_breaks, close_breaks
 from .crop import clean_aperture, pixel_crop
 from .diagnosis import explain_refusal, find_truncation
@@ -26,6 +27,8 @@ _REFUSED_FORMATS = {
     *("concat", "dash", "hls", "image2", "imf", "lavfi", "mlv", "rtp", "rtsp", "sap", "sdp", "vobsub"),
     *("webm_dash_manifest", "adf", "bin", "idf", "tty", "xbin"),
 }
+# By these names FFmpeg would choose image2, which is refused. Without them it goes by the content.
+_PICTURE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp")
 _OPEN_OPTIONS: dict[str, Any] = {
     "options": {"max_pixels": str(MAX_PIXELS), "threads": "1"},
     "container_options": {
@@ -71,10 +74,11 @@ class _File:
     """Keeps a read's exception from FFmpeg, which would take it for the end of the file."""
 
     def __init__(self, source: Source) -> None:
-        self.name = "video" + os.path.splitext(source.name)[1].encode("ascii", "ignore").decode()
+        extension = os.path.splitext(source.name)[1].encode("ascii", "ignore").decode()
+        self.name = "video" if extension.lower() in _PICTURE_EXTENSIONS else "video" + extension
         self.failure: Exception | None = None
         self._watched = not source.times_out
-        with pulse.expected(self._watched):
+        with pulse.expected(self._watched), timed("reading"):
             self._file = source.open()
             self.size = self._file.seek(0, os.SEEK_END)
         self._position = 0
@@ -84,7 +88,7 @@ class _File:
         if self.failure or position >= self.size:
             return b""
         try:
-            with pulse.expected(self._watched):
+            with pulse.expected(self._watched), timed("reading"):
                 self._file.seek(position)
                 return self._file.read(count)
         except Exception as error:

@@ -1,10 +1,13 @@
 """Read a command's inputs, and tell the user how they were understood."""
 
-from ..display.console import Console
+import warnings
+
 from ..errors import UsageError
 from ..inputs.table import InputNames, Inputs, read_inputs
+from ..redaction import without_secrets
 from ..settings import CHOOSE_FRAMES, ClipSettings, ListOptions, doubts, flag
 from ..storage.location import Storage
+from .console import Console
 
 
 def read_aloud(
@@ -28,3 +31,13 @@ def _refuse_sampling(role: str, clips: ClipSettings) -> None:
         is_implied = name == "pad" and values[name] == "edge"  # by --model
         if values[name] != defaults[name] and not is_implied:
             raise UsageError(f"--column {role} and {flag(name)} cannot be used together")
+
+
+class _Warnings(Console):
+    def warn(self, line: str) -> None:
+        warnings.warn(without_secrets(line), stacklevel=4)
+
+
+def warning_console() -> Console:
+    """For a library call, which prints nothing and gives Python's warnings."""
+    return _Warnings(quiet=True)

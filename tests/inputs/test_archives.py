@@ -1,0 +1,198 @@
+"""Videos inside tars, zips and Parquet files."""
+
+import gzip
+import io
+import os
+import random
+import shutil
+import tarfile
+import zipfile
+from contextlib import suppress
+
+import numpy as np
+import pytest
+from support.archives import NAMES, collection, hugging_face_parquet, tar, webdataset_tar, zipped
+from support.jobs import Killed, content, killed_at, write_without_ray
+from support.stores import counting
+
+import vidray
+from vidray.storage import members, plain_files
+
+SMALL = {"size": 16, "frames_per_video": 3}
+PACKERS = {
+    "a.tar": tar,
+    "a.tar.gz": tar,
+    "a.tgz": tar,
+    "deflated.zip": zipped,
+    "stored.zip": lambda path, folder: zipped(path, folder, zipfile.ZIP_STORED),
+    "web.tar": webdataset_tar,
+    "rows.parquet": hugging_face_parquet,
+}
+
+
+@pytest.fixture(scope="module")
+def loose(tmp_path_factory):
+    return collection(tmp_path_factory.mktemp("loose"))
+
+
+def by_caption(dataset):
+    return {clip.extra["caption"]: (clip.label, clip.frame_numbers.tolist(), clip.frames.tobytes()) for clip in dataset}
+
+
+@pytest.mark.parametrize("name", PACKERS)
+def test_every_packing_gives_the_folders_frames_labels_and_captions(name, loose, tmp_path, s3):
+    beside = {"label_from_folder": True, "captions": True}
+    expected = write_without_ray(loose, tmp_path / "expected", **SMALL, **beside)
+    path = PACKERS[name](tmp_path / name, loose)
+    options = SMALL | ({} if name.endswith(".parquet") else beside)
+    dataset = write_without_ray(path, tmp_path / "out", **options)
+    assert by_caption(dataset) == by_caption(expected)
+    in_order = NAMES if name.endswith("gz") else sorted(NAMES)
+    assert [clip.extra["caption"] for clip in dataset] == [f"a caption of {name}" for name in in_order]
+    assert np.array_equal(next(vidray.read_video(dataset[2].source, device="cpu", **SMALL)).frames, dataset[2].frames)
+
+    s3.fs.put_file(str(path), f"bucket/packed/{name}")
+    remote = write_without_ray(f"s3://bucket/packed/{name}", tmp_path / "s3", storage_option=s3.options(), **options)
+    assert by_caption(remote) == by_caption(expected)
+    assert (
+        len(vidray.remove(tmp_path / "out", dataset[2].source)) == 3 and len(vidray.remove(tmp_path / "out", path)) == 0
+    )
+
+
+def test_webdatasets_sidecars_and_ranges_of_names(loose, tmp_path):
+    for index in (8, 9, 10):
+        webdataset_tar(tmp_path / f"shard-{index:03d}.tar", loose)
+    dataset = write_without_ray(tmp_path / "shard-{009..010}.tar", tmp_path / "out", **SMALL)
+    assert dataset.videos["label"].to_pylist() == [0, 0, 1, 1] * 2
+    assert dataset[7].extra == {"animal": "dog", "tags": "{}", "caption": "a caption of dog/c"}
+    assert dataset[7].source == f"tar://dog/c.mp4::{tmp_path}/shard-010.tar"
+    with pytest.raises(vidray.UsageError, match=r"nothing matches .*shard-011"):
+        write_without_ray(tmp_path / "shard-{009..011}.tar", tmp_path / "other")
+
+
+@pytest.mark.filterwarnings("ignore:.*looks like a caption")
+def test_the_loader_reads_members_in_place_and_refuses_a_compressed_tar(loose, tmp_path):
+    inputs = [PACKERS[name](tmp_path / name, loose) for name in ("a.tar", "deflated.zip", "rows.parquet")]
+    with vidray.Loader([loose, *inputs], 4, arrays="numpy", device="cpu", workers=1, **SMALL) as loader:
+        first, *others = [*loader, *loader]
+    assert len(others) == 7 and all(np.array_equal(batch.frames, first.frames) for batch in others)
+    with pytest.raises(vidray.UsageError, match=r"a\.tgz is a compressed tar.*gunzip"):
+        vidray.Loader(tar(tmp_path / "a.tgz", loose))
+
+
+def test_a_shuffled_list_reads_each_compressed_tar_twice(tmp_path, monkeypatch):
+    draw, names = random.Random(0), [f"{part}/{index:02d}" for part in range(10) for index in range(12)]
+    collection(tmp_path / "loose", ["one"])
+    (tmp_path / "parts").mkdir()
+    for part in range(10):
+        with tarfile.open(tmp_path / f"parts/{part}.tar.gz", "w:gz") as archive:
+            for name in draw.sample(names[12 * part : 12 * part + 12], 12):
+                archive.add(tmp_path / "loose/one.mp4", f"train/{name}.mp4")
+    rows = [f"{name}.mp4,{name}" for name in draw.sample(names, len(names))]
+    (tmp_path / "list.csv").write_text("\n".join(["path,name", *rows, "lost.mp4,lost"]))
+
+    read, real_open = [], plain_files._LocalFile.open
+
+    class Counted(io.FileIO):
+        def read(self, count=-1):
+            read.append(len(data := super().read(count)))
+            return data
+
+    monkeypatch.setattr(
+        plain_files._LocalFile, "open", lambda file: Counted(file._path) if ".gz" in file._path else real_open(file)
+    )
+    dataset = write_without_ray(tmp_path / "list.csv", tmp_path / "out", root=tmp_path / "parts", **SMALL)
+    videos = dataset.videos.to_pylist()
+    assert all(f"/{row['extra']['name']}.mp4::" in row["source"] for row in videos)
+    assert [row["status"] for row in videos] == ["ok"] * 120 + ["failed"] and "not found" in videos[-1]["error"]
+    assert sum(read) <= 2.05 * sum(path.stat().st_size for path in tmp_path.glob("parts/*"))
+
+
+def test_a_path_that_ends_two_members_is_refused(loose, tmp_path):
+    for name in ("a.tar", "b.tar"):
+        tar(tmp_path / name, loose)
+    (tmp_path / "list.txt").write_text("b.mp4")
+    assert len(write_without_ray(tmp_path / "list.txt", tmp_path / "one", root=tmp_path / "a.tar", **SMALL)) == 1
+    with pytest.raises(vidray.UsageError, match=r"b\.mp4 is ambiguous.*a\.tar.*b\.tar"):
+        write_without_ray(tmp_path / "list.txt", tmp_path / "out", root=tmp_path / "*.tar")
+
+
+@pytest.mark.parametrize("name", ["a.tar", "a.tar.gz"])
+def test_a_cut_archive_gives_its_whole_members_and_names_the_rest(name, loose, tmp_path, capsys):
+    path = tar(tmp_path / name, loose)
+    with tarfile.open(path) as archive:
+        third = archive.getmember("./dog/a.mp4")
+    plain = tar(tmp_path / "plain.tar", loose).read_bytes()[: third.offset_data + 100]
+    path.write_bytes(gzip.compress(plain)[:-8] if name.endswith("gz") else plain)
+    videos = write_without_ray(path, tmp_path / "out", **SMALL).videos.sort_by("source")
+    assert videos["status"].to_pylist() == ["ok", "failed", "ok"] and "archive" in videos["error"][1].as_py()
+    assert "what follows dog/a.mp4 is lost" in capsys.readouterr().err
+
+
+def test_litter_links_and_climbing_names_are_harmless(loose, tmp_path):
+    with tarfile.open(tmp_path / "a.tar", "w") as archive:
+        for name in ("__MACOSX/a.mp4", "x/._a.mp4", "../../escaped.mp4", "/absolute.mp4"):
+            info = tarfile.TarInfo(name)
+            info.size = (loose / "cat/b.mp4").stat().st_size
+            archive.addfile(info, io.BytesIO((loose / "cat/b.mp4").read_bytes()))
+        link = tarfile.TarInfo("link.mp4")
+        link.type, link.linkname = tarfile.SYMTYPE, str(loose / "cat/b.mp4")
+        archive.addfile(link)
+    dataset = write_without_ray(tmp_path / "a.tar", tmp_path / "out", **SMALL)
+    assert [clip.source.partition("::")[0] for clip in dataset] == ["tar://../../escaped.mp4", "tar://absolute.mp4"]
+    assert sorted(os.listdir(tmp_path)) == ["a.tar", "out"]
+
+
+def test_a_member_past_the_limit_is_refused_before_it_is_unpacked(loose, tmp_path, monkeypatch):
+    monkeypatch.setattr(members, "MAX_UNPACKED_BYTES", 100)
+    with pytest.raises(vidray.VideoError, match="which is the limit"):
+        vidray.read_video(f"zip://cat/b.mp4::{zipped(tmp_path / 'a.zip', loose)}")
+
+
+@pytest.mark.parametrize("extension", [".tar", ".tar.gz"])
+def test_resume_and_update_decode_only_what_is_new(extension, loose, tmp_path):
+    (tmp_path / "in").mkdir()
+    tar(tmp_path / f"in/0{extension}", loose, NAMES[:2])
+    tar(tmp_path / f"in/1{extension}", loose, NAMES[2:3])
+    with suppress(Killed), killed_at(9):
+        write_without_ray(tmp_path / "in", tmp_path / "out", **SMALL)
+    assert not (tmp_path / "out/dataset.json").exists()
+    resumed = write_without_ray(tmp_path / "in", tmp_path / "out", **SMALL)
+    assert content(resumed) == content(write_without_ray(tmp_path / "in", tmp_path / "whole", **SMALL))
+
+    other = shutil.copytree(loose, tmp_path / "other")
+    shutil.copy(loose / "cat/d.mp4", other / "dog/a.mp4")
+    tar(tmp_path / f"in/1{extension}", other, NAMES[2:3])
+    tar(tmp_path / f"in/2{extension}", loose, NAMES[3:])
+    updated = write_without_ray(tmp_path / "in", tmp_path / "out", update=True, **SMALL)
+    assert updated.videos["revision"].to_pylist() == [0, 0, 1, 1] and np.array_equal(
+        updated[2].frames, updated[3].frames
+    )
+
+
+def test_the_driver_fetches_none_of_a_parquet_files_videos(tmp_path, s3):
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    from vidray.inputs.table import read_inputs
+    from vidray.settings import ListOptions
+    from vidray.storage.location import Storage
+
+    table = pa.table({"mp4": [os.urandom(4 << 20) for _ in range(4)], "caption": list("abcd")})
+    pq.write_table(table, tmp_path / "a.parquet", write_statistics=False)
+    s3.fs.put_file(str(tmp_path / "a.parquet"), "bucket/packed/large.parquet")
+    with counting(s3.port) as (port, fetched):
+        inputs = read_inputs("s3://bucket/packed/large.parquet", ListOptions(), Storage(s3.options(port)))
+    assert inputs.table["source"][3].as_py().endswith("#row=3") and inputs.table["extra"].type.names == ["caption"]
+    assert sum(fetched) < 1 << 20
+
+
+def test_read_video_takes_bytes_and_an_open_file(loose):
+    path = loose / "cat/b.mp4"
+    (expected,) = vidray.read_video(path, **SMALL)
+    with path.open("rb") as file:
+        for given in (path.read_bytes(), file):
+            assert np.array_equal(next(vidray.read_video(given, **SMALL)).frames, expected.frames)
+    assert vidray.find_shots(path.read_bytes()) == vidray.find_shots(path)
+    with path.open() as file, pytest.raises(vidray.UsageError, match="binary file"):
+        vidray.read_video(file)

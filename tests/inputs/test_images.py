@@ -1,0 +1,76 @@
+"""Images as videos of one frame, and folders of them as videos."""
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+from support.jobs import write_without_ray
+from support.videos import encode, numbers_in, picture
+
+import vidray
+
+
+def save_frames(folder, numbers, extension="jpg", size=(96, 64)):
+    folder.mkdir(parents=True, exist_ok=True)
+    for number in numbers:
+        Image.fromarray(picture(number, size)).save(folder / f"frame_{number}.{extension}", quality=95)
+    return folder
+
+
+@pytest.mark.parametrize("extension", ["jpg", "JPEG", "png", "webp"])
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_an_image_is_turned_as_its_exif_says(extension, orientation, tmp_path, device):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    Image.fromarray(picture(0x1234, (96, 64))).save(tmp_path / f"a.{extension}", exif=exif, quality=98, subsampling=0)
+    (clip,) = vidray.read_video(tmp_path / f"a.{extension}", size="source", sequence_length=1, device=device)
+    with Image.open(tmp_path / f"a.{extension}") as image:
+        expected = np.asarray(ImageOps.exif_transpose(image))
+    assert clip.frames[0].shape == expected.shape and np.abs(clip.frames[0].astype(int) - expected).mean() < 2
+
+
+def test_images_share_a_dataset_with_videos_only_when_asked(tmp_path, capsys):
+    encode(tmp_path / "in/a.mp4", frames=5)
+    Image.new("RGBA", (40, 80), (200, 0, 0, 0)).save(tmp_path / "in/b.png")
+    options = {"buckets": "32x16,16x32", "max_frames": 5, "overflow": "first"}
+    assert len(write_without_ray(tmp_path / "in", tmp_path / "videos", **options)) == 1
+    assert "passed over 1 image; --images" in capsys.readouterr().err
+    video, image = write_without_ray(tmp_path / "in", tmp_path / "both", images=True, **options)
+    assert video.frames.shape == (5, 16, 32, 3) and image.frames.shape == (1, 32, 16, 3) and not image.frames.any()
+
+
+@pytest.mark.parametrize("extension", ["jpg", "png"])
+def test_a_folder_of_frames_is_a_video_in_natural_order(extension, tmp_path, device):
+    save_frames(tmp_path / "in/run/one", range(1, 13), extension)
+    options = {"frame_folders": "30000/1001", "size": 64, "sequence_length": 12, "label_from_folder": True}
+    dataset = write_without_ray(tmp_path / "in", tmp_path / "out", device, **options)
+    (clip,) = dataset
+    assert numbers_in(clip.frames) == list(range(1, 13)) and clip.label == "run"
+    assert (
+        clip.timestamps == pytest.approx(np.arange(12) * 1001 / 30000) and dataset.videos["status"][0].as_py() == "ok"
+    )
+
+
+def test_a_folder_that_cannot_be_one_video_fails_by_name(tmp_path):
+    save_frames(save_frames(tmp_path / "two", [1]), [2], "png")
+    for folder, cause in ((tmp_path / "two", "several formats"), (save_frames(tmp_path / "web", [1], "webp"), "WebP")):
+        with pytest.raises(vidray.VideoError, match=cause):
+            vidray.read_video(folder, frame_folders=5)
+
+
+def test_mixed_sizes_gaps_lists_and_updates_of_frame_folders(tmp_path):
+    save_frames(tmp_path / "mixed", range(3))
+    save_frames(tmp_path / "mixed", range(3, 6), size=(48, 120))
+    save_frames(tmp_path / "gap", [1, 2, 4])
+    save_frames(tmp_path / "fifths", [0, 5, 10])
+    (tmp_path / "list.txt").write_text("mixed\ngap\nfifths\nnowhere")
+    options = {"frame_folders": 10, "size": 64, "max_frames": 8, "overflow": "first"}
+    dataset = write_without_ray(tmp_path / "list.txt", tmp_path / "out", **options)
+    assert [numbers_in(clip.frames) for clip in dataset] == [list(range(6)), [1, 2, 4], [0, 5, 10]]
+    assert dataset.videos["status"].to_pylist() == ["ok", "partial", "ok", "failed"]
+    assert "frame_4.jpg follows frame_2.jpg" in dataset.videos["error"][1].as_py()
+
+    save_frames(tmp_path / "gap", [3])
+    updated = write_without_ray(tmp_path / "list.txt", tmp_path / "out", update=True, **options)
+    assert numbers_in(updated[1].frames) == [1, 2, 3, 4] and updated.videos["revision"].to_pylist() == [0, 1, 0, 0]
+    (clip,) = vidray.read_video(tmp_path / "gap", frame_folders=2, timestamps=[1.0], size=64)
+    assert numbers_in(clip.frames) == [3]

@@ -1,0 +1,29 @@
+"""Where a job says that its time went."""
+
+import re
+import time
+
+from support.jobs import write_without_ray
+
+from vidray.stages import Stopwatch, timed
+
+
+def test_an_inner_stage_counts_for_itself_alone(monkeypatch):
+    monkeypatch.setattr("vidray.stages.perf_counter", iter([0.0, 1, 3, 4, 8, 16]).__next__)
+    monkeypatch.setattr("vidray.stages.process_time", lambda now=time.process_time(): now)  # noqa: B008
+    watch = Stopwatch()
+    with timed("probing"):
+        with timed("reading"):
+            pass
+        with timed(None):
+            pass
+    assert watch.lap() == {"probing": 10, "reading": 2} and watch.lap() == {}
+
+
+def test_verbose_names_the_limit_and_times_each_stage(folder, tmp_path, capsys):
+    write_without_ray(folder, tmp_path, compress="h264", quiet=False, verbose=True)
+    summary = capsys.readouterr().out
+    shares = dict(re.findall(r"^ {12}(\w.*?) +[\d.]+ s +(\d+)%", summary, re.M))
+    limit = max(shares, key=lambda stage: int(shares[stage]))
+    assert f"limit     {limit} takes {shares[limit]}% of the work; " in summary
+    assert len(shares) == 7 and shares["decoding on NVDEC"] == "0" and int(shares["steps"]) > 0

@@ -1,0 +1,187 @@
+"""The videos inside archives: all of them, or those that a list names."""
+
+import json
+import os
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..errors import UsageError, VideoError
+from ..redaction import without_secrets
+from ..storage.archives import Listing, list_archive, plain_name
+from ..storage.frame_folders import is_image
+from ..storage.location import NOT_THERE, Location, Member
+from ..storage.parallel import in_parallel
+from ..storage.uris import archive_kind, is_compressed_tar, is_web, member_uri
+from .entries import Entries, ListContext
+from .found import files_in, files_matching, in_ranges, is_pattern, is_video
+from .text import decode_text
+
+_SIDECARS = (".txt", ".cls", ".json")
+
+
+class _Archived(NamedTuple):
+    archive: Location
+    listing: Listing
+    name: str
+
+    @property
+    def uri(self) -> str:
+        return member_uri(self.archive.uri, self.name)
+
+    @property
+    def member(self) -> Member:
+        return self.listing.members[self.name]
+
+    def sidecar(self, extension: str, notes: list[str]) -> str | None:
+        """WebDataset's key ends at a name's first dot, and other tools' at its last."""
+        folder, slash, name = self.name.rpartition("/")
+        for stem in (os.path.splitext(name)[0], name.partition(".")[0]):
+            sidecar = folder + slash + stem + extension
+            if sidecar in self.listing.sidecars:
+                text = decode_text(f"{sidecar} in {self.archive}", self.listing.sidecars[sidecar], notes)
+                return text.lstrip("\ufeff").replace("\r\n", "\n").strip()
+        return None
+
+    def caption(self, notes: list[str]) -> str | None:
+        return without_secrets(self.sidecar(".txt", notes))  # type: ignore[no-any-return]
+
+
+def entries_in_archives(archives: list[Location], context: ListContext) -> Entries:
+    """By archive. Within one they are in name order, or in stored order where it can be read only front to back."""
+
+    def is_sidecar(archive: Location, name: str) -> bool:
+        if archive_kind(archive.uri) == "tar":
+            return name.endswith(_SIDECARS)
+        return context.options.captions and name.endswith(".txt")
+
+    videos = []
+    for archive, listing in _listings(archives, context, is_sidecar):
+        names = [name for name in listing.members if is_video(name) or (context.options.images and is_image(name))]
+        in_order = sorted(names, key=listing.members.__getitem__) if is_compressed_tar(archive.uri) else sorted(names)
+        videos += [_Archived(archive, listing, name) for name in in_order]
+    if not videos:
+        where = archives[0] if len(archives) == 1 else f"{archives[0]} or the other archives"
+        raise UsageError("; ".join([f"no videos in {where}", *context.notes[-1:]]))
+
+    entries = Entries([video.uri for video in videos], [video.member.size for video in videos])
+    entries.details = [video.member for video in videos]
+    entries.label = [without_secrets(video.sidecar(".cls", context.notes)) or None for video in videos]
+    captions = [video.caption(context.notes) for video in videos]
+    rows = [_json_beside(video, context.notes) for video in videos]
+    if context.options.captions:
+        entries.captions = captions
+        rows = [{name: cell for name, cell in row.items() if name != "caption"} for row in rows]
+    else:
+        rows = [row if text is None else row | {"caption": text} for row, text in zip(rows, captions, strict=True)]
+    entries.extra = _table_of(rows)
+    return entries
+
+
+def archives_at(root: str, context: ListContext) -> list[Location]:
+    """The archives that --root names: one, a glob or range of them, or a folder that holds them and no video."""
+    places = in_ranges(context.storage.locate(root))
+    if archive_kind(places[0].uri) and not is_pattern(places[0]):
+        return places
+    uris = files_matching(places[0])[0] if is_pattern(places[0]) else _top_files(places[0])
+    archives = [] if any(map(is_video, uris)) else sorted(filter(archive_kind, uris))
+    return [Location(context.storage, uri) for uri in archives]
+
+
+def find_in_archives(entries: Entries, archives: list[Location], context: ListContext) -> Entries:
+    """The entries' URIs are paths within the archives: a member's whole path, or the end of exactly one."""
+    whole = defaultdict[str, list[_Archived]](list)
+    by_file_name = defaultdict[str, list[_Archived]](list)
+    takes_captions = context.options.captions
+    for archive, listing in _listings(archives, context, lambda _, name: takes_captions and name.endswith(".txt")):
+        for name in listing.members:
+            whole[name].append(_Archived(archive, listing, name))
+            by_file_name[name.rpartition("/")[2]].append(whole[name][-1])
+    by_ending = defaultdict[str, list[_Archived]](list)
+    for file_name in {path.rpartition("/")[2] for path in entries.uris if plain_name(path) not in whole}:
+        for one in by_file_name.get(file_name, ()):
+            parts = one.name.split("/")
+            for first in range(1, len(parts)):
+                by_ending["/".join(parts[first:])].append(one)
+
+    def find(path: str) -> _Archived | None:
+        matches = whole.get(path) or by_ending.get(path, [])
+        if len(matches) > 1:
+            first, second = (Location(context.storage, one.uri) for one in matches[:2])
+            raise UsageError(f"{path} is ambiguous: it could be {first} or {second}")
+        return matches[0] if matches else None
+
+    paths = list(map(plain_name, entries.uris))
+    found = list(map(find, paths))
+    # One that is in no archive becomes a failed row, as a missing file does.
+    entries.uris = [
+        one.uri if one else member_uri(archives[0].uri, path) for one, path in zip(found, paths, strict=True)
+    ]
+    entries.sizes = [one.member.size if one else 0 for one in found]
+    entries.details = [one.member if one else NOT_THERE for one in found]
+    if takes_captions:
+        entries.captions = [one.caption(context.notes) if one else None for one in found]
+    return entries.reordered(_stream_order(found))
+
+
+def _stream_order(found: list[_Archived | None]) -> list[int]:
+    """Members of compressed tars come first, by archive and in stored order. The others keep the list's order."""
+
+    def place(row: int) -> tuple[bool, str, int]:
+        one = found[row]
+        return (
+            (False, one.archive.uri, one.member.offset) if one and is_compressed_tar(one.archive.uri) else (True, "", 0)
+        )
+
+    return sorted(range(len(found)), key=place)
+
+
+def _listings(
+    archives: list[Location], context: ListContext, is_sidecar: Callable[[Location, str], bool]
+) -> Iterator[tuple[Location, Listing]]:
+    def list_one(archive: Location) -> Listing:
+        try:
+            return list_archive(archive, lambda name: is_sidecar(archive, name))
+        except VideoError as error:
+            raise UsageError(f"cannot read {archive}: {error}") from None
+
+    for archive, listing in zip(archives, in_parallel(list_one, archives), strict=True):
+        if listing.damage:
+            last = next(reversed(listing.members), None)
+            lost = f"what follows {last} is lost" if last else "nothing in it can be read"
+            context.notes.append(f"{archive} is damaged ({listing.damage}), and {lost}")
+        for name in [name for name in listing.members if "::" in name]:
+            context.notes.append(f"{archive}: passed over {name}, since an address cannot hold a name with ::")
+            del listing.members[name]
+        yield archive, listing
+
+
+def _top_files(folder: Location) -> list[str]:
+    """All files of a folder that has an archive at its top. Any other, which may be vast, is not searched."""
+    names = folder.children() if not is_web(folder.uri) else []
+    return list(files_in(folder)) if any(map(archive_kind, names)) and not any(map(is_video, names)) else []
+
+
+def _json_beside(video: _Archived, notes: list[str]) -> dict[str, Any]:
+    text = video.sidecar(".json", notes)
+    try:
+        value = json.loads(text or "{}")
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"the JSON beside {video.name} in {video.archive} is not valid: {error}") from None
+    return dict(without_secrets(value if isinstance(value, dict) else {"json": value}))
+
+
+def _table_of(rows: list[dict[str, Any]]) -> pa.Table | None:
+    """A column whose cells share no type that Parquet can store becomes JSON text."""
+    columns = {}
+    for name in dict.fromkeys(name for row in rows for name in row):
+        cells = [row.get(name) for row in rows]
+        try:
+            columns[name] = pa.array(cells)
+            pq.write_table(pa.table({name: columns[name][:0]}), pa.BufferOutputStream())
+        except (pa.ArrowException, OverflowError, UnicodeError):
+            columns[name] = pa.array([None if cell is None else json.dumps(cell) for cell in cells], pa.string())
+    return pa.table(columns) if columns else None

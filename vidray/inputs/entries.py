@@ -1,0 +1,44 @@
+"""What any kind of input is expanded to."""
+
+from dataclasses import dataclass, field, fields, replace
+from typing import Any
+
+import pyarrow as pa
+
+from ..settings import ListOptions
+from ..storage.location import FrameFolder, Member, Storage
+
+
+@dataclass
+class Entries:
+    """Inputs in order. A column that none of them has is None."""
+
+    uris: list[str]
+    sizes: list[int] | None = None
+    label: list[str | None] | None = None
+    start: list[float | None] | None = None
+    end: list[float | None] | None = None
+    resize: list[str | None] | None = None
+    picks: list[list[float]] | None = None
+    details: list[Member | FrameFolder | None] | None = None  # of their locations
+    extra: pa.Table | None = None
+    reading: str | None = None  # how a list was read; only lists have one
+    beside: set[str] | None = None  # the other files in their folders, where a listing showed them
+    captions: list[str | None] | None = None  # for --captions, where an archive's listing has read them
+
+    def reordered(self, rows: list[int]) -> "Entries":
+        columns: dict[str, Any] = {item.name: getattr(self, item.name) for item in fields(self)}
+        lists: dict[str, Any] = {
+            name: [cells[row] for row in rows] for name, cells in columns.items() if isinstance(cells, list)
+        }
+        return replace(self, **lists, extra=self.extra.take(rows) if self.extra else None)
+
+
+@dataclass(frozen=True)
+class ListContext:
+    """What reading any of a command's inputs needs, and where its warnings gather."""
+
+    options: ListOptions
+    range_unit: str
+    storage: Storage
+    notes: list[str] = field(default_factory=list)

@@ -1,0 +1,117 @@
+"""The thread that keeps the workers busy through one epoch, and gathers their samples into batches."""
+
+import threading
+from collections import deque
+from queue import SimpleQueue
+from typing import NamedTuple
+
+import numpy as np
+
+from ..clip import Batch
+from .crew import Crew
+from .messages import Decoded
+from .ring import Gathered
+from .samples import Samples
+
+BATCHES_AHEAD = 2
+_WAIT_SECONDS = 0.005  # nothing wakes the thread when the loop takes a batch, or the GPU has copied one
+
+
+class Problem(NamedTuple):
+    video_id: int
+    cause: str
+    is_failure: bool  # else the video is damaged, and its sample has what decodes
+
+
+class Prepared(NamedTuple):
+    facts: Batch  # without frames
+    gathered: Gathered
+    problems: list[Problem]
+    good_samples: int
+
+
+class Feed:
+    def __init__(
+        self, crew: Crew, samples: Samples, order: np.ndarray, is_padding: np.ndarray, batch_size: int, epoch: int
+    ) -> None:
+        """`order` has the samples that are left of this rank's epoch. A sample's place in it is its position."""
+        self._crew = crew
+        self._samples = samples
+        self._order = order
+        self._is_padding = is_padding
+        self._batch_size = batch_size
+        self._unsent = samples.orders(order, epoch)
+        self._next_order = next(self._unsent, None)
+        self._answers: dict[int, tuple[Decoded | None, str | None]] = {}  # by position, with any problem
+        self._sizes: dict[int, int] = {}  # of the orders that are sent
+        self._gathered_count = 0
+        self._freed_count = 0
+        self._copying = deque[tuple[Gathered, int]]()  # each with the position at which it ends
+        self._prepared = SimpleQueue[Prepared | BaseException]()
+        self._is_stopped = False
+        self._thread = threading.Thread(target=self._run, name="vidray-feed", daemon=True)
+        self._thread.start()
+
+    def next_batch(self) -> Prepared:
+        prepared = self._prepared.get()
+        if isinstance(prepared, BaseException):
+            raise prepared
+        return prepared
+
+    def stop(self) -> None:
+        self._is_stopped = True
+        if self._thread is not threading.current_thread():  # a collection of garbage may run anywhere
+            self._thread.join()
+
+    def _run(self) -> None:
+        try:
+            while not self._is_stopped and self._freed_count < len(self._order):
+                self._free_slots()
+                self._send_orders()
+                if not self._gather():
+                    self._receive()
+        except BaseException as error:
+            self._prepared.put(error)
+
+    def wait_until_idle(self) -> None:
+        """After the last batch: the next epoch may use the slots once the GPU has copied them."""
+        self._thread.join()
+
+    def _free_slots(self) -> None:
+        while self._copying and self._copying[0][0].is_copied():
+            self._freed_count = self._copying.popleft()[1]
+
+    def _send_orders(self) -> None:
+        limit = self._freed_count + self._crew.ring.slots
+        while self._next_order and self._next_order.position + len(self._next_order.crops) <= limit:
+            order = self._next_order
+            self._sizes[order.position] = len(order.crops)
+            self._crew.send(order, self._samples.worker_for(order, len(self._crew)))
+            self._next_order = next(self._unsent, None)
+
+    def _receive(self) -> None:
+        for reply in self._crew.replies(_WAIT_SECONDS):
+            for index in range(self._sizes.pop(reply.position)):
+                self._answers[reply.position + index] = reply.samples[index] if reply.samples else None, reply.problem
+
+    def _gather(self) -> bool:
+        """Prepare the next batch, if it is whole and wanted. A failed sample's place repeats the first good one."""
+        positions = range(self._gathered_count, min(self._gathered_count + self._batch_size, len(self._order)))
+        is_whole = bool(positions) and all(position in self._answers for position in reversed(positions))
+        if not is_whole or self._prepared.qsize() >= BATCHES_AHEAD:
+            return False
+        answers = {position: self._answers.pop(position) for position in positions}
+        decoded = {position: sample for position, (sample, _) in answers.items() if sample}
+        shown = [position if position in decoded else next(iter(decoded), position) for position in positions]
+        is_padding = self._is_padding[positions.start : positions.stop] | [p not in decoded for p in positions]
+        facts = self._samples.describe(self._order[shown], list(map(decoded.get, shown)), is_padding)
+        problems = [
+            Problem(int(self._samples.video_id(self._order[position])), cause, sample is None)
+            for position, (sample, cause) in answers.items()
+            if cause
+        ]
+        gathered = self._crew.ring.gather([position % self._crew.ring.slots for position in shown])
+        self._copying.append((gathered, positions.stop))
+        self._gathered_count = positions.stop
+        self._prepared.put(Prepared(facts, gathered, problems, len(decoded)))
+        return True

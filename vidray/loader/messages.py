@@ -1,0 +1,69 @@
+"""What a loader and its worker processes tell each other."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ..plan.augment import Augmentation, CropAndFlip
+from ..plan.entry import Entry
+from ..settings import ClipSettings
+from ..settings.values import Size
+from ..storage.location import Storage
+
+READY = "ready"  # a worker's first message
+
+
+@dataclass(frozen=True)
+class SampleRules:
+    """All that decides a sample, given its epoch and its entry."""
+
+    clips: ClipSettings
+    size: Size
+    augmentation: Augmentation
+    jitter: bool
+    seed: int
+
+
+@dataclass(frozen=True)
+class WorkerSetup:
+    """A worker's first message from the loader."""
+
+    rules: SampleRules
+    storage: Storage
+    ring: Any  # as `Ring.share` gives it
+    gpu: int | None
+    threads: int
+    share_of_card: float
+    remembered_bytes: int
+    video_timeout: float
+
+
+@dataclass(frozen=True)
+class Order:
+    """Some crops of one clip, which one decode gives."""
+
+    position: int  # of its first sample, in the rank's epoch
+    epoch: int
+    video_id: int
+    clip: int
+    crops: tuple[int, ...]
+    entry: Entry
+    uri: str
+    detail: Any  # of its location
+    alone: bool = False  # nothing else may run beside it, since it may have crashed its process
+
+
+class Decoded(NamedTuple):
+    """One sample's facts. Its frames are in its slot."""
+
+    frame_numbers: np.ndarray
+    timestamps: np.ndarray
+    draw: CropAndFlip
+    fields: dict[str, Any]
+
+
+class Reply(NamedTuple):
+    position: int  # the order's
+    samples: list[Decoded]  # none if the video failed
+    problem: str | None  # why it failed, or what the damage is

@@ -1,0 +1,111 @@
+"""Check a loader's options, and work out what follows from them."""
+
+import os
+import sys
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..errors import UsageError
+from ..plan.augment import Augmentation
+from ..settings import ClipSettings, Corrections, Geometry, ListOptions, Pixels, options_of
+from ..settings.bundles import some_options
+from ..settings.values import Size
+from ..storage.uris import streamed_archive
+from ..video.cuda.device import choose_device
+
+LOADER_OPTIONS = (
+    options_of(ListOptions)
+    | some_options("sequence_length", "stride", "fps", "frames_per_video", "clips_per_video", "pad")
+    | some_options("range_unit", "include_preceding_frame")
+    | options_of(Geometry, Pixels, Corrections)
+    | some_options("audio", "audio_channels", "device", "storage_option", "video_timeout", "max_failures")
+)
+LOADER_OPTIONS["pad"] = LOADER_OPTIONS["pad"].with_default("edge")
+_LIBRARIES = ("torch", "numpy", "cupy")
+
+
+def output_size(geometry: Geometry, entries: pa.Table) -> Size:
+    if geometry.crop:
+        return geometry.crop
+    if entries["resize"].null_count < len(entries):
+        raise UsageError("a loader's clips must have one shape, so a list with a resize column needs crop")
+    size = geometry.buckets[0] if geometry.buckets and len(geometry.buckets) == 1 else geometry.size
+    if not isinstance(size, tuple):
+        raise UsageError("a loader's clips must have one shape: give size as a width and height, or add crop")
+    return size
+
+
+def require_random_access(entries: pa.Table) -> None:
+    sources = entries["source"].filter(pc.starts_with(entries["source"], "tar://")).to_pylist()
+    archive = next(filter(None, map(streamed_archive, sources)), None)
+    if archive:
+        raise UsageError(
+            f"{archive} is a compressed tar, which cannot be entered in the middle, as a loader must; "
+            "unpack it to a plain tar with gunzip, or make a dataset with materialize"
+        )
+
+
+def require_plain_geometry(geometry: Geometry, augmentation: Augmentation) -> None:
+    """A drawn box is resized to `size` as it is."""
+    if augmentation.crop and (geometry.crop or geometry.fit != "stretch" or not isinstance(geometry.size, tuple)):
+        name = type(augmentation.crop).__name__
+        raise UsageError(
+            f"{name} chooses the crop itself, so it takes size, and no crop, fit or other rule for the size"
+        )
+
+
+def clip_length(clips: ClipSettings, entries: pa.Table, picks_role: str | None) -> int:
+    if not picks_role:
+        return clips.sampling.sequence_length
+    lengths = pc.list_value_length(entries[picks_role]).fill_null(clips.sampling.sequence_length)
+    distinct = sorted(set(pc.unique(lengths).to_pylist()) - {0})
+    if len(distinct) != 1:
+        raise UsageError(f"a loader's clips must have one shape, and the list picks {distinct or 0} frames for a clip")
+    return int(distinct[0])
+
+
+def silence(clips: ClipSettings, length: int) -> dict[str, np.ndarray]:
+    """The fields of a sample that stands for nothing."""
+    if not clips.contents.audio:
+        return {}
+    samples = round(length * clips.contents.audio / clips.sampling.fps) if clips.sampling.fps else 0
+    return {"audio": np.zeros((clips.contents.audio_channels, samples), np.float32)}
+
+
+def array_library(asked: Any) -> str:
+    if asked is None:
+        return "torch" if "torch" in sys.modules else "numpy"
+    if asked not in _LIBRARIES:
+        raise UsageError(f"arrays takes one of {', '.join(_LIBRARIES)}, not {asked!r}")
+    return str(asked)
+
+
+def current_gpu(device: str, library: str) -> int | None:
+    """The card on which to decode, or None for the CPU."""
+    if library == "cupy" and device == "cpu":
+        raise UsageError("arrays='cupy' and device='cpu' cannot be used together")
+    if choose_device("gpu" if library == "cupy" else device)[0] == "cpu":
+        return None
+    if library != "torch":
+        return int(import_module("cupy").cuda.runtime.getDevice())
+    torch = import_module("torch")
+    if not torch.cuda.is_available():
+        raise UsageError("this PyTorch cannot use the GPU; install one with CUDA, or pass arrays='numpy'")
+    return int(torch.cuda.current_device())
+
+
+def distributed_place() -> tuple[int, int]:
+    """This process's rank and the number of ranks, as torch.distributed has them."""
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        return distributed.get_rank(), distributed.get_world_size()
+    return 0, 1
+
+
+def share_of_cores() -> int:
+    """torchrun and Ray Train both say how many ranks share this machine."""
+    return max(len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)

@@ -1,0 +1,135 @@
+"""The memory into which workers decode: a ring of slots, one for each sample under way, on the host or on the GPU."""
+
+import mmap
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from importlib import import_module
+from math import prod
+from typing import Any, Protocol
+
+import numpy as np
+
+
+class Gathered(Protocol):
+    """Some slots on their way into a batch."""
+
+    def frames(self) -> Any:
+        """The batch's own array. The training thread calls this, once."""
+
+    def is_copied(self) -> bool:
+        """Whether the slots may be used again."""
+
+
+class Ring(Protocol):
+    slots: int
+    descriptors: tuple[int, ...]  # that a worker must inherit
+
+    def share(self) -> "SharedRing": ...
+
+    def gather(self, slots: list[int]) -> Gathered: ...
+
+    def close(self) -> None: ...
+
+
+@dataclass(frozen=True)
+class SharedRing:
+    """How a worker finds a ring."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    handle: int | bytes  # a file descriptor, or CUDA's handle
+
+    @property
+    def is_on_gpu(self) -> bool:
+        return isinstance(self.handle, bytes)
+
+    @property
+    def nbytes(self) -> int:
+        return prod(self.shape) * np.dtype(self.dtype).itemsize
+
+    def open(self) -> Any:
+        if isinstance(self.handle, int):
+            return np.frombuffer(mmap.mmap(self.handle, self.nbytes), self.dtype).reshape(self.shape)
+        cupy = import_module("cupy")
+        memory = cupy.cuda.UnownedMemory(cupy.cuda.runtime.ipcOpenMemHandle(self.handle), self.nbytes, None)
+        return cupy.ndarray(self.shape, self.dtype, cupy.cuda.MemoryPointer(memory, 0))
+
+
+class HostRing:
+    """It has no name in /dev/shm, which containers keep small and a killed process would leave full."""
+
+    def __init__(self, shape: tuple[int, ...], dtype: str) -> None:
+        self.slots = shape[0]
+        descriptor = os.memfd_create("vidray-loader")
+        self.descriptors: tuple[int, ...] = (descriptor,)
+        self._shared = SharedRing(shape, dtype, descriptor)
+        os.ftruncate(descriptor, self._shared.nbytes)
+        self._array = self._shared.open()
+
+    def share(self) -> SharedRing:
+        return self._shared
+
+    def gather(self, slots: list[int]) -> Gathered:
+        return _Copied(self._array.take(slots, axis=0))
+
+    def close(self) -> None:
+        del self._array
+        os.close(self.descriptors[0])
+
+
+@dataclass(frozen=True)
+class _Copied:
+    array: np.ndarray
+
+    def frames(self) -> np.ndarray:
+        return self.array
+
+    def is_copied(self) -> bool:
+        return True
+
+
+class GpuRing:
+    """The user's own library gathers a batch, on the user's stream. That makes it safe to use, and to drop."""
+
+    descriptors: tuple[int, ...] = ()
+
+    def __init__(self, shape: tuple[int, ...], dtype: str, gpu: int, library: str) -> None:
+        cupy = import_module("cupy")
+        self.slots = shape[0]
+        self._library = import_module(library)
+        with cupy.cuda.Device(gpu):
+            memory = cupy.cuda.Memory(
+                prod(shape) * np.dtype(dtype).itemsize
+            )  # not from a pool, so that it can be shared
+            self._shared = SharedRing(shape, dtype, cupy.cuda.runtime.ipcGetMemHandle(memory.ptr))
+            array = cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
+            self._array = self._library.from_dlpack(array) if library == "torch" else array
+
+    def share(self) -> SharedRing:
+        return self._shared
+
+    def gather(self, slots: list[int]) -> Gathered:
+        return _Queued(lambda: self._library.stack([self._array[slot] for slot in slots]), self._library)
+
+    def close(self) -> None:
+        del self._array
+
+
+class _Queued:
+    def __init__(self, copy: Callable[[], Any], library: Any) -> None:
+        self._copy = copy
+        self._library = library
+        self._event: Any = None
+
+    def frames(self) -> Any:
+        frames = self._copy()
+        event = self._library.cuda.Event()
+        event.record()
+        self._event = event
+        return frames
+
+    def is_copied(self) -> bool:
+        if self._event is None:
+            return False
+        return bool(self._event.query() if hasattr(self._event, "query") else self._event.done)

@@ -1,0 +1,95 @@
+"""List a tar or a zip, and read one of its members. Nothing is unpacked under a member's own name."""
+
+import gzip
+import posixpath
+import stat
+import struct
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import IO, Any
+
+from ..errors import VideoError
+from .location import Location, Member
+from .plain_files import plain_file
+from .uris import archive_kind, is_compressed_tar
+
+# What the standard library raises on bytes that are not what they should be.
+DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, struct.error, UnicodeError)
+_GZIP_MARK = b"\x1f\x8b"
+_SIDECAR_BYTES_MOST = 4 << 20
+
+
+@dataclass
+class Listing:
+    members: dict[str, Member] = field(default_factory=dict)  # in stored order
+    sidecars: dict[str, bytes] = field(default_factory=dict)
+    damage: str | None = None
+
+
+def list_archive(archive: Location, is_sidecar: Callable[[str], bool] = lambda name: False) -> Listing:
+    """The archive's regular files, with the content of those that are sidecars. Damage ends the listing."""
+    listing = Listing()
+    file = plain_file(archive).open()
+    try:
+        found = _zip_members(file) if archive_kind(archive.uri) == "zip" else _tar_members(archive, file)
+        for name, member, read in found:
+            if not _is_litter(name):
+                listing.members[name] = member
+                if is_sidecar(name) and member.size <= _SIDECAR_BYTES_MOST:
+                    listing.sidecars[name] = read()
+    except (*DAMAGE, NotImplementedError, RuntimeError) as error:  # the last two are zipfile's, as for a password
+        listing.damage = str(error) or type(error).__name__
+    finally:
+        file.close()
+    return listing
+
+
+def unpacked(archive: Location, file: IO[bytes]) -> Any:
+    """A tar's plain bytes. A browser may have unpacked a .tar.gz and left its name."""
+    is_gzip = file.read(len(_GZIP_MARK)) == _GZIP_MARK
+    file.seek(0)
+    if is_gzip and not is_compressed_tar(archive.uri):
+        raise VideoError(f"{archive} is compressed; rename it to end in .tar.gz")
+    return gzip.GzipFile(fileobj=file, mode="rb") if is_gzip else file
+
+
+def read_tar_header(file: IO[bytes]) -> tarfile.TarInfo:
+    """The member whose header starts here. Afterwards the file stands at its data."""
+    return tarfile.TarFile(fileobj=file).next()  # type: ignore[return-value]
+
+
+def plain_name(name: str) -> str:
+    """Without the `./` and `/` that some tools put in front."""
+    return posixpath.normpath(name).lstrip("/")
+
+
+_Found = Iterator[tuple[str, Member, Callable[[], bytes]]]
+
+
+def _tar_members(archive: Location, file: IO[bytes]) -> _Found:
+    plain = unpacked(archive, file)
+    tar: Any = tarfile.TarFile(fileobj=plain)
+    while info := tar.next():
+        tar.members.clear()  # it would keep every header
+        if info.isreg() and not info.issparse():
+            yield plain_name(info.name), Member(info.offset, info.size), lambda size=info.size: plain.read(size)  # type: ignore[misc]
+    # tarfile takes a broken or missing header for the end, which is really marked by a block of zeros.
+    if plain.tell() - tar.offset != tarfile.BLOCKSIZE or plain.read(tarfile.BLOCKSIZE).strip(b"\0"):
+        raise tarfile.ReadError("a header is cut or broken")
+
+
+def _zip_members(file: IO[bytes]) -> _Found:
+    with zipfile.ZipFile(file) as archive:
+        for info in archive.infolist():
+            if not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16):
+                member = Member(info.header_offset, info.file_size)
+                yield plain_name(info.filename), member, lambda info=info: archive.read(info)  # type: ignore[misc]
+
+
+def _is_litter(name: str) -> bool:
+    """macOS adds a file of attributes for each real one."""
+    parts = name.split("/")
+    return "__MACOSX" in parts or parts[-1].startswith("._")

@@ -1,0 +1,176 @@
+"""A folder of images as a video. It is shown to FFmpeg as a QuickTime file whose samples are the images."""
+
+import os
+import re
+import struct
+from contextlib import closing
+from fractions import Fraction
+from functools import cached_property
+from itertools import accumulate, pairwise
+from typing import NamedTuple
+
+import numpy as np
+import xxhash
+
+from ..errors import VideoError
+from .files import CHANGED, MISSING, RandomAccessFile
+from .location import Location
+from .plain_files import plain_file
+from .versions import Stamp, version_in
+
+_TAGS = {".jpg": b"jpeg", ".jpeg": b"jpeg", ".png": b"png "}
+IMAGE_EXTENSIONS = (*_TAGS, ".webp")
+_IDENTITY_MATRIX = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
+
+
+class _Image(NamedTuple):
+    name: str
+    size: int
+    version: str | None
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(IMAGE_EXTENSIONS) and not os.path.basename(name).startswith("._")
+
+
+def folder_stamp(folder: Location, rate: Fraction) -> Stamp | None:
+    images = _list_images(folder)
+    return Stamp(version=_version(images, rate)) if images else None
+
+
+class FrameFolderFile(RandomAccessFile):
+    def __init__(self, folder: Location, rate: Fraction) -> None:
+        self._folder = folder
+        self._rate = rate
+
+    def size(self) -> int:
+        return int(self._starts[-1])
+
+    def version(self) -> str:
+        return _version(self._images, self._rate)
+
+    def stamp(self) -> Stamp:
+        """Without a hash, so that any change to an image counts."""
+        return Stamp(self.size(), self.version())
+
+    def read_at(self, position: int, count: int) -> bytes:
+        pieces = []
+        while count > 0 and (piece := self._read_part(position, count)):
+            pieces.append(piece)
+            position += len(piece)
+            count -= len(piece)
+        return b"".join(pieces)
+
+    def damage(self) -> str | None:
+        """A gap in the images' numbers. They may go up by any steady step."""
+        digits = [re.findall(r"\d{1,18}", os.path.splitext(image.name)[0]) for image in self._images]
+        if not all(digits) or len({tuple(found[:-1]) for found in digits}) > 1:
+            return None
+        steps = np.diff([int(found[-1]) for found in digits]).tolist()
+        usual_step = max(min(steps, default=1), 1)
+        for (before, after), step in zip(pairwise(self._images), steps, strict=True):
+            if step > usual_step:
+                return f"frames are missing: {after.name} follows {before.name}"
+        return None
+
+    def _read_part(self, position: int, count: int) -> bytes:
+        """Up to the end of the header or image in which the position lies."""
+        index = int(np.searchsorted(self._starts, position, side="right")) - 1
+        if index < 0:
+            return self._header[position : position + count]
+        if index == len(self._images):
+            return b""
+        image = self._images[index]
+        with closing(plain_file(self._folder / image.name).open()) as file:
+            if file.seek(0, os.SEEK_END) != image.size:
+                raise VideoError(CHANGED)
+            file.seek(position - int(self._starts[index]))
+            return file.read(count)
+
+    @cached_property
+    def _images(self) -> list[_Image]:
+        images = _list_images(self._folder)
+        if not images:
+            raise VideoError(f"{MISSING}: there is no folder with images")
+        tags = set(map(_tag_of, images))
+        if b"" in tags:
+            raise VideoError("a folder of WebP frames is not read; convert them to JPEG or PNG")
+        if len(tags) > 1:
+            raise VideoError("the folder's images are of several formats")
+        return images
+
+    @cached_property
+    def _header(self) -> bytes:
+        sizes = [image.size for image in self._images]
+        length = len(_quicktime_header(sizes, _tag_of(self._images[0]), self._rate, 0))
+        return _quicktime_header(sizes, _tag_of(self._images[0]), self._rate, length)
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return np.cumsum([len(self._header), *(image.size for image in self._images)])
+
+
+def _list_images(folder: Location) -> list[_Image]:
+    """In natural order: 2.jpg comes before 10.jpg."""
+    try:
+        if folder.is_local:
+            with os.scandir(folder.uri) as entries:
+                found = [(entry.name, entry.stat()) for entry in entries if is_image(entry.name) and entry.is_file()]
+            images = [_Image(name, status.st_size, str(status.st_mtime_ns)) for name, status in found]
+        else:
+            infos = folder.attempt("list", lambda: folder.fs.ls(folder.path, detail=True))
+            images = [
+                _Image(info["name"].rpartition("/")[2], info["size"], version_in(info, folder))
+                for info in infos
+                if is_image(info["name"]) and info["type"] == "file"
+            ]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except PermissionError:
+        raise VideoError("no permission to read the folder") from None
+    return sorted(images, key=lambda image: (_natural_key(image.name), image.name))
+
+
+def _natural_key(name: str) -> list[int | str]:
+    return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]{1,18})", name))]
+
+
+def _version(images: list[_Image], rate: Fraction) -> str:
+    return xxhash.xxh3_64_hexdigest(ascii((images, rate)).encode())
+
+
+def _tag_of(image: _Image) -> bytes:
+    return _TAGS.get(os.path.splitext(image.name)[1].lower(), b"")
+
+
+def _quicktime_header(sizes: list[int], tag: bytes, rate: Fraction, first_place: int) -> bytes:
+    """All of the file before its first sample. Each sample is a chunk of its own, and the decoder finds the size."""
+
+    def box(kind: bytes, *parts: bytes) -> bytes:
+        return struct.pack(">I4s", 8 + sum(map(len, parts)), kind) + b"".join(parts)
+
+    def full_box(kind: bytes, layout: str, *values: int | bytes, version: int = 0, flags: int = 0) -> bytes:
+        return box(kind, struct.pack(f">I{layout}", version << 24 | flags, *values))
+
+    count = len(sizes)
+    rate = rate.limit_denominator(1001) or Fraction(1, 1001)
+    clock = (rate.numerator, count * rate.denominator)  # ticks a second, and the duration in them
+    description = box(tag, struct.pack(">6xH32xH32xHh", 1, 1, 24, -1))  # one frame a sample, of 24 bits, no palette
+    table = box(
+        b"stbl",
+        full_box(b"stsd", f"I{len(description)}s", 1, description),
+        full_box(b"stts", "III", 1, count, rate.denominator),
+        full_box(b"stsc", "IIII", 1, 1, 1, 1),
+        full_box(b"stsz", f"II{count}I", 0, count, *sizes),
+        full_box(b"co64", f"I{count}Q", count, *accumulate(sizes[:-1], initial=first_place)),
+    )
+    media = box(
+        b"mdia",
+        full_box(b"mdhd", "16xIQ4x", *clock, version=1),
+        full_box(b"hdlr", "4s4s13x", b"mhlr", b"vide"),
+        box(b"minf", table),
+    )
+    track = box(b"trak", full_box(b"tkhd", "16xI4xQ16x36s8x", 1, clock[1], _IDENTITY_MATRIX, version=1, flags=3), media)
+    movie = full_box(b"mvhd", "16xIQIH10x36s24xI", *clock, 1 << 16, 1 << 8, _IDENTITY_MATRIX, 2, version=1)
+    samples = struct.pack(">I4sQ", 1, b"mdat", 16 + sum(sizes))
+    return box(b"ftyp", b"qt  ", bytes(4), b"qt  ") + box(b"moov", movie, track) + samples
