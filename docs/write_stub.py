@@ -17,6 +17,8 @@ from fractions import Fraction
 from os import PathLike
 from typing import IO, Any, Literal
 
+import pyarrow
+
 from .inputs.table import InputNames
 from .ray_backend import RayDataset
 from .version import __version__ as __version__

@@ -1,6 +1,6 @@
 """Turn video files into training data with Ray Data, NVDEC and CUDA."""
 
-from .api import find_shots, materialize, open, read_clips, read_video, remove
+from .api import find_duplicates, find_shots, materialize, open, probe, read_clips, read_video, remove, split
 from .clip import Batch, Clip, Shot
 from .errors import DatasetError, JobError, UsageError, VideoError, VidrayError
 from .loader import Loader
@@ -23,10 +23,13 @@ __all__ = [
     "UsageError",
     "VideoError",
     "VidrayError",
+    "find_duplicates",
     "find_shots",
     "materialize",
     "open",
+    "probe",
     "read_clips",
     "read_video",
     "remove",
+    "split",
 ]

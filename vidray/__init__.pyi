@@ -5,6 +5,8 @@ from fractions import Fraction
 from os import PathLike
 from typing import IO, Any, Literal
 
+import pyarrow
+
 from .inputs.table import InputNames
 from .ray_backend import RayDataset
 from .version import __version__ as __version__
@@ -24,6 +26,20 @@ from .errors import VideoError as VideoError
 from .errors import VidrayError as VidrayError
 
 __all__: list[str]
+
+def find_duplicates(
+    catalog: Any,
+    against: Any = None,
+    *,
+    storage_option: Mapping[str, Any] | Sequence[str] | str | None = None,
+) -> pyarrow.Table:
+    """A row for each pair of entries that share footage, with where it starts in each, and its length.
+
+    Args:
+        catalog: From `probe` with fingerprints: a table, a DataFrame or a Parquet file's name.
+        against: Another such catalog. Each pair then has one entry of each.
+        storage_option: (KEY=VALUE) Option for fsspec.
+    """
 
 def find_shots(
     path: str | PathLike[str] | bytes | IO[bytes],
@@ -231,6 +247,60 @@ def open(
         uri: The dataset's folder.
         fields: Read only these of a clip's fields, such as "frames", "audio" or a model's output.
         storage_option: (KEY=VALUE) Option for fsspec.
+    """
+
+def probe(
+    inputs: InputNames,
+    fingerprints: bool = False,
+    *,
+    root: str | PathLike[str] | None = None,
+    path_template: str | None = None,
+    column: Mapping[str, Any] | Sequence[str] | str | None = None,
+    header: Sequence[str] | str | None = None,
+    captions: bool = False,
+    label_from_folder: bool = False,
+    classes: str | PathLike[str] | None = None,
+    images: bool = False,
+    frame_folders: float | Fraction | str | None = None,
+    hdr: Literal['tonemap', 'keep'] = 'tonemap',
+    deinterlace: Literal['auto', 'on', 'off'] = 'auto',
+    alpha: Literal['black', 'white', 'ignore'] = 'black',
+    untagged: Literal['bt601', 'bt709', 'by-size'] = 'bt601',
+    range_unit: Literal['seconds', 'frames'] = 'seconds',
+    device: Literal['auto', 'gpu', 'cpu'] = 'auto',
+    address: str | None = None,
+    actors: int | None = None,
+    scan: Literal['auto', 'full'] = 'auto',
+    video_timeout: float = 300.0,
+    storage_option: Mapping[str, Any] | Sequence[str] | str | None = None,
+    quiet: bool = False,
+) -> pyarrow.Table:
+    """A catalog of the inputs: a row of facts for each entry. Filtered or not, it is a list for a job or a loader.
+
+    Args:
+        inputs: A video, a folder, a glob, an archive, a list's file or a table, or several of them.
+        fingerprints: Also decode each video, and add the hashes that `find_duplicates` needs.
+        root: (URI) Where a list's relative paths start.
+        path_template: (T) Make each path from the list's columns.
+        column: (ROLE=NAME) Give column NAME a role: path, label, start, end, duration, timestamps, frame_numbers.
+        header: (A,B,C) Names for a list without a header.
+        captions: Put the text of NAME.txt, beside each video, in extra.caption.
+        label_from_folder: Label each video with the name of its folder.
+        classes: (FILE) Class names, one a line, in the order of ids.
+        images: Take JPEG, PNG and WebP files as videos of one frame.
+        frame_folders: (F) Take each folder of images as a video at this rate.
+        hdr: (tonemap|keep) Bring PQ and HLG to BT.709 SDR, or keep the coded values.
+        deinterlace: (auto|on|off) Show one moment in frames flagged as interlaced, in all, or in none.
+        alpha: (black|white|ignore) What shows through a transparent pixel.
+        untagged: (bt601|bt709|by-size) Colour matrix of a video that names none.
+        range_unit: (seconds|frames) Unit of a list's start and end.
+        device: (auto|gpu|cpu) Where to decode and resize.
+        address: (ADDRESS) Ray cluster to join (else a local Ray).
+        actors: (N) Number of actors (else chosen from the GPUs and cores).
+        scan: (auto|full) Full: read every packet's headers, even where an MP4's tables would do.
+        video_timeout: (S) Fail a video that makes no progress for S seconds.
+        storage_option: (KEY=VALUE) Option for fsspec.
+        quiet: Print only warnings and errors.
     """
 
 def read_clips(
@@ -488,5 +558,23 @@ def remove(
         uri: The dataset's folder.
         inputs: The videos to remove with all their entries, named as for `materialize`.
         video_ids: Single entries to remove.
+        storage_option: (KEY=VALUE) Option for fsspec.
+    """
+
+def split(
+    catalog: Any,
+    parts: Mapping[str, float] | str,
+    seed: int = 0,
+    group_by: str | None = None,
+    *,
+    storage_option: Mapping[str, Any] | Sequence[str] | str | None = None,
+) -> dict[str, pyarrow.Table]:
+    """Share a catalog out into parts, label by label. A file's entries, a group and duplicates each stay together.
+
+    Args:
+        catalog: From `probe`: a table, a DataFrame or a Parquet file's name.
+        parts: Each part's name and share, such as {"train": 0.9, "val": 0.1}.
+        seed: Another gives other parts.
+        group_by: Keep together the entries that have the same value in this column, which may be one of `extra`.
         storage_option: (KEY=VALUE) Option for fsspec.
     """

@@ -2,17 +2,23 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from os import PathLike, fspath
 from typing import IO, TYPE_CHECKING, Any
 
+import pyarrow
+
+from .catalog.table import read_catalog
 from .clip import Clip, Shot
+from .display.console import Console
 from .errors import UsageError
 from .inputs.one_entry import locate_video, picking_entry, ranged_entry
 from .inputs.table import InputNames
 from .reading import Dataset
+from .reading.arguments import whole
 from .reading.view import whole_view
-from .settings import CHOOSE_FRAMES, OPTIONS, ListOptions, doubts, flag, options_of, parse_settings
+from .settings import CHOOSE_FRAMES, OPTIONS, Corrections, ListOptions, doubts, flag, options_of, parse_settings
 from .settings.bundles import CLIP_GROUPS, some_options
 from .settings.signatures import shows_options
 from .storage.location import Location, Storage
@@ -25,6 +31,11 @@ _SHOT_OPTIONS = some_options("range_unit", "include_preceding_frame") | _DECODIN
 _CLIP_OPTIONS = options_of(*CLIP_GROUPS) | _DECODING
 _STREAM_OPTIONS = (
     options_of(ListOptions) | _CLIP_OPTIONS | some_options("address", "actors", "video_timeout", "max_failures")
+)
+
+
+PROBE_OPTIONS = options_of(ListOptions, Corrections) | some_options(
+    "range_unit", "device", "address", "actors", "scan", "video_timeout", "storage_option", "quiet"
 )
 
 
@@ -152,9 +163,61 @@ def read_clips(inputs: InputNames, **options: Any) -> RayDataset:
     return decode_to_ray(inputs, parse_settings(options, _STREAM_OPTIONS))
 
 
+@shows_options(PROBE_OPTIONS)
+def probe(inputs: InputNames, fingerprints: bool = False, **options: Any) -> pyarrow.Table:
+    """A catalog of the inputs: a row of facts for each entry. Filtered or not, it is a list for a job or a loader.
+
+    Args:
+        inputs: A video, a folder, a glob, an archive, a list's file or a table, or several of them.
+        fingerprints: Also decode each video, and add the hashes that `find_duplicates` needs.
+    """
+    from .job.cataloguing import probe_collection
+
+    settings = parse_settings(options, PROBE_OPTIONS)
+    return probe_collection(inputs, bool(fingerprints), settings, Console(settings.running.quiet))
+
+
+@shows_options(some_options("storage_option"))
+def find_duplicates(catalog: Any, against: Any = None, **options: Any) -> pyarrow.Table:
+    """A row for each pair of entries that share footage, with where it starts in each, and its length.
+
+    Args:
+        catalog: From `probe` with fingerprints: a table, a DataFrame or a Parquet file's name.
+        against: Another such catalog. Each pair then has one entry of each.
+    """
+    from .catalog.duplicates import duplicates_table
+
+    storage = storage_for(options)
+    return duplicates_table(read_catalog(catalog, storage), None if against is None else read_catalog(against, storage))
+
+
+@shows_options(some_options("storage_option"))
+def split(
+    catalog: Any, parts: Mapping[str, float] | str, seed: int = 0, group_by: str | None = None, **options: Any
+) -> dict[str, pyarrow.Table]:
+    """Share a catalog out into parts, label by label. A file's entries, a group and duplicates each stay together.
+
+    Args:
+        catalog: From `probe`: a table, a DataFrame or a Parquet file's name.
+        parts: Each part's name and share, such as {"train": 0.9, "val": 0.1}.
+        seed: Another gives other parts.
+        group_by: Keep together the entries that have the same value in this column, which may be one of `extra`.
+    """
+    from .catalog.split import split_catalog
+
+    result = split_catalog(read_catalog(catalog, storage_for(options)), parts, whole("seed", seed), group_by)
+    for warning in result.warnings:
+        warnings.warn(warning, stacklevel=2)
+    return result.parts
+
+
+def storage_for(options: Mapping[str, Any]) -> Storage:
+    return Storage(parse_settings(options, ["storage_option"]).running.storage_option)
+
+
 def locate_dataset(uri: Any, options: Mapping[str, Any]) -> Location:
     _require_uri("the dataset", uri)
-    return Storage(parse_settings(options, ["storage_option"]).running.storage_option).locate(uri)
+    return storage_for(options).locate(uri)
 
 
 def _require_uri(what: str, uri: Any) -> None:

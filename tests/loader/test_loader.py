@@ -32,7 +32,7 @@ def as_bytes(batches):
 
 
 def workers():
-    return [child for child in psutil.Process().children() if "vidray.loader.process" in child.cmdline()]
+    return [child for child in psutil.Process().children() if "vidray.worker.crew_member" in child.cmdline()]
 
 
 @pytest.mark.parametrize(

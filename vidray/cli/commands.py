@@ -20,6 +20,7 @@ from ..reading.view import whole_view
 from ..settings import Pixels, parse_settings
 from ..storage.location import Location
 from ..words import counted
+from . import catalog_commands
 from .parser import parse
 
 _SHOT_THUMBNAIL_SIDE = 112
@@ -129,6 +130,9 @@ _COMMANDS: dict[str, Any] = {
     "shots": _shots,
     "remove": _remove,
     "export": _export,
+    "probe": catalog_commands.probe,
+    "duplicates": catalog_commands.duplicates,
+    "split": catalog_commands.split,
     "doctor": _doctor,
 }
 

@@ -14,8 +14,8 @@ def read_aloud(
     names: InputNames, lists: ListOptions, clips: ClipSettings, storage: Storage, console: Console
 ) -> Inputs:
     inputs = read_inputs(names, lists, storage, clips.ranges.range_unit)
-    if lists.picks and not inputs.table[lists.picks].null_count:
-        _refuse_sampling(lists.picks, clips)
+    if inputs.picks and not inputs.table[inputs.picks].null_count:
+        _refuse_sampling(inputs.picks, clips)
     for reading in inputs.readings:
         console.tell(reading)
     for note in (*inputs.notes, *doubts(clips.pixels)):

@@ -36,7 +36,7 @@ class Preview:
         if is_page(target):
             write_page(self.html(), target)
         elif target.uri.lower().endswith(".png"):
-            _write(encoded(self._sheet(), "PNG"), target)
+            target.write_alone(encoded(self._sheet(), "PNG"))
         else:
             raise UsageError(f"--output must end in .html or .png, not {target}")
 
@@ -83,9 +83,4 @@ def is_page(target: Location) -> bool:
 
 
 def write_page(body: str, target: Location) -> None:
-    _write(f"{_PAGE_HEAD}<body>{body}</body></html>".encode(), target)
-
-
-def _write(data: bytes, target: Location) -> None:
-    folder = Location(target.storage, target.uri.rpartition("/")[0] or "/")
-    target.write(data, staging=folder)
+    target.write_alone(f"{_PAGE_HEAD}<body>{body}</body></html>".encode())

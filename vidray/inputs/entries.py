@@ -20,6 +20,7 @@ class Entries:
     end: list[float | None] | None = None
     resize: list[str | None] | None = None
     picks: list[list[float]] | None = None
+    picks_role: str | None = None  # whether those are frame numbers or timestamps
     details: list[Member | FrameFolder | None] | None = None  # of their locations
     extra: pa.Table | None = None
     reading: str | None = None  # how a list was read; only lists have one

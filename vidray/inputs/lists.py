@@ -4,6 +4,7 @@ import io
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -17,7 +18,7 @@ from ..storage.location import FrameFolder, Location
 from ..storage.parallel import in_parallel
 from ..storage.uris import absolute, folder_of, own_part, public_uri
 from ..words import counted
-from . import cells
+from . import catalogs, cells
 from .archived import archives_at, find_in_archives
 from .columns import Columns, column_key
 from .entries import Entries, ListContext
@@ -71,6 +72,14 @@ class _List:
     def entries(self, columns: Columns) -> Entries:
         name = self._name
         notes = self._context.notes
+        members = None
+        if catalogs.is_catalog(columns):
+            members = catalogs.members_in(columns)
+            role = catalogs.picks_role(columns)
+            self._options = replace(
+                self._options, column={**({role: role} if role else {}), **(self._options.column or {})}
+            )
+            columns = catalogs.as_list(name, columns, self._context.range_unit)
         roles = assign_roles(name, columns, self._options) if columns.lines else {}
         if columns.doubtful:
             columns = self._without_remarks(columns, roles)
@@ -82,6 +91,8 @@ class _List:
         self._blank_secret_cells(columns, entries.uris)
         entries.extra = self._extra(columns, [written for written in columns.values if written not in roles.values()])
         entries.reading = self._reading(entries, roles, columns.remarks)
+        if members and len(members) == len(entries.uris):
+            entries.details = list(members)
         rate = self._options.frame_folders
         if rate:
             entries.details = [None if is_video(uri) else FrameFolder(rate) for uri in entries.uris]
@@ -135,6 +146,7 @@ class _List:
         role = self._options.picks
         if role:
             parse = partial(cells.picks, are_numbers=role == "frame_numbers")
+            entries.picks_role = role
             entries.picks = convert(role, parse, columns.cells(roles[role]))
         return entries
 

@@ -52,6 +52,11 @@ class Inputs:
     def sizes(self) -> np.ndarray:
         return self.table["size"].to_numpy()
 
+    @property
+    def picks(self) -> str | None:
+        """The column by which rows pick their own frames, if they do."""
+        return next((role for role in values.PICKS if role in self.table.column_names), None)
+
     def units(self, bounds: list[int]) -> dict[int, pa.Table]:
         return {unit: self.table[first:stop] for unit, (first, stop) in enumerate(pairwise(bounds))}
 
@@ -184,6 +189,8 @@ def _as_table(parts: list[Entries], context: ListContext) -> tuple[pa.Table, lis
     options = context.options
     uris, starts, ends, resizes, picks = map(column, ("uris", "start", "end", "resize", "picks"))
     sources = [source_name(uri) for uri in uris]
+    details = column("details")
+    sizes = [getattr(detail, "size", size) for detail, size in zip(details, column("sizes", 0), strict=True)]
     written_labels = list(map(_folder_name, sources)) if options.label_from_folder else column("label")
     listed = read_classes(context.storage.locate(options.classes), context.notes) if options.classes else None
     labels = classify(written_labels, listed, context.notes)
@@ -196,13 +203,14 @@ def _as_table(parts: list[Entries], context: ListContext) -> tuple[pa.Table, lis
         "start": pa.array(starts, pa.float64()),
         "end": pa.array(ends, pa.float64()),
         "resize": pa.array(resizes, pa.string()),
-        "size": pa.array(column("sizes", 0), pa.int64()),
+        "size": pa.array(sizes, pa.int64()),
         "entry_key": pa.array(map(entry_key, uris, starts, ends, resizes, picks), pa.string()),
     }
-    if options.picks:
-        pick_type = pa.int64() if options.picks == "frame_numbers" else pa.float64()
-        columns[options.picks] = pa.array(picks, pa.list_(pick_type))
-    details = column("details")
+    roles = {part.picks_role for part in parts if part.picks_role} or ({options.picks} if options.picks else set())
+    if len(roles) > 1:
+        raise UsageError("one list picks frame numbers and another timestamps; give them to separate commands")
+    for role in roles:
+        columns[role] = pa.array(picks, pa.list_(pa.int64() if role == "frame_numbers" else pa.float64()))
     if any(isinstance(detail, Member) for detail in details):
         columns["member_offset"] = pa.array([getattr(detail, "offset", None) for detail in details], pa.int64())
     if options.frame_folders:

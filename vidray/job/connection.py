@@ -27,9 +27,13 @@ def _address(asked: str | None) -> str | None:
     return asked or os.environ.get("RAY_ADDRESS") or "local"
 
 
+def joins_cluster(address: str | None) -> bool:
+    return _address(address) != "local"
+
+
 def require_local_device(running: Running) -> None:
     """A job that starts its own Ray needs its device on this machine, which is quick to check."""
-    if _address(running.address) == "local":
+    if not joins_cluster(running.address):
         choose_device(running.device)
 
 

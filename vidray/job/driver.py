@@ -52,7 +52,7 @@ def _dry_run(session: Session) -> None:
     if settings.running.revises and (output / MANIFEST).info():
         dry_update(session)
     else:
-        dry_run(session.inputs.table, output, format_for(settings.stored, bool(settings.lists.picks)))
+        dry_run(session.inputs.table, output, format_for(settings.stored, bool(session.inputs.picks)))
 
 
 def _write(session: Session) -> str | None:
@@ -82,7 +82,7 @@ def _finish(session: Session) -> np.ndarray:
     if settings.running.overwrite and ledger.has_work_to_lose():
         require_readable_video(session)
 
-    wanted_format = format_for(settings.stored, bool(settings.lists.picks))
+    wanted_format = format_for(settings.stored, bool(session.inputs.picks))
     wanted = Plan(
         settings=settings.stored.recorded(),
         device=device,

@@ -42,7 +42,7 @@ def is_finished(ledger: Ledger, inputs: Inputs, settings: Settings) -> bool:
         return False
     if not manifest:
         upgrade.require_resumable(ledger.output, saved["vidray_version"], START_OVER)
-    require_same_settings(ledger.output, saved, settings.stored, bool(settings.lists.picks))
+    require_same_settings(ledger.output, saved, settings.stored, bool(inputs.picks))
     if manifest and running.revises:
         return True
     difference = None if has_these_inputs(ledger, saved, inputs) else _difference(ledger, saved, inputs, running)

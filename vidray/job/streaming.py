@@ -23,7 +23,7 @@ def decode_to_ray(names: InputNames, settings: Settings) -> "RayDataset":
     inputs = read_aloud(names, settings.lists, settings.clips, storage, Console(running.quiet))
     from .. import ray_backend
 
-    has_one_shape = _has_one_shape(inputs, settings.clips) and not settings.lists.picks
+    has_one_shape = _has_one_shape(inputs, settings.clips) and not inputs.picks
     reading = ray_backend.Reading(settings.clips, settings.actors, storage, running.max_failures, has_one_shape)
     with connection.connect(running.address, stay=True) as cluster:
         device, _ = connection.cluster_device(cluster, running.device)

@@ -8,12 +8,12 @@ from typing import NamedTuple
 import numpy as np
 
 from ..clip import Batch
-from .crew import Crew
-from .messages import Decoded
+from ..worker.crew import Crashed
+from .messages import Decoded, Reply
 from .ring import Gathered
 from .samples import Samples
+from .workers import BATCHES_AHEAD, Workers
 
-BATCHES_AHEAD = 2
 _WAIT_SECONDS = 0.005  # nothing wakes the thread when the loop takes a batch, or the GPU has copied one
 
 
@@ -32,10 +32,11 @@ class Prepared(NamedTuple):
 
 class Feed:
     def __init__(
-        self, crew: Crew, samples: Samples, order: np.ndarray, is_padding: np.ndarray, batch_size: int, epoch: int
+        self, workers: Workers, samples: Samples, order: np.ndarray, is_padding: np.ndarray, batch_size: int, epoch: int
     ) -> None:
         """`order` has the samples that are left of this rank's epoch. A sample's place in it is its position."""
-        self._crew = crew
+        self._crew = workers.crew
+        self._ring = workers.ring
         self._samples = samples
         self._order = order
         self._is_padding = is_padding
@@ -82,17 +83,18 @@ class Feed:
             self._freed_count = self._copying.popleft()[1]
 
     def _send_orders(self) -> None:
-        limit = self._freed_count + self._crew.ring.slots
+        limit = self._freed_count + self._ring.slots
         while self._next_order and self._next_order.position + len(self._next_order.crops) <= limit:
             order = self._next_order
             self._sizes[order.position] = len(order.crops)
-            self._crew.send(order, self._samples.worker_for(order, len(self._crew)))
+            self._crew.send(self._samples.worker_for(order, len(self._crew)), order.position, order)
             self._next_order = next(self._unsent, None)
 
     def _receive(self) -> None:
-        for reply in self._crew.replies(_WAIT_SECONDS):
-            for index in range(self._sizes.pop(reply.position)):
-                self._answers[reply.position + index] = reply.samples[index] if reply.samples else None, reply.problem
+        for position, answer in self._crew.answers(_WAIT_SECONDS):
+            reply = Reply([], answer.cause) if isinstance(answer, Crashed) else answer
+            for index in range(self._sizes.pop(position)):
+                self._answers[position + index] = reply.samples[index] if reply.samples else None, reply.problem
 
     def _gather(self) -> bool:
         """Prepare the next batch, if it is whole and wanted. A failed sample's place repeats the first good one."""
@@ -110,7 +112,7 @@ class Feed:
             for position, (sample, cause) in answers.items()
             if cause
         ]
-        gathered = self._crew.ring.gather([position % self._crew.ring.slots for position in shown])
+        gathered = self._ring.gather([position % self._ring.slots for position in shown])
         self._copying.append((gathered, positions.stop))
         self._gathered_count = positions.stop
         self._prepared.put(Prepared(facts, gathered, problems, len(decoded)))

@@ -19,14 +19,14 @@ from ..reading.arguments import rank_among, whole
 from ..settings import parse_settings
 from ..settings.signatures import shows_options
 from ..storage.location import Storage
+from ..worker.crew import CrewSetup, share_of_cores
 from . import options as checks
-from .crew import Crew
 from .failures import Failures
 from .feed import Feed
 from .messages import SampleRules
 from .samples import Samples
 from .tensors import as_tensors
-from .workers import CrewPlan
+from .workers import Workers, WorkersPlan
 
 
 class Loader:
@@ -91,7 +91,7 @@ class Loader:
         clips = clips.changed(clips_per_video=sampling.clips_per_video or 1)
         checks.require_random_access(listed.table)
         size = checks.output_size(clips.geometry, listed.table)
-        length = checks.clip_length(clips, listed.table, settings.lists.picks)
+        length = checks.clip_length(clips, listed.table, listed.picks)
         augmentation = parse_augment(augment, size)
         checks.require_plain_geometry(clips.geometry, augmentation)
 
@@ -105,22 +105,21 @@ class Loader:
             checks.silence(clips, length),
         )
         self._failures = Failures(self._samples, settings.running.max_failures)
-        self._plan = CrewPlan(
+        count = share_of_cores() if workers is None else whole("workers", workers, least=1)
+        keeps_on_gpu = gpu is not None and self._library != "numpy"
+        self._plan = WorkersPlan(
             rules=SampleRules(clips, size, augmentation, bool(jitter), self._seed),
-            storage=storage,
+            setup=CrewSetup(storage, count, gpu, settings.actors.video_timeout, keeps_on_gpu),
             clip_shape=clips.pixels.clip_shape(size, length),
             batch_size=self._batch_size,
-            workers=checks.share_of_cores() if workers is None else whole("workers", workers, least=1),
-            gpu=gpu,
             library=self._library,
-            video_timeout=settings.actors.video_timeout,
         )
         self._steps = -(-len(self._order_of(None)[0]) // self._batch_size)
         self._epoch = 0
         self._step = 0  # the batches of this epoch that have been handed out
         self._is_epoch_set = False
-        self._crew: Crew | None = None
-        self._end_crew: Any = None
+        self._running: Workers | None = None
+        self._end_running: Any = None
         self._pass: weakref.ref[Generator[Batch, None, None]] | None = None
 
     @property
@@ -218,16 +217,16 @@ class Loader:
         self._epoch = epoch
         self._step = step
 
-    def _workers(self) -> Crew:
-        if self._crew is None:
-            self._crew = self._plan.start()
-            self._end_crew = weakref.finalize(self, self._crew.close)
-        return self._crew
+    def _workers(self) -> Workers:
+        if self._running is None:
+            self._running = Workers(self._plan)
+            self._end_running = weakref.finalize(self, self._running.close)
+        return self._running
 
     def _end_workers(self) -> None:
-        if self._crew is not None:
-            self._crew = None
-            self._end_crew()
+        if self._running is not None:
+            self._running = None
+            self._end_running()
 
     def _end_pass(self) -> None:
         batches = self._pass() if self._pass else None

@@ -9,9 +9,6 @@ from ..plan.augment import Augmentation, CropAndFlip
 from ..plan.entry import Entry
 from ..settings import ClipSettings
 from ..settings.values import Size
-from ..storage.location import Storage
-
-READY = "ready"  # a worker's first message
 
 
 @dataclass(frozen=True)
@@ -26,20 +23,6 @@ class SampleRules:
 
 
 @dataclass(frozen=True)
-class WorkerSetup:
-    """A worker's first message from the loader."""
-
-    rules: SampleRules
-    storage: Storage
-    ring: Any  # as `Ring.share` gives it
-    gpu: int | None
-    threads: int
-    share_of_card: float
-    remembered_bytes: int
-    video_timeout: float
-
-
-@dataclass(frozen=True)
 class Order:
     """Some crops of one clip, which one decode gives."""
 
@@ -51,7 +34,6 @@ class Order:
     entry: Entry
     uri: str
     detail: Any  # of its location
-    alone: bool = False  # nothing else may run beside it, since it may have crashed its process
 
 
 class Decoded(NamedTuple):
@@ -64,6 +46,5 @@ class Decoded(NamedTuple):
 
 
 class Reply(NamedTuple):
-    position: int  # the order's
     samples: list[Decoded]  # none if the video failed
     problem: str | None  # why it failed, or what the damage is

@@ -1,6 +1,5 @@
 """Check a loader's options, and work out what follows from them."""
 
-import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -104,8 +103,3 @@ def distributed_place() -> tuple[int, int]:
     if distributed and distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
     return 0, 1
-
-
-def share_of_cores() -> int:
-    """torchrun and Ray Train both say how many ranks share this machine."""
-    return max(len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)

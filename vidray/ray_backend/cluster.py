@@ -1,13 +1,14 @@
 """The Ray cluster, as the driver sees it."""
 
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
+from typing import Any
 
 import ray
 
-from ..errors import UsageError
+from ..errors import JobError, UsageError, VidrayError
 from ..extract.events import Progress
 from ..ledger.ledger import Marker
 from ..plan.resources import Node, Pool
@@ -49,6 +50,25 @@ class Cluster:
     def run_units(self, job: Job, bundles: Iterable[Bundle], pool: Pool, model: ModelCode | None) -> Iterator[Marker]:
         self._board = Board()
         return run_units(job, bundles, pool, self._board, model)
+
+    def run_tasks(
+        self, work: Callable[[Any], Any], items: Iterable[Any], cores: int, on_gpu: bool
+    ) -> Iterator[tuple[int, Any]]:
+        """Each item's number and result, as they finish. A task has so many cores, and if asked a GPU."""
+        task = ray.remote(num_cpus=cores, num_gpus=int(on_gpu))(lambda item: work(item))
+        running = {task.remote(item): number for number, item in enumerate(items)}
+        try:
+            while running:
+                (done,), _ = ray.wait(list(running))
+                yield running.pop(done), ray.get(done)
+        except ray.exceptions.RayError as error:
+            cause = getattr(error, "cause", None)
+            raise JobError(
+                str(cause) if isinstance(cause, VidrayError) else f"Ray could not run a task: {error}"
+            ) from None
+        finally:
+            for unfinished in running:
+                ray.cancel(unfinished)
 
     def live_progress(self) -> dict[int, Progress]:
         return live_progress(self._board)

@@ -194,6 +194,10 @@ class Location:
                 file.flush()
                 self.publish(file.fileno(), temporary)
 
+    def write_alone(self, data: bytes) -> None:
+        """As `write`, for a file that belongs to no dataset. It is staged in its own folder."""
+        self.write(data, staging=Location(self.storage, folder_of(self.uri) or "/"))
+
     def create(self, data: bytes) -> bool:
         """Write the file unless it exists, and say whether this call's data is what stands there."""
 

@@ -43,6 +43,7 @@ class Video:
     sound: SoundTrack | None
     corrections: Corrections  # as they are asked for
     depth: Depth
+    keyframe_interval: int  # the most frames from one keyframe to the next, or to an end
     may_be_interlaced: bool = False  # in any of its frames
     packet_map: PacketMap | None = None  # None: decode straight through
     why_straight: str | None = None

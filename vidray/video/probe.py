@@ -57,6 +57,7 @@ def _decode_all(source: Source, corrections: Corrections, why: str, is_damage: b
         decode = StraightDecode(demuxer, corrections)
         stream = None
         pts: list[int | None] = []
+        are_keyframes = bytearray()
         last_duration = None
         has_interlaced_frames = False
         kept: list[tuple[av.VideoFrame, Look]] = []
@@ -64,6 +65,7 @@ def _decode_all(source: Source, corrections: Corrections, why: str, is_damage: b
         for frame, look in decode:
             stream = stream or _describe(demuxer, frame, look)
             pts.append(frame.pts)
+            are_keyframes.append(frame.key_frame)
             last_duration = frame.duration
             has_interlaced_frames |= frame.interlaced_frame
             kept.append((frame, look))
@@ -83,6 +85,7 @@ def _decode_all(source: Source, corrections: Corrections, why: str, is_damage: b
             sound=demuxer.sound_track(),
             corrections=corrections,
             depth=Depth.FRAMES,
+            keyframe_interval=_longest_interval(np.flatnonzero(are_keyframes), len(pts)),
             may_be_interlaced=has_interlaced_frames,
             why_straight=why,
             damage=damage,
@@ -101,6 +104,7 @@ class _Scan:
         self._first_data = b""
         first_frame = None
         rows = array("q")
+        self.are_keyframes = bytearray()
         with reading_headers():
             syntax = syntax_for(context.codec.canonical_name, context.codec.intra_only, setup.extradata)
             self.reader = HeaderReader(source, syntax)
@@ -111,6 +115,7 @@ class _Scan:
                 data = bytes(packet)
                 has_picture = self.reader.add(data, packet.pos)
                 rows.fromlist([packet.is_discard, NONE if packet.pts is None else packet.pts, packet.duration or 0])
+                self.are_keyframes.append(packet.is_keyframe)
                 first_frame = first_frame or self._try_first_frame(packet, data, has_picture)
         if demuxer.damage or not first_frame or first_frame.is_corrupt:
             raise Irregular(demuxer.damage or "the first picture does not decode")
@@ -154,6 +159,7 @@ def _scan_packets(source: Source, demuxer: Demuxer, corrections: Corrections) ->
         sound=demuxer.sound_track(),
         corrections=corrections,
         depth=Depth.PACKETS,
+        keyframe_interval=_longest_interval(numbers[np.flatnonzero(scan.are_keyframes)], len(shown)),
         may_be_interlaced=scan.may_be_interlaced,
         packet_map=ScannedMap(scan.reader.syntax, scan.setup, Packets(roles, turns, numbers), scan.reader),
     )
@@ -186,8 +192,14 @@ def _read_tables(source: Source, demuxer: Demuxer, corrections: Corrections, sam
         sound=demuxer.sound_track(),
         corrections=corrections,
         depth=Depth.TABLES,
+        keyframe_interval=_longest_interval(table_map.numbers[samples.syncs], len(pts)),
         packet_map=table_map,
     )
+
+
+def _longest_interval(keyframes: np.ndarray, frames: int) -> int:
+    """`keyframes` are frame numbers, with -1 for a hidden one."""
+    return int(np.diff(np.unique(np.append(keyframes.clip(0), (0, frames)))).max())
 
 
 def _timeline(demuxer: Demuxer, pts: list[int | None] | np.ndarray, last_duration: int | None) -> Timeline:

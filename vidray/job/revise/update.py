@@ -60,7 +60,7 @@ def _compare(session: Session, may_retry: np.ndarray | None) -> tuple[Stored, Ch
     output = session.ledger.output
     settings = session.settings
     stored = Stored(output)
-    require_same_settings(output, stored.manifest, settings.stored, bool(settings.lists.picks))
+    require_same_settings(output, stored.manifest, settings.stored, bool(session.inputs.picks))
     if may_retry is None:
         may_retry = np.full(len(stored.entries), settings.running.retry_failed)
     changes = find_changes(stored, session.inputs, settings.lists, settings.running, may_retry)

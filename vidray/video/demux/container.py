@@ -68,6 +68,9 @@ class SoundTrack:
     guide_index: int  # of the stream by which to seek
     picture_delay: float  # seconds by which the picture's timestamps are late against the sound's
     parts: Sequence[Part]  # of the picture; none where the container allows no breaks
+    codec: str | None  # None if FFmpeg has no decoder for it
+    rate: int | None
+    channels: int | None
 
 
 class _File:
@@ -161,7 +164,9 @@ class Demuxer:
         # AVI stores no times. FFmpeg makes them up, and adds the decoder's delay to the picture's alone.
         delay = (self._first_delay or 0) * self._tick if self.format_name == "avi" else 0.0
         guide = self.stream if "matroska" in self.format_name else sound  # Matroska indexes only the video's keyframes
-        return SoundTrack(sound.index, guide.index, delay, self._parts)
+        context = sound.codec_context
+        kind = (context.codec.canonical_name, context.sample_rate, context.channels) if context else (None, None, None)
+        return SoundTrack(sound.index, guide.index, delay, self._parts, *kind)
 
     @property
     def _tick(self) -> float:

@@ -1,0 +1,84 @@
+"""A catalog's facts, and a catalog as a list."""
+
+import shutil
+from contextlib import suppress
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+from support.archives import collection, tar
+from support.jobs import Killed, content, killed_at, poisoned_environment, write_without_ray
+
+import vidray
+from vidray.catalog.table import facts_schema
+from vidray.cli import main
+from vidray.inputs.catalogs import OWN_COLUMNS
+from vidray.job import cataloguing
+
+SMALL = {"size": 16, "frames_per_video": 2}
+
+
+def test_its_facts_are_those_of_a_jobs_videos_table(kind, folder, tmp_path):
+    names = ["hevc.mp4", "variable_rate.mp4", "turned_90.mp4", "wide_pixels.mp4", "truncated.mkv", "packed_b.avi"]
+    inputs = [*map(kind, names), folder / "dog/broken.mp4"]
+    catalog, videos = vidray.probe(inputs), write_without_ray(inputs, tmp_path, **SMALL).videos
+    shared = [name for name in catalog.column_names if name in videos.column_names]
+    assert len(shared) > 25 and catalog.select(shared).to_pylist() == videos.select(shared).to_pylist()
+    hevc, variable, turned, wide = catalog.to_pylist()[:4]
+    assert (hevc["keyframe_interval"], hevc["variable_rate"], variable["variable_rate"]) == (12, False, True)
+    assert hevc["bit_rate"] == round(8 * inputs[0].stat().st_size / 1.6) and hevc["has_audio"] is False
+    assert (turned["display_width"], turned["display_height"]) == (turned["height"], turned["width"])
+    assert wide["display_width"] == round(wide["width"] * wide["pixel_aspect"]) > wide["width"]
+    assert set(facts_schema(True).names) <= set(OWN_COLUMNS)
+
+
+def test_a_filtered_catalog_is_the_list_that_it_was_made_from(folder, tmp_path):
+    archive = tar(tmp_path / "a.tar.gz", collection(tmp_path / "loose"))
+    paths = [str(folder / "cat/2.mp4"), str(folder / "dog/broken.mp4"), str(folder / "dog/5.mp4")]
+    listed = pa.table({"path": paths, "label": ["b", "x", "a"], "start": [0.2, None, None], "width": [1, 2, 3]})
+    catalog = vidray.probe([listed, archive]).filter(pc.field("status") == "ok")
+    expected = write_without_ray([listed.take([0, 2]), archive], tmp_path / "expected", **SMALL)
+    assert content(write_without_ray(catalog.to_pandas(), tmp_path / "out", **SMALL)) == content(expected)
+    mine = write_without_ray(catalog.append_column("mine", [list(range(6))]), tmp_path / "mine", **SMALL)
+    assert mine[1].extra == {"width": 3, "caption": None, "mine": 1}
+
+    picks = pa.table({"path": paths[:1], "wanted": [[3, 1]]})
+    catalog = vidray.probe(picks, column={"frame_numbers": "wanted"})
+    assert write_without_ray(catalog, tmp_path / "picks", size=16)[0].frame_numbers.tolist() == [3, 1]
+    with pytest.raises(vidray.UsageError, match="--range-unit frames"):
+        vidray.Loader(vidray.probe(pa.table({"path": paths[:1], "start": [5]}), range_unit="frames"))
+
+
+def test_a_file_that_crashes_the_probe_is_a_row_and_the_summary_counts_it(folder, tmp_path, monkeypatch, capsys):
+    for index in range(9):
+        shutil.copy(folder / "cat/1.mp4", tmp_path / f"{index}.mp4")
+    (tmp_path / "4.mp4").write_bytes((folder / "cat/1.mp4").read_bytes() + b"CRASH")
+    monkeypatch.setenv("PYTHONPATH", poisoned_environment()["PYTHONPATH"])
+    assert main(["probe", str(tmp_path), "--actors", "1"]) == 0
+    summary = capsys.readouterr().out
+    assert "9 videos" in summary and "160 frames" in summary and "1 broken: crashed its decoder" in summary
+    assert main(["probe", str(tmp_path / "0.mp4")]) == 0 and "keyframe_interval 12" in capsys.readouterr().out
+
+
+def test_a_stopped_probe_goes_on(folder, tmp_path, monkeypatch):
+    monkeypatch.setattr(cataloguing, "_ENTRIES_A_CHUNK", 2)
+    videos = shutil.copytree(folder, tmp_path / "videos")
+    command = ["probe", str(videos), "--output", str(tmp_path / "out/catalog.parquet"), "--actors", "1"]
+    with suppress(Killed), killed_at(2):
+        main(command)
+    assert not (tmp_path / "out/catalog.parquet").exists()
+    (videos / "cat/0.mp4").write_bytes(bytes((videos / "cat/0.mp4").stat().st_size))  # it must not be read again
+    assert main(command) == 0 and [path.name for path in (tmp_path / "out").iterdir()] == ["catalog.parquet"]
+    dataset = write_without_ray(tmp_path / "out/catalog.parquet", tmp_path / "dataset", **SMALL)
+    assert pq.read_table(tmp_path / "out/catalog.parquet")["status"].to_pylist() == ["ok"] * 6 + ["failed"]
+    assert len(dataset) == 5 and dataset[0].extra == {}
+
+
+@pytest.mark.usefixtures("ray_running")
+def test_a_cluster_gives_the_same_catalog(folder, monkeypatch):
+    expected = vidray.probe(folder, fingerprints=True, device="cpu")
+    monkeypatch.setattr(cataloguing, "_ENTRIES_A_CHUNK", 4)
+    monkeypatch.setattr(cataloguing, "CLUSTER_FROM_ENTRIES", 5)
+    monkeypatch.setattr(cataloguing, "_on_this_machine", None)
+    assert vidray.probe(folder, fingerprints=True, device="cpu") == expected

@@ -1,0 +1,107 @@
+"""Look at one entry for the catalog: probe its file, and if asked, fingerprint its pictures."""
+
+from dataclasses import dataclass, replace
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from ..extract.assembly import Assembler
+from ..extract.events import Assembled, Began, Request, Settled
+from ..extract.probes import Probes
+from ..extract.steps import forms_for
+from ..extract.stream import clip_stream
+from ..extract.tools import Tools
+from ..plan.entry import Entry
+from ..plan.geometry import WHOLE, displayed_size
+from ..plan.timeline import Timeline
+from ..settings import ClipSettings, Corrections, Geometry, Pixels, Ranges, Sampling
+from ..storage.location import Location, Storage
+from ..video.facts import Video
+from ..video.scheduler import Decoders
+from ..worker.outcome import stream_columns
+from .hashes import FRAMES_A_SECOND, PICTURE_SIDE, Fingerprinter
+
+_FRAMES_AT_ONCE = 96
+_ROUNDING_SECONDS = 0.002  # by which a container's clock may make equal gaps differ
+
+
+@dataclass(frozen=True)
+class Examination:
+    """What is asked about each entry."""
+
+    storage: Storage
+    ranges: Ranges
+    corrections: Corrections
+    scan: str
+    fingerprints: bool
+
+
+class Examiner:
+    def __init__(self, asked: Examination) -> None:
+        self._storage = asked.storage
+        self._probes = Probes(asked.corrections, asked.scan, stamps_files=True)
+        self._fingerprints = asked.fingerprints
+        sampling = Sampling(fps=Fraction(FRAMES_A_SECOND), max_frames=_FRAMES_AT_ONCE, overflow="split")
+        self._settings = ClipSettings(
+            sampling=sampling if asked.fingerprints else Sampling(frames_per_video=1, sequence_length=1),
+            ranges=asked.ranges,
+            geometry=Geometry(size=(PICTURE_SIDE, PICTURE_SIDE)),
+            pixels=Pixels(color="gray"),
+            corrections=asked.corrections,
+        )
+
+    def __call__(self, order: list[tuple[Entry, str, Any]], decoders: Decoders) -> list[dict[str, Any]]:
+        """The facts of some entries, each of which comes with its URI and its location's detail."""
+        requests = [
+            Request(
+                replace(entry, resize=None, frame_numbers=None, timestamps=None), Location(self._storage, uri, detail)
+            )
+            for entry, uri, detail in order
+        ]
+        sink = Assembler(forms_for(self._settings) if self._fingerprints else {})
+        rows = []
+        for event in clip_stream(requests, self._settings, Tools(decoders, self._probes), sink):
+            match event:
+                case Began():
+                    fingerprinter = Fingerprinter()
+                case Assembled() if self._fingerprints:
+                    fingerprinter.add(event.arrays["frames"][..., 0])
+                case Settled():
+                    rows.append(_facts_of(event))
+                    if self._fingerprints and event.selection:
+                        times = event.selection.sample.sample_times
+                        start = 0.0 if times is None else float(times[0, 0])
+                        rows[-1].update(fingerprint=fingerprinter.finish(), fingerprint_start=start)
+        return rows
+
+
+def _facts_of(settled: Settled) -> dict[str, Any]:
+    row: dict[str, Any] = {}
+    if settled.stamp:
+        row.update(file_size=settled.stamp.size, file_version=settled.stamp.version, file_hash=settled.stamp.hash)
+    if not settled.selection:
+        return row | {"status": "failed", "error": str(settled.error)}
+    video = settled.selection.video
+    row.update(status="partial" if settled.damage else "ok", error=settled.damage)
+    return row | stream_columns(video) | _added_columns(video, row.get("file_size"))
+
+
+def _added_columns(video: Video, file_size: int | None) -> dict[str, Any]:
+    width, height = displayed_size(video.stream.look.shape, WHOLE, None)
+    sound = video.sound
+    return {
+        "display_width": width,
+        "display_height": height,
+        "bit_rate": file_size and round(8 * file_size / video.timeline.duration),
+        "variable_rate": _has_variable_rate(video.timeline),
+        "keyframe_interval": video.keyframe_interval,
+        "audio_codec": sound and sound.codec,
+        "audio_rate": sound and sound.rate,
+        "audio_channels": sound and sound.channels,
+    }
+
+
+def _has_variable_rate(timeline: Timeline) -> bool:
+    gaps = np.diff(timeline.ticks) * float(timeline.tick_seconds)
+    return bool(len(gaps) and np.ptp(gaps) > _ROUNDING_SECONDS)

@@ -1,0 +1,42 @@
+"""A catalog as a list. It carries all that its entries had, and its facts about the files are left behind."""
+
+from dataclasses import replace
+
+from ..errors import UsageError
+from ..settings.values import PICKS
+from ..storage.location import Member
+from .columns import Columns
+
+# Of a catalog's columns, all but `path`, `label`, `start`, `end`, `resize`, `extra` and the picked frames.
+OWN_COLUMNS = (
+    *("video_id", "source", "label_id", "entry_key", "range_unit", "member_offset", "status", "error"),
+    *("num_frames", "first_pts_seconds", "codec", "pixel_format", "width", "height", "pixel_aspect", "frame_rate"),
+    *("duration_seconds", "rotation", "mirrored", "interlaced", "bit_depth", "color_matrix", "color_range"),
+    *("color_primaries", "color_transfer", "untagged", "file_size", "file_version", "file_hash"),
+    *("display_width", "display_height", "bit_rate", "variable_rate", "keyframe_interval"),
+    *("has_audio", "audio_codec", "audio_rate", "audio_channels", "fingerprint", "fingerprint_start"),
+)
+
+
+def is_catalog(columns: Columns) -> bool:
+    return {"entry_key", "source", "path"} <= columns.values.keys()
+
+
+def picks_role(catalog: Columns) -> str | None:
+    return next((role for role in PICKS if role in catalog.values), None)
+
+
+def members_in(catalog: Columns) -> list[Member | None] | None:
+    """Where its videos lie in their archives, if any do."""
+    if not {"member_offset", "file_size"} <= catalog.values.keys():
+        return None
+    places = zip(catalog.cells("member_offset"), catalog.cells("file_size"), strict=True)
+    return [None if offset is None or size is None else Member(int(offset), int(size)) for offset, size in places]
+
+
+def as_list(name: str, catalog: Columns, range_unit: str) -> Columns:
+    other_units = set(catalog.cells("range_unit")) - {None, range_unit} if "range_unit" in catalog.values else ()
+    if other_units:
+        unit = min(other_units)
+        raise UsageError(f"{name} has its ranges in {unit}; add --range-unit {unit}")
+    return replace(catalog, values={own: cells for own, cells in catalog.values.items() if own not in OWN_COLUMNS})

@@ -1,0 +1,151 @@
+"""Decoding processes on this machine, without Ray. One that dies is replaced, and the order that killed it is named."""
+
+import os
+import subprocess
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from math import ceil
+from multiprocessing import Pipe
+from multiprocessing.connection import wait
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ..errors import JobError
+from ..storage.location import Storage
+
+READY = "ready"  # a process's first message
+_GPU_PROCESSES_MOST = 6  # each costs a CUDA context
+_PACKAGE_HOME = str(Path(__file__).parents[2])
+# The processes are the parallelism, and a library's own threads would only cost memory.
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+
+
+@dataclass(frozen=True)
+class CrewSetup:
+    storage: Storage
+    workers: int  # orders that are worked on at once
+    gpu: int | None
+    video_timeout: float
+    keep_on_gpu: bool = False
+
+    @property
+    def processes(self) -> int:
+        return self.workers if self.gpu is None else min(self.workers, _GPU_PROCESSES_MOST)
+
+    @property
+    def threads(self) -> int:
+        """In each process."""
+        return ceil(self.workers / self.processes)
+
+
+class Envelope(NamedTuple):
+    key: int
+    content: Any  # an order, or its answer
+    alone: bool = False  # nothing else may run beside this order, since it may have crashed its process
+
+
+class Crashed(NamedTuple):
+    """In the place of an answer."""
+
+    cause: str
+
+
+class Crew:
+    def __init__(self, setup: CrewSetup, make_handler: Callable[[], Any], descriptors: tuple[int, ...] = ()) -> None:
+        """Each process makes a handler, which it calls with each order and its thread's decoders for the answer."""
+        self._setup = setup
+        self._start_member = lambda: _Member(setup, make_handler, descriptors)
+        self._members: list[_Member] = []
+        try:
+            for _ in range(setup.processes):
+                self._members.append(self._start_member())
+        except BaseException:
+            self.close()
+            raise
+
+    def __len__(self) -> int:
+        return len(self._members)
+
+    def backlog(self, member: int) -> int:
+        return len(self._members[member].unanswered)
+
+    def send(self, member: int, key: int, order: Any) -> None:
+        self._members[member].send(Envelope(key, order))
+
+    def answers(self, timeout_seconds: float | None) -> Iterator[tuple[int, Any]]:
+        """Those that have come, each with its order's key, after waiting so long for the first."""
+        readable = wait([member.connection for member in self._members], timeout_seconds)
+        for index, member in enumerate(self._members):
+            if member.connection not in readable:
+                continue
+            try:
+                message = member.connection.recv()
+            except (EOFError, ConnectionError):
+                yield from self._replace(index)
+                continue
+            if isinstance(message, JobError):
+                raise message
+            if message == READY:
+                member.is_ready = True
+            else:
+                del member.unanswered[message.key]
+                yield message.key, message.content
+
+    def close(self) -> None:
+        for member in self._members:
+            member.process.kill()
+        for member in self._members:
+            member.end()
+
+    def _replace(self, index: int) -> Iterator[tuple[int, Crashed]]:
+        """Its orders are done again one at a time. A second death is then the fault of the oldest."""
+        dead = self._members[index]
+        dead.end()
+        if not dead.is_ready:
+            raise JobError(f"a decoding process ended with status {dead.process.returncode} as it started")
+        self._members[index] = self._start_member()
+        orders = list(dead.unanswered.values())
+        if orders and orders[0].alone:
+            limit = f"{self._setup.video_timeout:g} s (video_timeout)"
+            yield orders.pop(0).key, Crashed(f"crashed its decoder, or made no progress for {limit}")
+        for order in orders:
+            self._members[index].send(order._replace(alone=True))
+
+
+def share_of_cores() -> int:
+    """torchrun and Ray Train both say how many ranks share this machine."""
+    return max(len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
+
+
+class _Member:
+    """A fresh interpreter. A fork could not use CUDA, and multiprocessing would run the user's script again."""
+
+    def __init__(self, setup: CrewSetup, make_handler: Callable[[], Any], descriptors: tuple[int, ...]) -> None:
+        self.connection, theirs = Pipe()
+        search_path = os.pathsep.join(filter(None, (_PACKAGE_HOME, os.environ.get("PYTHONPATH"))))
+        with theirs:
+            self.process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "vidray.worker.crew_member", str(theirs.fileno())],
+                stdin=subprocess.DEVNULL,
+                pass_fds=(theirs.fileno(), *descriptors),
+                env=os.environ | _ONE_THREAD | {"PYTHONPATH": search_path},
+                process_group=0,  # Ctrl-C is for the parent, which ends its processes itself
+            )
+        self.is_ready = False
+        self.unanswered: dict[int, Envelope] = {}  # by key, the oldest first
+        self._tell((setup, make_handler))
+
+    def send(self, order: Envelope) -> None:
+        self.unanswered[order.key] = order
+        self._tell(order)
+
+    def end(self) -> None:
+        self.process.kill()
+        self.process.wait()
+        self.connection.close()
+
+    def _tell(self, message: object) -> None:
+        with suppress(ConnectionError):  # its death shows when its answer is read
+            self.connection.send(message)
