@@ -13,6 +13,7 @@ from ...format.shards.compression import clip_rate, encode_h264
 from ...format.tables import ClipRow
 
 _USUAL_SOUND_RATE = 48_000  # for rates that AAC lacks
+_AAC_OPTIONS = {"aac_coder": "twoloop"}  # with PyAV 19, the default coder never ends on a click in silence
 _AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 64000, 88200, 96000)
 
 
@@ -60,7 +61,7 @@ def _as_aac(output: Any, sound: np.ndarray, rate: int, seconds: Fraction) -> lis
     samples = np.zeros((len(sound), max(round(seconds * rate), 1)), np.float32)
     samples[:, : sound.shape[1]] = sound[:, : samples.shape[1]]
     layout = "mono" if len(sound) == 1 else "stereo"
-    stream = output.add_stream("aac", rate if rate in _AAC_RATES else _USUAL_SOUND_RATE, layout=layout)
+    stream = output.add_stream("aac", rate if rate in _AAC_RATES else _USUAL_SOUND_RATE, _AAC_OPTIONS, layout=layout)
     frame = av.AudioFrame.from_ndarray(samples, "fltp", layout)
     frame.sample_rate = rate
     frame.pts = 0
