@@ -113,8 +113,10 @@ def test_typed_lists_keep_their_types(read, tmp_path):
 
 def test_kinetics_and_ucf101(read):
     kinetics = "label,youtube_id,time_start,time_end,split\nair drumming,-3B32lodo2M,59,69,train\n"
-    (row,) = read("train.csv", kinetics, path_template="{label}/{youtube_id}_{time_start:06d}.mp4", root="s3://b/k400/")
-    assert (row["source"], row["start"]) == ("s3://b/k400/air drumming/-3B32lodo2M_000059.mp4", None)
+    (row,) = read(
+        "train.csv", kinetics, path_template="{label}/{youtube_id}_{time_start:06d}.mp4", root="memory://b/k400/"
+    )
+    assert (row["source"], row["start"]) == ("memory://b/k400/air drumming/-3B32lodo2M_000059.mp4", None)
     assert row["extra"]["time_start"] == "59"
     ucf = "Archery/v_Archery_g08_c01.avi 3\r\n"
     assert brief(read("trainlist01.txt", ucf, root="/ucf"), "source", "label") == [

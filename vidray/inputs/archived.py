@@ -4,14 +4,16 @@ import json
 import os
 from collections import defaultdict
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..errors import UsageError, VideoError
+from ..errors import JobError, UsageError, VideoError
 from ..redaction import without_secrets
 from ..storage.archives import Listing, list_archive, plain_name
+from ..storage.filesystems import NoFilesystem
 from ..storage.frame_folders import is_image
 from ..storage.location import NOT_THERE, Location, Member
 from ..storage.parallel import in_parallel
@@ -161,7 +163,9 @@ def _listings(
 
 def _top_files(folder: Location) -> list[str]:
     """All files of a folder that has an archive at its top. Any other, which may be vast, is not searched."""
-    names = folder.children() if not is_web(folder.uri) else []
+    names = []
+    with suppress(JobError, NoFilesystem):  # the right to read its videos need not include the right to list it
+        names = [] if is_web(folder.uri) else folder.children()
     return list(files_in(folder)) if any(map(archive_kind, names)) and not any(map(is_video, names)) else []
 
 

@@ -16,7 +16,7 @@ from ..errors import UsageError, VidrayError
 from ..redaction import secret_spans, without_secrets
 from ..storage.location import FrameFolder, Location
 from ..storage.parallel import in_parallel
-from ..storage.uris import absolute, folder_of, own_part, public_uri
+from ..storage.uris import absolute, archive_kind, folder_of, own_part, public_uri
 from ..words import counted
 from . import catalogs, cells
 from .archived import archives_at, find_in_archives
@@ -66,8 +66,7 @@ class _List:
         self._context = context
         self._options = context.options
         base = absolute(self._options.root).rstrip("/") if self._options.root else folder
-        self._archives = archives_at(self._options.root, context) if self._options.root else []
-        self._base = "/" if self._archives else base or "/"
+        self._base = base or "/"
 
     def entries(self, columns: Columns) -> Entries:
         name = self._name
@@ -87,6 +86,9 @@ class _List:
             columns = self._without_summaries(columns, roles)
         if not columns.lines:
             raise UsageError(f"{name} lists no videos")
+        archives = self._archives_at_root(columns, roles)
+        if archives:
+            self._base = "/"  # the paths lie within them
         entries = self._parse(columns, roles)
         self._blank_secret_cells(columns, entries.uris)
         entries.extra = self._extra(columns, [written for written in columns.values if written not in roles.values()])
@@ -101,7 +103,14 @@ class _List:
             path = public_uri(entries.uris[odd[0]])
             notes.append(f"{name}, line {columns.lines[odd[0]]}: {path} is not named like a video")
         notes += unused_ranges(name, columns, roles)
-        return find_in_archives(entries, self._archives, self._context) if self._archives else entries
+        return find_in_archives(entries, archives, self._context) if archives else entries
+
+    def _archives_at_root(self, columns: Columns, roles: dict[str, str]) -> list[Location]:
+        """A root that holds the list's first video is not listed, since that can take minutes."""
+        root = self._options.root
+        if not root or (not archive_kind(root) and self._has_file(columns, roles, 0)):
+            return []
+        return archives_at(root, self._context)
 
     def _parse(self, columns: Columns, roles: dict[str, str]) -> Entries:
         def convert(role: str, parse: Callable[[Any], Any], given: Iterable[Any]) -> list[Any]:

@@ -1,5 +1,6 @@
 """The memory into which workers decode: a ring of slots, one for each sample under way, on the host or on the GPU."""
 
+import ctypes
 import mmap
 import os
 from collections.abc import Callable
@@ -9,6 +10,10 @@ from math import prod
 from typing import Any, Protocol
 
 import numpy as np
+
+from ..errors import JobError
+
+_CLOSE_ON_EXEC = 1
 
 
 class Gathered(Protocol):
@@ -61,7 +66,7 @@ class HostRing:
 
     def __init__(self, shape: tuple[int, ...], dtype: str) -> None:
         self.slots = shape[0]
-        descriptor = os.memfd_create("vidray-loader")
+        descriptor = _memory_file()
         self.descriptors: tuple[int, ...] = (descriptor,)
         self._shared = SharedRing(shape, dtype, descriptor)
         os.ftruncate(descriptor, self._shared.nbytes)
@@ -76,6 +81,14 @@ class HostRing:
     def close(self) -> None:
         del self._array
         os.close(self.descriptors[0])
+
+
+def _memory_file() -> int:
+    """Through the C library, since conda's builds of Python lack `os.memfd_create`."""
+    descriptor = ctypes.CDLL(None, use_errno=True).memfd_create(b"vidray-loader", _CLOSE_ON_EXEC)
+    if descriptor < 0:
+        raise JobError(f"cannot make the loader's shared memory: {os.strerror(ctypes.get_errno())}")
+    return int(descriptor)
 
 
 @dataclass(frozen=True)
