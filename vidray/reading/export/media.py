@@ -13,7 +13,7 @@ from ...format.shards.compression import clip_rate, encode_h264
 from ...format.tables import ClipRow
 
 _USUAL_SOUND_RATE = 48_000  # for rates that AAC lacks
-_AAC_OPTIONS = {"aac_coder": "twoloop"}  # with PyAV 19, the default coder never ends on a click in silence
+_AAC_OPTIONS = {"aac_coder": "fast"}  # with PyAV 19, the other coders may never end on a click in silence
 _AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 64000, 88200, 96000)
 
 
