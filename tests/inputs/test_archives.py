@@ -25,6 +25,7 @@ PACKERS = {
     "a.tgz": tar,
     "deflated.zip": zipped,
     "stored.zip": lambda path, folder: zipped(path, folder, zipfile.ZIP_STORED),
+    "bzip2.zip": lambda path, folder: zipped(path, folder, zipfile.ZIP_BZIP2),
     "web.tar": webdataset_tar,
     "rows.parquet": hugging_face_parquet,
 }

@@ -57,6 +57,12 @@ def test_a_folder_that_cannot_be_one_video_fails_by_name(tmp_path):
             vidray.read_video(folder, frame_folders=5)
 
 
+def test_an_empty_frame_is_named(tmp_path):
+    (save_frames(tmp_path, [1, 3]) / "frame_2.jpg").touch()
+    with pytest.warns(UserWarning, match="frame_2.jpg is empty"):
+        assert next(vidray.read_video(tmp_path, frame_folders=5)).num_real_frames == 2
+
+
 def test_mixed_sizes_gaps_lists_and_updates_of_frame_folders(tmp_path):
     save_frames(tmp_path / "mixed", range(3))
     save_frames(tmp_path / "mixed", range(3, 6), size=(48, 120))

@@ -62,7 +62,10 @@ class FrameFolderFile(RandomAccessFile):
         return b"".join(pieces)
 
     def damage(self) -> str | None:
-        """A gap in the images' numbers. They may go up by any steady step."""
+        """An empty image, or a gap in the images' numbers. They may go up by any steady step."""
+        empty = next((image.name for image in self._images if not image.size), None)
+        if empty:
+            return f"frames are missing: {empty} is empty"
         digits = [re.findall(r"\d{1,18}", os.path.splitext(image.name)[0]) for image in self._images]
         if not all(digits) or len({tuple(found[:-1]) for found in digits}) > 1:
             return None

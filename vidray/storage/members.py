@@ -3,6 +3,7 @@
 import struct
 import threading
 import weakref
+import zipfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
@@ -133,7 +134,18 @@ class _ZipMember(_Member):
             elif method == _DEFLATED:
                 self.keep(_inflated(file))
             else:
-                raise VideoError(f"its zip packs it by method {method}; only stored and deflated files are read")
+                self._unpack_by_directory(file)
+
+    def _unpack_by_directory(self, file: IO[bytes]) -> None:
+        """For the rare methods, such as bzip2."""
+        with zipfile.ZipFile(file) as archive:
+            info = next(info for info in archive.infolist() if info.header_offset == self.member.offset)
+            try:
+                self.keep(_pieces(archive.open(info), self.size()))
+            except NotImplementedError:
+                raise VideoError(
+                    f"its zip packs it by method {info.compress_type}, which Python cannot unpack"
+                ) from None
 
 
 class _StreamedMember(_Member):
