@@ -179,7 +179,8 @@ def test_break_an_exception_and_close_leave_nothing_running_and_epochs_leak_noth
 
 
 def test_ctrl_c_ends_the_workers(folder):
-    code = f"""import itertools, vidray
+    code = f"""import itertools, signal, vidray
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job inherits it as ignored
 for _ in itertools.chain.from_iterable(itertools.repeat(vidray.Loader({str(folder / "cat")!r}, 1, workers=2))):
     print(flush=True)"""
     with started([sys.executable, "-c", code]) as process:
