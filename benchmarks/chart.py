@@ -6,6 +6,8 @@ from typing import Any
 
 from matplotlib.figure import Figure
 
+from .contenders import STEADY
+
 _COLOURS = {"TorchCodec": "#7d8590", "MultiVideoDecoder": "#b9c0c8", "vidray": "#2f6fdb"}
 
 
@@ -15,7 +17,7 @@ def draw_chart(results: dict[str, dict[str, dict[str, list[float]]]], path: Path
     for axes, (workload, figures) in zip(
         figure.subplots(1, len(results), squeeze=False)[0], results.items(), strict=True
     ):
-        rates = {name: median(figures[name]["frames/s"]) for name in _COLOURS if name in figures}
+        rates = {name: median(figures[name][STEADY]) for name in _COLOURS if name in figures}
         bars = axes.bar(list(rates), list(rates.values()), color=[_COLOURS[name] for name in rates])
         axes.bar_label(bars, fmt="{:,.0f}", fontsize=8)
         axes.set(title=workload, xticks=[], yticks=[], ymargin=0.15)

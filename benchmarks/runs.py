@@ -27,11 +27,11 @@ _READING_SECONDS = 3
 def watch_job(
     inputs: Inputs, flags: list[str], folder: Path, on_gpu: bool, expected: np.ndarray, checkout: Path = CHECKOUT
 ) -> dict[str, float]:
-    """The rate runs from the first unit's start to the last unit's end, so decoders' set-up and scans count."""
+    """The job's rate runs from the first unit's start to the last unit's end, so new decoders and writing count."""
     with tempfile.TemporaryDirectory(dir=folder.absolute()) as output:
         flags = [*flags, "--output", output, "--device", "gpu" if on_gpu else "cpu", "--quiet"]
         idle_bytes = card.used_bytes() if on_gpu else 0
-        began = time.monotonic()
+        began = time.time()
         samples = []
         actor_bytes = 0
         # From the checkout's own folder, since Ray's workers import from there first.
@@ -44,7 +44,7 @@ def watch_job(
                 actor_bytes = max(actor_bytes, _largest_actor_bytes(job))
             with suppress(psutil.TimeoutExpired):
                 job.wait(_SAMPLE_SECONDS)
-        seconds = time.monotonic() - began
+        seconds = time.time() - began
         if job.returncode:
             raise RuntimeError("vidray's job did not finish")
         _require_wanted_frames(vidray.open(output), inputs, expected)
@@ -54,8 +54,9 @@ def watch_job(
     end = max(m.finished for m in markers)
     times, core_seconds, gpu_bytes, decoder = np.array(samples).T
     return {
-        "frames/s": sum(marker.totals["frames"] for marker in markers) / (end - start),
         "whole job, s": seconds,
+        "start-up, s": start - began,
+        "job, frames/s": sum(marker.totals["frames"] for marker in markers) / (end - start),
         "cores in use": np.ptp(np.interp((start, end), times, core_seconds)) / (end - start),
         "NVDEC busy, %": np.interp(np.linspace(start, end), times, decoder).mean(),
         "largest actor, MB": actor_bytes / 1e6,

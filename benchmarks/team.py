@@ -1,25 +1,39 @@
-"""Run a contender on several processes and threads at once, and measure its steady rate."""
+"""Run a contender on several processes and threads at once, for its steady rate or for a whole pass over the files."""
 
 import multiprocessing
 import os
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from functools import partial
+from itertools import islice
 from multiprocessing.connection import Connection
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from .workloads import Item
 
+# It reads its files over and over, and yields each clip.
 Contender = Callable[[list[Item]], Iterator[Any]]
-# A multiple of each workload's cycle of sizes.
-_FILES_MOST = 144
-_START_SECONDS = 30
+
+_FILES_MOST = 144  # a multiple of each workload's cycle of sizes
+_PATIENCE_SECONDS = 60
+_PASS_SECONDS_MOST = 3600
 _MEAN_ERROR_MOST = 6  # levels; contenders differ in filter and chroma handling
+
+
+class Lineup(NamedTuple):
+    threads: Sequence[Contender]  # what each thread of a process runs
+    processes: int
+
+
+class Timing(NamedTuple):
+    warm_seconds: float  # in which decoders are made and queues fill, and nothing is counted
+    seconds: float
 
 
 class Team:
@@ -37,32 +51,45 @@ class Team:
             self._processes[-1].start()
             theirs.close()  # so that its death ends our wait
 
-    def measure(
-        self, contender: Contender, items: list[Item], shape: tuple[int, int], seconds: float
-    ) -> tuple[float, Any]:
-        """Frames a second over all threads, and one thread's first clip."""
-        processes, threads = shape
-        barrier = self._barrier_manager.Barrier(processes)
-        for index, pipe in enumerate(self._pipes[:processes]):
-            firsts = (reader % len(items) for reader in range(index * threads, (index + 1) * threads))
-            pipe.send((contender, [(items[i:] + items[:i])[:_FILES_MOST] for i in firsts], seconds, barrier))
-        replies = [self._reply(pipe, seconds) for pipe in self._pipes[:processes]]
-        errors = {reply for reply in replies if isinstance(reply, str)}
-        if errors:
-            raise RuntimeError("; ".join(sorted(errors)))
+    def steady_rate(self, lineup: Lineup, items: list[Item], timing: Timing) -> tuple[float, Any]:
+        """Frames a second over all threads, and the first file's first clip."""
+        barrier = self._barrier_manager.Barrier(lineup.processes)
+
+        def files_of(reader: int) -> list[Item]:
+            first = reader % len(items)
+            return (items[first:] + items[:first])[:_FILES_MOST]
+
+        work = partial(_steady, timing=timing, barrier=barrier)
+        replies = self._ask(lineup, files_of, work, sum(timing) + _PATIENCE_SECONDS)
         return sum(rate for rate, _ in replies), replies[0][1]
 
-    def _reply(self, pipe: Connection, seconds: float) -> Any:
-        with suppress(EOFError):
-            if pipe.poll(seconds + _START_SECONDS):
-                return pipe.recv()
-        raise RuntimeError("a process crashed or hung")
+    def read_all(self, lineup: Lineup, items: list[Item]) -> None:
+        """Each file once. The threads take stretches of the list, which hold the same mix of sizes."""
+        readers = lineup.processes * len(lineup.threads)
+
+        def files_of(reader: int) -> list[Item]:
+            return items[reader * len(items) // readers : (reader + 1) * len(items) // readers]
+
+        self._ask(lineup, files_of, _one_pass, _PASS_SECONDS_MOST)
 
     def close(self) -> None:
         for process in self._processes:
             process.kill()
             process.join()
         self._barrier_manager.shutdown()
+
+    def _ask(
+        self, lineup: Lineup, files_of: Callable[[int], list[Item]], work: Callable[..., Any], seconds: float
+    ) -> list[Any]:
+        pipes = self._pipes[: lineup.processes]
+        for index, pipe in enumerate(pipes):
+            first = index * len(lineup.threads)
+            pipe.send(partial(work, [(one, files_of(first + place)) for place, one in enumerate(lineup.threads)]))
+        replies = [_reply(pipe, seconds) for pipe in pipes]
+        errors = {reply for reply in replies if isinstance(reply, str)}
+        if errors:
+            raise RuntimeError("; ".join(sorted(errors)))
+        return replies
 
 
 def require_same_frames(name: str, clip: np.ndarray, expected: np.ndarray) -> None:
@@ -73,59 +100,82 @@ def require_same_frames(name: str, clip: np.ndarray, expected: np.ndarray) -> No
         raise RuntimeError(f"{name} gave other frames than were asked for: off by {errors[0]:.1f} levels")
 
 
+def _reply(pipe: Connection, seconds: float) -> Any:
+    with suppress(EOFError):
+        if pipe.poll(seconds):
+            return pipe.recv()
+    raise RuntimeError("a process crashed or hung")
+
+
 def _serve(pipe: Connection) -> None:
     # MultiVideoDecoder prints a warning for each WebM file, from C++, which would bury the figures.
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     while True:
-        contender, lists, seconds, barrier = pipe.recv()
+        work = pipe.recv()
         try:
-            pipe.send(_run(list(map(contender, lists)), seconds, barrier))
+            pipe.send(work())
         except Exception as error:
-            barrier.abort()
             pipe.send(repr(error))
 
 
-def _run(readers: list[Iterator[Any]], seconds: float, barrier: Any) -> tuple[float, Any]:
-    deadline = [0.0]
-    loaded = threading.Event()
+def _one_pass(shares: list[tuple[Contender, list[Item]]]) -> None:
+    def read(contender: Contender, items: list[Item], is_loaded: threading.Event) -> None:
+        with closing(contender(items)) as reader:  # type: ignore[type-var]
+            for _ in islice(reader, sum(len(clips) for _, clips in items)):
+                is_loaded.set()
 
-    def start() -> None:
-        barrier.wait()
-        deadline[0] = time.monotonic() + seconds
+    _on_threads([partial(read, *share) for share in shares])
 
-    ready = threading.Barrier(len(readers), start)
 
-    def read(reader: Iterator[Any]) -> tuple[float, Any]:
-        with closing(reader):  # type: ignore[type-var]
-            if reader is not readers[0]:  # threads that import a library at once can find it half made
-                loaded.wait()
+def _steady(shares: list[tuple[Contender, list[Item]]], timing: Timing, barrier: Any) -> tuple[float, Any]:
+    ready = threading.Barrier(len(shares), barrier.wait)
+
+    def read(contender: Contender, items: list[Item], is_loaded: threading.Event) -> tuple[float, Any]:
+        with closing(contender(items)) as reader:  # type: ignore[type-var]
             try:
-                first = np.array(next(reader))  # makes the decoder
+                first = np.array(next(reader))
             except BaseException:
                 ready.abort()
+                barrier.abort()
                 raise
-            finally:
-                loaded.set()
+            is_loaded.set()
             ready.wait()
-            began = ended = time.monotonic()
-            frames = 0
-            # Only clips that end while all threads still run are counted, unless the first takes longer.
-            for clip in reader:
-                now = time.monotonic()
-                if now <= deadline[0] or not frames:
-                    frames = frames + len(clip)
-                    ended = now
-                if now > deadline[0]:
-                    break
-            return frames / (ended - began), first
+            return _rate_of(reader, timing), first
 
-    with ThreadPoolExecutor(len(readers)) as pool:
-        futures = [pool.submit(read, reader) for reader in readers]
+    results = _on_threads([partial(read, *share) for share in shares])
+    return sum(rate for rate, _ in results), results[0][1]
+
+
+def _rate_of(reader: Iterator[Any], timing: Timing) -> float:
+    """Only clips that end while all threads still run are counted, unless the first takes longer."""
+    began = ended = time.monotonic()
+    warm = began + timing.warm_seconds
+    deadline = warm + timing.seconds
+    frames = 0
+    for clip in reader:
+        now = time.monotonic()
+        if now <= warm:
+            began = now
+        elif now <= deadline or not frames:
+            frames += len(clip)
+            ended = now
+        if now > deadline:
+            break
+    return frames / (ended - began)
+
+
+def _on_threads(works: list[Callable[[threading.Event], Any]]) -> list[Any]:
+    """The others wait until the first sets its event: threads that import a library at once can find it half made."""
+    is_loaded = threading.Event()
+    with ThreadPoolExecutor(len(works)) as pool:
+        futures = [pool.submit(works[0], is_loaded)]
+        futures[0].add_done_callback(lambda _: is_loaded.set())
+        is_loaded.wait()
+        futures += [pool.submit(work, is_loaded) for work in works[1:]]
     # PyTorch keeps freed memory for the stream that used it, and each measurement has new streams.
     torch = sys.modules.get("torch")
     if torch:
         torch.cuda.empty_cache()
     # One thread's failure breaks the others' barrier, and it is the cause that should be raised.
     futures.sort(key=lambda future: isinstance(future.exception(), threading.BrokenBarrierError))
-    results = [future.result() for future in futures]
-    return sum(rate for rate, _ in results), results[0][1]
+    return [future.result() for future in futures]

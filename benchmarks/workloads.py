@@ -32,9 +32,14 @@ class Workload:
     ranges: int = 0  # in each file
 
     @property
+    def options(self) -> dict[str, int]:
+        if self.is_spread:
+            return {"size": self.side, "frames_per_video": self.length}
+        return {"size": self.side, "sequence_length": self.length, "stride": self.stride}
+
+    @property
     def flags(self) -> list[str]:
-        sampling = f"--sequence-length {self.length} --stride {self.stride}"
-        return f"--size {self.side} {f'--frames-per-video {self.length}' if self.is_spread else sampling}".split()
+        return [f"--{name.replace('_', '-')}={value}" for name, value in self.options.items()]
 
     def spans(self, encode: Encode) -> list[range]:
         if not self.ranges:

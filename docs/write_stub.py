@@ -20,7 +20,7 @@ from typing import IO, Any, Literal
 import pyarrow
 
 from .inputs.table import InputNames
-from .ray_backend import RayDataset
+from .ray_backend.blocks import RayDataset
 from .version import __version__ as __version__
 """
 

@@ -24,7 +24,7 @@ from .settings.signatures import shows_options
 from .storage.location import Location, Storage
 
 if TYPE_CHECKING:
-    from .ray_backend import RayDataset
+    from .ray_backend.blocks import RayDataset
 
 _DECODING = some_options("frame_folders", "device", "scan", "storage_option")
 _SHOT_OPTIONS = some_options("range_unit", "include_preceding_frame") | _DECODING

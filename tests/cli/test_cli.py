@@ -46,8 +46,8 @@ def test_an_address_where_nothing_listens_is_named(folder, tmp_path):
 
 @pytest.mark.parametrize("stay", [False, True])
 def test_only_a_ray_that_stays_gets_its_monitors(stay):
-    code = f"""import psutil, vidray.ray_backend
-with vidray.ray_backend.connect(None, {stay}):
+    code = f"""import psutil, vidray.ray_backend.cluster
+with vidray.ray_backend.cluster.connect(None, {stay}):
     print(*(" ".join(child.cmdline()[:3]) for child in psutil.Process().children()))"""
     children = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "raylet" in children
@@ -55,9 +55,9 @@ with vidray.ray_backend.connect(None, {stay}):
 
 
 def test_a_ray_without_the_tuned_parts_runs_the_job_from_a_home_that_asks_no_cloud(folder, tmp_path):
-    code = f"""import os, pathlib, psutil, ray, vidray, vidray.ray_backend
+    code = f"""import os, pathlib, psutil, ray, vidray, vidray.ray_backend.cluster
 vidray.ray_backend.private._find = lambda path: None
-with vidray.ray_backend.connect(None):
+with vidray.ray_backend.cluster.connect(None):
     (head,) = [child for child in psutil.Process().children() if "/dashboard.py" in " ".join(child.cmdline())]
     home = head.environ()["HOME"]
     assert home != os.environ["HOME"] and pathlib.Path(home, "ray_bootstrap_config.yaml").exists()

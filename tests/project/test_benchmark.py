@@ -5,10 +5,11 @@ import numpy as np
 import pytest
 
 import vidray
-from benchmarks.inputs import Inputs, encode_all, link_inputs
-from benchmarks.main import _measure_torchcodec
+from benchmarks.contenders import Contest, Mode
+from benchmarks.inputs import encode_all, link_inputs
 from benchmarks.peers import reference_clip
-from benchmarks.team import _run, require_same_frames
+from benchmarks.stream import decode_only
+from benchmarks.team import Timing, _steady, require_same_frames
 from benchmarks.workloads import WORKLOADS, Encode, Workload
 from vidray.cli import main
 
@@ -24,22 +25,28 @@ def test_the_peers_are_asked_for_the_frames_that_vidray_writes(sampling, tmp_pat
     dataset = vidray.open(output)
     assert dataset.clips["frame_numbers"].to_pylist() == [clip for _, clips in inputs.items for clip in clips]
     require_same_frames("vidray", dataset[0].frames, reference_clip(inputs.items[0], 32))
+    assert len(next(decode_only(inputs.items, workload, on_nvdec=False))) == 1
 
 
 @pytest.mark.parametrize("seek_mode", ["approximate", "exact"])
 @pytest.mark.parametrize(("device", "threads", "resizes"), [("cuda", 4, False), ("cuda", 2, False), ("cpu", 1, True)])
-def test_torchcodec_gets_its_best_mode_wherever_that_is(device, threads, resizes, seek_mode, monkeypatch):
+def test_torchcodec_gets_its_best_mode_that_gives_the_right_frames(device, threads, resizes, seek_mode, monkeypatch):
     clip = np.zeros((2, 4, 4, 3), np.uint8)
     monkeypatch.setattr("benchmarks.peers.reference_clip", lambda item, side: clip)
     best = {"device": device, "resizes": resizes, "seek_mode": seek_mode}
 
-    def measure(contender, items, split, seconds):
-        mode = contender.keywords
-        is_best = best.items() <= mode.items() and split[1] == threads
-        return 30 if is_best else {"cuda": 10, "cpu": 11}[mode["device"]], clip
+    def steady_rate(lineup, items, timing):
+        mode = lineup.threads[0].keywords
+        if best.items() <= mode.items() and len(lineup.threads) == threads:
+            return 30, clip
+        if mode["device"] == "cuda" and mode["seek_mode"] != seek_mode:
+            return 99, clip + 50
+        return {"cuda": 10, "cpu": 16}[mode["device"]], clip
 
-    team, inputs = SimpleNamespace(measure=measure), Inputs("unread", [("unread", [[0, 1]])])
-    assert _measure_torchcodec(team, WORKLOADS[0], inputs, on_gpu=True, repeats=2) == [30, 30]
+    contest = Contest(WORKLOADS[0], [("unread", [[0, 1]])], on_gpu=True, repeats=1, times_whole_jobs=False)
+    rates = contest.torchcodec_rates(SimpleNamespace(steady_rate=steady_rate))
+    mode = max(rates, key=rates.get)
+    assert (rates[mode], mode) == (30, Mode(device, mode.processes, threads, seek_mode, resizes))
 
 
 @pytest.mark.parametrize("failing", [0, 2])
@@ -50,18 +57,18 @@ def test_a_contenders_own_error_is_reported(failing):
         yield range(4)
 
     with pytest.raises(ImportError, match="no such library"):
-        _run([reader(index) for index in range(3)], 0.1, threading.Barrier(1))
+        _steady([(reader, index) for index in range(3)], Timing(0, 0.1), threading.Barrier(1))
 
 
 @pytest.mark.gpu
 def test_a_measurement_leaves_the_next_one_the_gpus_memory():
     import torch
 
-    def reader():
+    def reader(_):
         with torch.cuda.stream(torch.cuda.Stream()):
             while True:
                 yield range(len(torch.empty((4, 1 << 24), device="cuda")))
 
     before = torch.cuda.memory_reserved()
-    _run([reader(), reader()], 0.1, threading.Barrier(1))
+    _steady([(reader, None)] * 2, Timing(0, 0.1), threading.Barrier(1))
     assert torch.cuda.memory_reserved() <= before

@@ -39,6 +39,9 @@ class OneWorker:
     def nodes(self):
         return [Node(2, int(not find_lacks()))]
 
+    def free_gpu_bytes(self):
+        return float("inf")
+
     def node_without(self, path, on_gpu):
         return None
 

@@ -20,6 +20,7 @@ from vidray.plan.recipe import FILTERS, FRAME, RECIPE
 from vidray.plan.tone import Hdr
 from vidray.settings import Pixels, parse_settings
 from vidray.video.cpu.resizer import CpuResizer
+from vidray.video.cuda import card
 from vidray.video.cuda.kernel import kernel_source
 from vidray.video.frames import Look
 
@@ -165,3 +166,17 @@ def test_the_cuda_kernel_compiles_and_its_structures_have_the_hosts_sizes(kind):
     check = 'static_assert(sizeof(Recipe) == {} && sizeof(Frame) == {}, "size");'
     assert compile_errors(kernel_source(*kind) + check.format(RECIPE.itemsize, FRAME.itemsize)) == (0, "")
     assert compile_errors(kernel_source(*kind) + check.format(RECIPE.itemsize + 4, FRAME.itemsize))[0]
+
+
+@pytest.mark.gpu
+def test_the_cards_limits_are_those_that_pynvvideocodec_reports():
+    import PyNvVideoCodec as nvc
+
+    names = ["H264", "HEVC", "AV1", "VP9", "VP8", "MPEG4", "MPEG2", "MPEG1", "JPEG"]
+    assert list(map(nvc.cudaVideoCodec, card.CODECS.values())) == [getattr(nvc.cudaVideoCodec, name) for name in names]
+    for codec, chroma, bits in [("h264", "420", 8), ("hevc", "444", 10), ("h264", "444", 10)]:
+        kind = nvc.cudaVideoCodec(card.CODECS[codec]), getattr(nvc.cudaVideoChromaFormat, chroma)
+        theirs, ours = nvc.GetDecoderCaps(0, *kind, bits), card.capabilities(0, codec, chroma, bits)
+        limits = [ours.is_supported, ours.min_width, ours.min_height, ours.max_width, ours.max_macroblocks]
+        assert limits == [theirs[name] for name in ("supported", "width_min", "height_min", "width_max", "mb_num_max")]
+    assert card.count_engines(0) >= 1 and card.least_free_bytes() > 100e6

@@ -1,5 +1,6 @@
 """Which lane takes which task, and which decoder. The lanes here decode nothing."""
 
+import itertools
 import threading
 from types import SimpleNamespace
 
@@ -14,7 +15,7 @@ from vidray.video.cuda import reuse
 def video(bit_exact=True, obstacle=None, bytes_per_pixel=0.01, side=500, codec="h264", priority=0, may_end=None):
     return SimpleNamespace(
         source=object(),
-        packet_map=SimpleNamespace(syntax=SimpleNamespace(bit_exact=bit_exact)),
+        is_bit_exact=bit_exact,
         stream=SimpleNamespace(codec=codec, look=SimpleNamespace(shape=Shape(side, side))),
         obstacle=obstacle,
         bytes_per_pixel=bytes_per_pixel,
@@ -32,11 +33,13 @@ class Card:
 
     def lane(self, *_):
         def chunks(task, use_nvdec):
+            lane.decoder_name = "nvdec" if use_nvdec else "cpu"
             (task.video.may_end or self.may_end).wait()
             self.done.append(task.video)
             yield from ()
 
-        return SimpleNamespace(chunks=chunks)
+        lane = SimpleNamespace(chunks=chunks)
+        return lane
 
     def start(self, counts):
         self.schedulers.append(scheduler.Scheduler(0, counts))
@@ -64,7 +67,7 @@ class Card:
 @pytest.fixture
 def card(monkeypatch):
     card = Card()
-    monkeypatch.setattr(scheduler, "open_nvdec", lambda gpu, lanes: None)
+    monkeypatch.setattr(scheduler, "open_nvdec", lambda *_: None)
     monkeypatch.setattr(scheduler, "Lane", card.lane)
     monkeypatch.setattr(scheduler, "why_not_nvdec", lambda video, gpu: video.obstacle)
     yield card
@@ -155,3 +158,29 @@ def test_a_lane_waits_a_little_for_a_busy_decoder_and_a_failed_one_is_dropped(po
             raise KeyError
         with pool.lend(picture) as third:
             assert (first, second, third) == (1, 2, 3)
+
+
+def test_decoders_stay_within_their_memory_and_shrink_when_the_card_is_full(monkeypatch):
+    monkeypatch.setattr(reuse, "PATIENCE_SECONDS", 0)
+    phone, small = reuse.Picture(("hevc", "420", 10), (3840, 2160)), reuse.Picture(("h264", "420", 8), (640, 360))
+    numbers = itertools.count(1)
+    pool = reuse.DecoderPool(4, lambda picture, room: (next(numbers), room), most_bytes=550e6)
+
+    def second_beside(picture):
+        """Which decoder a second lane gets, when the first gives its own back a little later."""
+        loan = pool.lend(picture)
+        first = loan.__enter__()
+        giving_back = threading.Timer(0.1, loan.__exit__, [None] * 3)
+        giving_back.start()
+        with pool.lend(picture) as second:
+            giving_back.join()
+            return first, second
+
+    assert second_beside(small) == (1, 2)
+    assert second_beside(phone) == (3, 3)  # the small ones gave way, and there is no room for another
+    with pool.lend(small) as first, pytest.raises(reuse.GpuFull) as full, pool.lend(small):
+        raise reuse.GpuFull
+    assert full.value.has_made_room and second_beside(small) == (first, first)
+    with pytest.raises(reuse.GpuFull) as full, pool.lend(small):
+        raise reuse.GpuFull
+    assert not full.value.has_made_room

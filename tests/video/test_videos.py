@@ -1,15 +1,22 @@
 """Every kind of video against a straight decode, on both devices."""
 
 import shutil
+from functools import partial
 from itertools import pairwise
 from tempfile import mkdtemp
 
+import av
 import numpy as np
 import pytest
 from support import reference
 from support.jobs import write_without_ray
 from support.kinds import KINDS, write_streams
 from support.videos import encode, numbers_in
+
+from vidray.settings import Corrections
+from vidray.video.bitstream.vpx import Vp9
+from vidray.video.demux.container import Source
+from vidray.video.probe import probe
 
 SIZE = (64, 48)
 AS_CODED = {"size": SIZE, "batch_size": 1, "hdr": "keep", "deinterlace": "off", "alpha": "ignore"}
@@ -126,3 +133,19 @@ def test_any_file_name_works(kind, tmp_path):
         videos = write_without_ray(inputs, tmp_path / str(index), size=8).videos
         assert videos["status"].to_pylist() == ["ok"] * 6
         assert videos["source"][5].as_py().endswith(names[5])
+
+
+@pytest.mark.parametrize("pixel_format", ["yuv420p", "yuv444p", "gbrp"])
+@pytest.mark.parametrize(("size", "options"), [((427, 240), {}), ((450, 64), {"error-resilient": "default"})])
+def test_vp9_is_described_from_a_blank_keyframe_as_from_its_own(pixel_format, size, options, tmp_path, monkeypatch):
+    path = tmp_path / "video.webm"
+    with av.open(path, "w") as container:
+        stream = container.add_stream("libvpx-vp9", 25, {"deadline": "realtime", "colorspace": "bt709", **options})
+        stream.codec_context.width, stream.codec_context.height = size
+        stream.codec_context.pix_fmt = pixel_format
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(np.full((64, 64, 3), 90, np.uint8), "rgb24")))
+        container.mux(stream.encode())
+    source = Source(path.name, partial(open, path, "rb"))
+    from_blank = probe(source, Corrections())
+    monkeypatch.setattr(Vp9, "blank", lambda self, data: None)
+    assert from_blank.packet_map and from_blank.stream == probe(source, Corrections()).stream

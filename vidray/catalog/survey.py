@@ -23,7 +23,7 @@ def examine_chunks(chunks: list[pa.Table], asked: Examination, setup: CrewSetup)
     with closing(Crew(setup, partial(Examiner, asked))) as crew:
         for chunk in chunks:
             entries = [(entry, place.uri, place.detail) for entry, place in entries_of(chunk, asked.storage)]
-            size = 1 if asked.fingerprints else max(min(len(entries) // (4 * setup.workers), _ENTRIES_AN_ORDER), 1)
+            size = 1 if asked.fingerprints else max(min(len(entries) // (4 * setup.cores), _ENTRIES_AN_ORDER), 1)
             rows = _examine(crew, entries, deque(_orders(entries, size)), 2 * setup.threads)
             yield pa.Table.from_pylist(rows, facts_schema(asked.fingerprints))
 

@@ -21,6 +21,7 @@ from ..format.tables import to_parquet
 from ..reading.arguments import whole
 from ..settings import Pixels, parse_settings
 from ..words import counted
+from ..worker.crew import head_start
 
 _PAIRS_PRINTED = 20
 _PAIRS_DRAWN = 100
@@ -29,11 +30,12 @@ _THUMBNAIL_SIDE = 112
 
 
 def probe(inputs: list[str], output: str | None, fingerprints: bool, **options: Any) -> int:
-    from ..job.cataloguing import probe_collection
-
     settings = parse_settings(options, api.PROBE_OPTIONS)
     console = Console(settings.running.quiet)
-    catalog = probe_collection(inputs, fingerprints, settings, console, output)
+    with head_start():
+        from ..job.cataloguing import probe_collection
+
+        catalog = probe_collection(inputs, fingerprints, settings, console, output)
     for line in catalog_lines(catalog):
         console.result(line)
     return int(set(catalog["status"].to_pylist()) == {"failed"})

@@ -9,6 +9,7 @@ from importlib import metadata
 import av
 
 from ..version import __version__
+from ..video.cuda.card import CODECS, ask_nvml, capabilities, count_engines
 from ..video.cuda.device import EXTRAS, find_lacks
 from ..video.lane import open_nvdec
 from ..video.selftest import decode_test_video
@@ -51,29 +52,26 @@ def doctor() -> bool:
 def _describe_card(device: int) -> Iterator[str]:
     import cupy
 
-    from ..video.cuda.rules import CODECS, capabilities, count_engines
-
     card = cupy.cuda.runtime.getDeviceProperties(device)
     cuda = cupy.cuda.runtime.driverGetVersion()
     yield f"GPU {device}: {card['name'].decode()}, {card['totalGlobalMem'] / 2**30:.0f} GiB"
     yield f"  driver {_driver_version()}, CUDA {cuda // 1000}.{cuda % 1000 // 10}"
     yield f"  {count_engines(device)} NVDEC engines, which decode:"
     for codec in CODECS:
-        found = {kind: limits for kind in _FORMATS if (limits := capabilities(device, codec, *kind))["supported"]}
+        found = [kind for kind in _FORMATS if capabilities(device, codec, *kind).is_supported]
         if not found:
             yield f"  {codec:<11}not on this card; the CPU decodes it"
             continue
-        sizes = "{width_min}x{height_min} to {width_max}x{height_max}".format(**next(iter(found.values())))
+        limits = capabilities(device, codec, *found[0])
+        sizes = f"{limits.min_width}x{limits.min_height} to {limits.max_width}x{limits.max_height}"
         yield f"  {codec:<11}{sizes}; " + ", ".join(f"{':'.join(chroma)} {bits}-bit" for chroma, bits in found)
 
 
 def _driver_version() -> str:
     version = ctypes.create_string_buffer(b"unknown", 80)
     with suppress(OSError):
-        library = ctypes.CDLL("libnvidia-ml.so.1")
-        library.nvmlInit_v2()
-        library.nvmlSystemGetDriverVersion(version, len(version))
-        library.nvmlShutdown()
+        ask_nvml("nvmlInit_v2")
+        ask_nvml("nvmlSystemGetDriverVersion", version, len(version))
     return version.value.decode()
 
 

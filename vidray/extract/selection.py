@@ -46,14 +46,18 @@ def select(video: Video, entry: Entry, settings: ClipSettings, survey: Survey) -
         span = resolve_range(video.timeline, entry, settings.ranges)
         shots = survey.shots(video, span.first, span.stop)
     sample = sample_clips(video.timeline, entry, settings.sampling, settings.ranges, shots)
+    require_bearable(sample, video, canvas, settings)
+    return Selection(video, canvas, sample, shots, is_surveyed=trims)
 
+
+def require_bearable(sample: Sample, video: Video, canvas: Canvas, settings: ClipSettings) -> None:
+    """Refuse a clip whose frames or sound are past the limit on memory."""
     problem = oversized_clip(settings.pixels, canvas.size, int(sample.lengths.max(initial=0)))
     if not problem and settings.contents.audio:
         longest_sound = sample.sound_seconds(video.timeline, settings.sampling.fps).max(initial=0)
         problem = oversized_sound(settings.contents, longest_sound)
     if problem:
         raise VideoError(problem)
-    return Selection(video, canvas, sample, shots, is_surveyed=trims)
 
 
 def video_facts(video: Video) -> dict[str, float]:

@@ -1,19 +1,16 @@
 """What the inputs' names tell about how to hand their work units to actors."""
 
-import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Mapping
 
 import pyarrow as pa
 
-from ..inputs.table import Inputs, stream_starts
+from ..inputs.table import stream_starts
 from ..plan.units import USUAL_MULTIPLE, bundle, unit_bounds
 from ..storage.uris import is_web, own_part, streamed_archive
 
 Units = Mapping[int, pa.Table]  # each work unit's inputs
 _HAVE_TABLES = (".mp4", ".mov", ".m4v")
-_USUAL_CODECS = {".webm": "vp9", ".avi": None}
-_NAMES_LOOKED_AT = 100
 
 
 def bundles_of(units: Units, scan: str) -> list[list[tuple[int, pa.Table]]]:
@@ -35,10 +32,3 @@ def bundles_of(units: Units, scan: str) -> list[list[tuple[int, pa.Table]]]:
 def bounds_of(entries: pa.Table, multiple: int = USUAL_MULTIPLE) -> list[int]:
     """Where the work units of these entries start, and then their count."""
     return unit_bounds(entries["size"].to_numpy(), multiple, stream_starts(entries))
-
-
-def likely_codec(inputs: Inputs) -> str | None:
-    """The codec for which actors should make their first decoders."""
-    sources = inputs.table["source"][:_NAMES_LOOKED_AT].to_pylist()
-    extensions = Counter(os.path.splitext(own_part(source))[1].lower() for source in sources)
-    return _USUAL_CODECS.get(extensions.most_common(1)[0][0], "h264")

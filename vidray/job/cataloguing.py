@@ -67,8 +67,8 @@ def probe_collection(
 
 def _on_this_machine(chunks: list[pa.Table], asked: Examination, settings: Settings) -> Iterator[tuple[int, pa.Table]]:
     on_gpu = asked.fingerprints and choose_device(settings.running.device)[0] == "gpu"
-    workers = min(settings.running.actors or share_of_cores(), sum(map(len, chunks)))
-    setup = CrewSetup(asked.storage, workers, 0 if on_gpu else None, settings.actors.video_timeout)
+    cores = min(settings.running.actors or share_of_cores(), sum(map(len, chunks)))
+    setup = CrewSetup(asked.storage, cores, 0 if on_gpu else None, settings.actors.video_timeout)
     with closing(examine_chunks(chunks, asked, setup)) as tables:
         yield from enumerate(tables)
 

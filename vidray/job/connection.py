@@ -15,7 +15,7 @@ from ..video.cuda.device import choose_device
 from ..words import counted
 
 if TYPE_CHECKING:
-    from ..ray_backend import Cluster
+    from ..ray_backend.cluster import Cluster
 
 _CONNECT_SECONDS = 20
 
@@ -39,9 +39,9 @@ def require_local_device(running: Running) -> None:
 
 def connect(address: str | None, stay: bool = False, moves_clips: bool = False) -> "AbstractContextManager[Cluster]":
     _require_listener(_address(address) or "")
-    from .. import ray_backend
+    from ..ray_backend import cluster
 
-    return ray_backend.connect(address, stay, moves_clips)
+    return cluster.connect(address, stay, moves_clips)
 
 
 def _require_listener(address: str) -> None:

@@ -2,8 +2,8 @@
 
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing
-from dataclasses import replace
 from functools import cached_property, partial
+from math import inf
 from typing import TYPE_CHECKING
 
 from ..display.console import Console
@@ -24,10 +24,10 @@ from ..storage.location import Location
 from ..worker.model import ModelCode
 from ..worker.unit import Job
 from . import connection
-from .bundling import Units, bundles_of, likely_codec
+from .bundling import Units, bundles_of
 
 if TYPE_CHECKING:
-    from ..ray_backend import Cluster
+    from ..ray_backend.cluster import Cluster
 
 
 class Session(ExitStack):
@@ -86,10 +86,18 @@ class Session(ExitStack):
         order = heaviest_first({unit: table["size"].to_numpy().sum() for unit, table in units.items()})
         bundles = bundles_of({unit: units[unit] for unit in order}, job.actors.scan)
         on_gpu = self.device == "gpu"
-        actors = self.settings.running.actors
-        pool = plan_pool(cluster.nodes(), on_gpu, len(bundles), actors, not cluster.is_ours, cluster.addable or ())
         model = self._model if job.format.settings.model.model else None
-        yield from cluster.run_units(job, bundles, replace(pool, likely_codec=likely_codec(self.inputs)), model)
+        free_bytes = cluster.free_gpu_bytes() if on_gpu else inf
+        pool = plan_pool(
+            cluster.nodes(),
+            on_gpu,
+            units=len(bundles),
+            actors=self.settings.running.actors,
+            may_grow=not cluster.is_ours,
+            addable=cluster.addable or (),
+            free_gpu_bytes=free_bytes / 2 if model else free_bytes,  # the model is not loaded yet
+        )
+        yield from cluster.run_units(job, bundles, pool, model)
 
     def timing_lines(self) -> Iterator[str]:
         return timing_lines(self._new_markers, self._cores, self.settings.running.verbose)

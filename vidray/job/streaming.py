@@ -1,6 +1,6 @@
 """The driver of `read_clips`, which writes nothing."""
 
-from dataclasses import replace
+from math import inf
 from typing import TYPE_CHECKING
 
 from ..display.console import Console
@@ -10,10 +10,10 @@ from ..plan.resources import plan_readers
 from ..settings import ClipSettings, Settings
 from ..storage.location import Storage
 from . import connection
-from .bundling import bounds_of, bundles_of, likely_codec
+from .bundling import bounds_of, bundles_of
 
 if TYPE_CHECKING:
-    from ..ray_backend import RayDataset
+    from ..ray_backend.blocks import RayDataset
 
 
 def decode_to_ray(names: InputNames, settings: Settings) -> "RayDataset":
@@ -21,15 +21,17 @@ def decode_to_ray(names: InputNames, settings: Settings) -> "RayDataset":
     storage = Storage(running.storage_option)
     connection.require_local_device(running)
     inputs = read_aloud(names, settings.lists, settings.clips, storage, Console(running.quiet))
-    from .. import ray_backend
+    from ..ray_backend.decoded_clips import Reading, decoded_clips
 
     has_one_shape = _has_one_shape(inputs, settings.clips) and not inputs.picks
-    reading = ray_backend.Reading(settings.clips, settings.actors, storage, running.max_failures, has_one_shape)
+    reading = Reading(settings.clips, settings.actors, storage, running.max_failures, has_one_shape)
     with connection.connect(running.address, stay=True) as cluster:
         device, _ = connection.cluster_device(cluster, running.device)
         bundles = bundles_of(inputs.units(bounds_of(inputs.table, 1)), settings.actors.scan)
-        pool = plan_readers(cluster.nodes(), device == "gpu", len(bundles), running.actors, cluster.addable or ())
-        return ray_backend.decoded_clips(bundles, reading, replace(pool, likely_codec=likely_codec(inputs)))
+        on_gpu = device == "gpu"
+        free_bytes = cluster.free_gpu_bytes() if on_gpu else inf
+        pool = plan_readers(cluster.nodes(), on_gpu, len(bundles), running.actors, cluster.addable or (), free_bytes)
+        return decoded_clips(bundles, reading, pool)
 
 
 def _has_one_shape(inputs: Inputs, clips: ClipSettings) -> bool:

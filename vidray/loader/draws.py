@@ -4,7 +4,7 @@ import random
 from dataclasses import replace
 
 from ..errors import VideoError
-from ..extract.selection import Selection
+from ..extract.selection import Selection, require_bearable
 from ..extract.survey import Survey
 from ..plan.augment import WHOLE_PICTURE, CropAndFlip, Draw
 from ..plan.geometry import WHOLE, displayed_size, plan_canvas
@@ -22,7 +22,8 @@ class Choice:
         self.draws: list[CropAndFlip] = []
 
     def select(self, video: Video, survey: Survey) -> Selection:
-        rules, order = self._rules, self._order
+        rules = self._rules
+        order = self._order
         geometry = rules.clips.geometry
         shape = video.stream.look.shape
         content = survey.content(video) if geometry.trim_bars else WHOLE
@@ -33,10 +34,13 @@ class Choice:
             plan_canvas(shape, replace(order.entry, roi=draw.roi, flipped=draw.flipped), geometry, content)
             for draw in self.draws
         )
-        return Selection(video, first, self._frames(video), more_canvases=tuple(more))
+        sample = self._frames(video)
+        require_bearable(sample, video, first, rules.clips)
+        return Selection(video, first, sample, more_canvases=tuple(more))
 
     def _frames(self, video: Video) -> Sample:
-        entry, clips = self._order.entry, self._rules.clips
+        entry = self._order.entry
+        clips = self._rules.clips
         if self._rules.jitter and not entry.picks_frames:
             sample = sample_jittered(video.timeline, entry, clips.sampling, clips.ranges, self._draw("frames"))
         else:

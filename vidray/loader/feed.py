@@ -36,6 +36,7 @@ class Feed:
     ) -> None:
         """`order` has the samples that are left of this rank's epoch. A sample's place in it is its position."""
         self._crew = workers.crew
+        self._dealer = workers.dealer
         self._ring = workers.ring
         self._samples = samples
         self._order = order
@@ -87,8 +88,9 @@ class Feed:
         while self._next_order and self._next_order.position + len(self._next_order.crops) <= limit:
             order = self._next_order
             self._sizes[order.position] = len(order.crops)
-            self._crew.send(self._samples.worker_for(order, len(self._crew)), order.position, order)
+            self._dealer.add(order)
             self._next_order = next(self._unsent, None)
+        self._dealer.deal()
 
     def _receive(self) -> None:
         for position, answer in self._crew.answers(_WAIT_SECONDS):

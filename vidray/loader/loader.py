@@ -67,13 +67,13 @@ class Loader:
             drop_last: Leave out the steps in which any rank would need padding.
             pad_last_batch: Repeat a rank's last sample until all ranks take the same number of full steps.
             arrays: "torch", "numpy" or "cupy". By default "torch" if it has been imported, and else "numpy".
-            workers: How many videos are decoded at once. By default this rank's share of the cores.
+            workers: How many cores to use. By default this rank's share of them.
         """
         settings = parse_settings(options, checks.LOADER_OPTIONS)
         sampling = settings.clips.sampling
         if sampling.pad == "drop":
             raise UsageError("a loader cannot take pad='drop', since it counts its samples before it opens a video")
-        self._batch_size = whole("batch_size", batch_size, least=1)
+        batch_size = whole("batch_size", batch_size, least=1)
         self._seed = whole("seed", seed)
         self._shuffle = bool(shuffle)
         self._drop_last = bool(drop_last)
@@ -82,8 +82,8 @@ class Loader:
         self._rank, self._ranks = rank_among(
             own_rank if shard_id is None else shard_id, ranks if num_shards is None else num_shards
         )
-        self._library = checks.array_library(arrays)
-        gpu = checks.current_gpu(settings.running.device, self._library)
+        library = checks.array_library(arrays)
+        gpu = checks.current_gpu(settings.running.device, library)
 
         storage = Storage(settings.running.storage_option)
         listed = read_aloud(inputs, settings.lists, settings.clips, storage, warning_console())
@@ -106,15 +106,16 @@ class Loader:
         )
         self._failures = Failures(self._samples, settings.running.max_failures)
         count = share_of_cores() if workers is None else whole("workers", workers, least=1)
-        keeps_on_gpu = gpu is not None and self._library != "numpy"
+        keeps_on_gpu = gpu is not None and library != "numpy"
         self._plan = WorkersPlan(
             rules=SampleRules(clips, size, augmentation, bool(jitter), self._seed),
             setup=CrewSetup(storage, count, gpu, settings.actors.video_timeout, keeps_on_gpu),
             clip_shape=clips.pixels.clip_shape(size, length),
-            batch_size=self._batch_size,
-            library=self._library,
+            batch_size=batch_size,
+            library=library,
+            entries=len(listed.table),
         )
-        self._steps = -(-len(self._order_of(None)[0]) // self._batch_size)
+        self._steps = -(-len(self._order_of(None)[0]) // batch_size)
         self._epoch = 0
         self._step = 0  # the batches of this epoch that have been handed out
         self._is_epoch_set = False
@@ -169,11 +170,10 @@ class Loader:
 
     def _batches(self) -> Generator[Batch, None, None]:
         order, is_padding = self._order_of((self._seed, self._epoch) if self._shuffle else None)
-        first = self._step * self._batch_size
+        batch_size = self._plan.batch_size
+        first = self._step * batch_size
         if self._step < self._steps:
-            feed = Feed(
-                self._workers(), self._samples, order[first:], is_padding[first:], self._batch_size, self._epoch
-            )
+            feed = Feed(self._workers(), self._samples, order[first:], is_padding[first:], batch_size, self._epoch)
             try:
                 while self._step < self._steps:
                     batch = self._hand_out(feed)
@@ -195,18 +195,19 @@ class Loader:
         if not prepared.good_samples:
             frames[:] = 0
         batch = replace(prepared.facts, frames=frames)
-        return as_tensors(batch) if self._library == "torch" else batch
+        return as_tensors(batch) if self._plan.library == "torch" else batch
 
     def _order_of(self, seed: tuple[int, int] | None) -> tuple[np.ndarray, np.ndarray]:
         """This rank's samples in one epoch, and which of them are padding."""
-        epoch = plain_epoch(len(self._samples), self._batch_size, self._rank, self._ranks, self._pad_last_batch, seed)
-        count = int(epoch.whole_steps.sum()) * self._batch_size if self._drop_last else len(epoch.clips)
+        batch_size = self._plan.batch_size
+        epoch = plain_epoch(len(self._samples), batch_size, self._rank, self._ranks, self._pad_last_batch, seed)
+        count = int(epoch.whole_steps.sum()) * batch_size if self._drop_last else len(epoch.clips)
         return epoch.clips[:count], epoch.is_padding[:count]
 
     def _order_facts(self) -> dict[str, Any]:
         return {
             "samples": len(self._samples),
-            "batch_size": self._batch_size,
+            "batch_size": self._plan.batch_size,
             "num_shards": self._ranks,
             "shuffle": self._shuffle,
             "seed": self._seed,

@@ -112,9 +112,8 @@ class GpuRing:
         self.slots = shape[0]
         self._library = import_module(library)
         with cupy.cuda.Device(gpu):
-            memory = cupy.cuda.Memory(
-                prod(shape) * np.dtype(dtype).itemsize
-            )  # not from a pool, so that it can be shared
+            # Not from a pool, so that it can be shared.
+            memory = cupy.cuda.Memory(prod(shape) * np.dtype(dtype).itemsize)
             self._shared = SharedRing(shape, dtype, cupy.cuda.runtime.ipcGetMemHandle(memory.ptr))
             array = cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
             self._array = self._library.from_dlpack(array) if library == "torch" else array

@@ -16,7 +16,6 @@ from ..storage.location import Storage
 from .messages import Decoded, Order
 
 _SAMPLES_AT_ONCE = 192
-_ENTRIES_FOR_EACH_WORKER = 8  # with fewer, a worker for each entry would leave some idle
 
 
 @dataclass(frozen=True)
@@ -52,12 +51,6 @@ class Samples:
                     own = tuple(crops[start : start + self.crops])
                     yield Order(position, epoch, video_id, clip, own, entry, location.uri, location.detail)
                     position += len(own)
-
-    def worker_for(self, order: Order, workers: int) -> int:
-        """The same in every epoch, so that the worker remembers the file."""
-        if len(self.entries) >= _ENTRIES_FOR_EACH_WORKER * workers:
-            return order.video_id % workers
-        return (order.video_id * self.clips + order.clip) % workers
 
     def describe(self, samples: np.ndarray, decoded: Sequence[Decoded | None], is_padding: np.ndarray) -> Batch:
         """A batch without its frames. A sample that is not decoded has no label and no frame numbers."""

@@ -7,11 +7,12 @@ from math import prod
 import numpy as np
 
 from ..worker.crew import Crew, CrewSetup
+from .dealer import Dealer
 from .messages import SampleRules
 from .ring import GpuRing, HostRing, Ring
 
 BATCHES_AHEAD = 2
-_SLOTS_A_WORKER = 8  # enough that a worker seldom waits because the next samples are all another's
+_SLOTS_A_CORE = 8  # enough that the others can go on while one works on a slow sample
 _SPARE_SLOT_BYTES = 512 << 20
 _REMEMBERED_BYTES = 1 << 30
 
@@ -23,6 +24,7 @@ class WorkersPlan:
     clip_shape: tuple[int, ...]
     batch_size: int
     library: str
+    entries: int
 
 
 class Workers:
@@ -34,6 +36,7 @@ class Workers:
         remembered_bytes = _REMEMBERED_BYTES // setup.processes
         make_decoder = partial(SampleDecoder, plan.rules, setup.storage, self.ring.share(), remembered_bytes)
         self.crew = Crew(setup, make_decoder, self.ring.descriptors)
+        self.dealer = Dealer(self.crew, setup.threads, plan.entries)
 
     def close(self) -> None:
         self.crew.close()
@@ -44,7 +47,8 @@ def _ring_for(plan: WorkersPlan) -> Ring:
     setup = plan.setup
     dtype = plan.rules.clips.pixels.dtype
     affordable = _SPARE_SLOT_BYTES // (prod(plan.clip_shape) * np.dtype(dtype).itemsize)
-    spare = max(min(_SLOTS_A_WORKER * setup.workers, affordable), setup.workers) + plan.rules.augmentation.crops
+    wanted = max(_SLOTS_A_CORE * setup.cores, 2 * setup.processes * setup.threads)
+    spare = max(min(wanted, affordable), setup.cores) + plan.rules.augmentation.crops
     if setup.gpu is None or not setup.keep_on_gpu:
         return HostRing((plan.batch_size + spare, *plan.clip_shape), dtype)
     # Prepared batches wait in their slots.

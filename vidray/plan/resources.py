@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from math import ceil
+from math import ceil, inf
 
 _ACTORS_PER_GPU_MOST = 16
 _LANES_PER_ENGINE_MOST = 4  # a waiting lane costs GPU memory, and spins in the driver
@@ -11,6 +11,14 @@ _HELPERS_MOST = 6  # more in one process decode no more, and delay its NVDEC lan
 _SMALL_FRAME_PIXELS = 150_000
 _CORES_TO_FEED_AN_ENGINE = 3
 _UNITS_AT_ONCE = 2  # in one actor, so that a unit's start and end overlap another's decoding
+# Of a card's memory:
+_USABLE_SHARE = 0.9
+_PROCESS_BYTES = 400e6  # a CUDA context, and the resizers' buffers
+_LEAST_DECODER_BYTES = 500e6  # one decoder of 4K in 10 bits
+# A crew on a GPU:
+_CREW_PROCESSES_MOST = 5  # with more, the loader would take over 4 GB from the model
+_CREW_LANES_PER_ENGINE = 2
+_CREW_LANES_MOST = 4  # in each process
 
 
 @dataclass(frozen=True)
@@ -27,7 +35,7 @@ class Pool:
     gpus: float
     units_at_once: int = 1  # in each actor
     share: float = 1  # of what an actor uses, how much it claims
-    likely_codec: str | None = "h264"  # whose decoders are made while the job starts
+    gpu_bytes: float = inf  # of its card's memory, what each may use
 
 
 @dataclass(frozen=True)
@@ -36,6 +44,7 @@ class LaneCounts:
     cpu: int
     helpers: int  # how many of the CPU lanes also take work that NVDEC could do
     lacks_cores: bool = False
+    decoder_bytes: float = inf  # of the card's memory, for all NVDEC lanes together
 
     def is_worth_helping(self, codec: str, pixels: int) -> bool:
         """A scarce core gives more by feeding NVDEC than by decoding small frames, or HEVC."""
@@ -52,32 +61,53 @@ class LaneCounts:
 
 
 def plan_pool(
-    nodes: list[Node], on_gpu: bool, units: int, actors: int | None, may_grow: bool, addable: Sequence[Node] = ()
+    nodes: list[Node],
+    on_gpu: bool,
+    units: int,
+    actors: int | None,
+    may_grow: bool,
+    addable: Sequence[Node] = (),
+    free_gpu_bytes: float = inf,
 ) -> Pool:
     """Sized for the nodes that are up, or else for those that an autoscaler can add."""
     up, later = ([n for n in some if (n.gpus if on_gpu else n.cores >= 1)] for some in (nodes, addable))
+    usable_bytes = _USABLE_SHARE * free_gpu_bytes
+    gpu_bytes = inf
     if on_gpu:
         with_gpus = up or later or [Node(_ACTORS_PER_GPU_MOST, 1)]
         gpus = int(sum(n.gpus for n in with_gpus))
         cores_per_gpu = min(n.cores / n.gpus for n in with_gpus)
-        size = min(actors or gpus * min(max(int(cores_per_gpu), 1), _ACTORS_PER_GPU_MOST), units)
+        room_for = usable_bytes / (_PROCESS_BYTES + _LEAST_DECODER_BYTES)
+        on_each_gpu = max(int(min(cores_per_gpu, room_for, _ACTORS_PER_GPU_MOST)), 1)
+        size = min(actors or gpus * on_each_gpu, units)
         # Ray fills one card before it takes the next, so only an equal share on each leaves none idle.
         if size > gpus:
             size -= size % gpus
         # No cores are claimed, so a node with few of them still has all its GPUs used.
         claim = (0.0, 10_000 // ceil(size / gpus) / 10_000)
+        gpu_bytes = usable_bytes * claim[1]
     else:
         cores = [int(node.cores) for node in up or later] or [1]
         size = min(actors or sum(cores), units)
         largest = min([max(cores), *(int(node.cores) for node in later)])  # a larger actor may never find a node
         claim = (next((n for n in range(largest, 0, -1) if sum(c // n for c in cores) >= size), 0), 0.0)
     # Where each unit can have an actor of its own, the first actor to start must not take two.
-    return Pool(size, units if may_grow and not actors else size, *claim, _UNITS_AT_ONCE if units > size else 1)
+    units_at_once = _UNITS_AT_ONCE if units > size else 1
+    most = units if may_grow and not actors else size
+    return Pool(size, most, *claim, units_at_once, gpu_bytes=gpu_bytes)
 
 
-def plan_readers(nodes: list[Node], on_gpu: bool, units: int, actors: int | None, addable: Sequence[Node] = ()) -> Pool:
+def plan_readers(
+    nodes: list[Node],
+    on_gpu: bool,
+    units: int,
+    actors: int | None,
+    addable: Sequence[Node] = (),
+    free_gpu_bytes: float = inf,
+) -> Pool:
     """The pool for `read_clips`. It claims half of the cluster, so that the stages after it can be scheduled."""
-    return replace(plan_pool(nodes, on_gpu, units, actors, False, addable), units_at_once=1, share=0.5)
+    pool = plan_pool(nodes, on_gpu, units, actors, False, addable, free_gpu_bytes / 2)
+    return replace(pool, units_at_once=1, share=0.5)
 
 
 def plan_lanes(node: Node, pool: Pool, engines: int, cpu_decoders: int | None) -> LaneCounts:
@@ -88,4 +118,25 @@ def plan_lanes(node: Node, pool: Pool, engines: int, cpu_decoders: int | None) -
     # More lanes than engines hide the kernel and the write. An actor left alone with a long file still fills the card.
     nvdec = min(ceil(_LANES_PER_ENGINE_MOST * engines * pool.gpus), max(engines + 1, ceil(2 * engines * pool.gpus)))
     lacks_cores = cpu_decoders is None and node.cores / node.gpus < _CORES_TO_FEED_AN_ENGINE * engines
-    return LaneCounts(nvdec, max(cores, helpers), helpers, lacks_cores)
+    return LaneCounts(nvdec, max(cores, helpers), helpers, lacks_cores, pool.gpu_bytes - _PROCESS_BYTES)
+
+
+def crew_processes(cores: int, on_gpu: bool) -> int:
+    """For the loader and for fingerprints, which run without Ray."""
+    return min(cores, _CREW_PROCESSES_MOST) if on_gpu else cores
+
+
+def crew_orders_at_once(cores: int, on_gpu: bool) -> int:
+    """In each process: enough for all its lanes, and for the backlog without which no core helps."""
+    if not on_gpu:
+        return 1
+    lanes = plan_crew_lanes(cores, engines=_CREW_PROCESSES_MOST * _CREW_LANES_MOST)
+    return lanes.nvdec + lanes.backlog + lanes.cpu
+
+
+def plan_crew_lanes(cores: int, engines: int) -> LaneCounts:
+    """In each process of a crew on a GPU. A few cores are enough to keep all engines busy."""
+    processes = crew_processes(cores, on_gpu=True)
+    cpu = ceil(cores / processes)
+    nvdec = min(ceil(_CREW_LANES_PER_ENGINE * engines / processes), _CREW_LANES_MOST)
+    return LaneCounts(nvdec, cpu, min(cpu, _HELPERS_MOST), lacks_cores=cores < _CORES_TO_FEED_AN_ENGINE * engines)

@@ -222,6 +222,8 @@ def spread(count: int, picks: int) -> np.ndarray:
 
 def resolve_range(timeline: Timeline, entry: Entry, ranges: Ranges) -> Range:
     """The frames that an entry's start and end stand for."""
+    if not entry.start and not entry.end:
+        return Range(0, len(timeline), Fraction(0), timeline.duration)
     by_frames = ranges.range_unit == "frames"
     total = Fraction(len(timeline)) if by_frames else timeline.duration
     start = exact(entry.start or 0)

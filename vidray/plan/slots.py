@@ -1,7 +1,6 @@
 """Which slots of which clips show each frame."""
 
 from collections.abc import Iterator
-from itertools import pairwise
 
 import numpy as np
 
@@ -15,16 +14,23 @@ class SlotMap:
 
     def count(self, numbers: np.ndarray) -> int:
         """How many slots show a stretch of the wanted frames."""
-        return int(np.diff(np.searchsorted(self._frames, (numbers[0], numbers[-1] + 1)))[0])
+        low, high = self._span_of(numbers)
+        return high - low
 
     def blocks(self, numbers: np.ndarray) -> Iterator[tuple[int, int, slice]]:
         """For a stretch of the wanted frames: a clip, a slot in it, and the frames of the stretch that go there."""
-        low, high = np.searchsorted(self._frames, (numbers[0], numbers[-1] + 1))
-        order = np.argsort(self._slots[low:high])
-        slots = self._slots[low:high][order]
-        frames = np.searchsorted(numbers, self._frames[low:high][order])
-        breaks = (np.diff(slots) != 1) | (np.diff(frames) != 1) | (slots[1:] % self._length == 0)
-        for start, stop in pairwise([0, *(np.flatnonzero(breaks) + 1).tolist(), len(slots)]):
-            first = int(frames[start])
-            (clip, slot) = divmod(int(slots[start]), self._length)
-            yield clip, slot, slice(first, first + stop - start)
+        low, high = self._span_of(numbers)
+        indexes = numbers.searchsorted(self._frames[low:high])
+        # A stretch is a few dozen frames, for which plain Python is several times as fast as NumPy.
+        pairs = sorted(zip(self._slots[low:high].tolist(), indexes.tolist(), strict=True))
+        start = 0
+        for stop, (slot, index) in enumerate(pairs, 1):
+            goes_on = stop < len(pairs) and pairs[stop] == (slot + 1, index + 1) and (slot + 1) % self._length
+            if not goes_on:
+                first_slot, first_index = pairs[start]
+                clip, place = divmod(first_slot, self._length)
+                yield clip, place, slice(first_index, index + 1)
+                start = stop
+
+    def _span_of(self, numbers: np.ndarray) -> tuple[int, int]:
+        return int(self._frames.searchsorted(numbers[0])), int(self._frames.searchsorted(numbers[-1], "right"))

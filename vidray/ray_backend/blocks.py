@@ -9,6 +9,7 @@ from ray.data.extensions import ArrowTensorArray, ArrowVariableShapedTensorArray
 
 from ..clip import Clip, stacked
 
+RayDataset = ray.data.Dataset  # for the layers that may not import Ray
 BLOCK_BYTES = 32 << 20
 # Earlier releases cannot join blocks whose tensors are of two types, if a column is a struct.
 _RAY_JOINS_ANY_TENSORS = tuple(map(int, ray.__version__.split(".")[:2])) >= (2, 55)

@@ -1,25 +1,34 @@
 """The Ray cluster, as the driver sees it."""
 
+from __future__ import annotations
+
 import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from functools import cached_property
-from typing import Any
+from importlib import import_module
+from math import inf
+from typing import TYPE_CHECKING, Any
 
 import ray
 
 from ..errors import JobError, UsageError, VidrayError
-from ..extract.events import Progress
-from ..ledger.ledger import Marker
 from ..plan.resources import Node, Pool
 from ..storage.uris import public_uri
-from ..worker.model import ModelCode
-from ..worker.unit import Job
+from ..video.cuda.card import least_free_bytes
 from .local import ray_session
 from .nodes import addable_nodes, alive_nodes, resources_of, start_on
-from .pool import Bundle
 from .private import Board
-from .units import live_progress, run_units
+
+if TYPE_CHECKING:
+    from ..extract.events import Progress
+    from ..ledger.ledger import Marker
+    from ..worker.model import ModelCode
+    from ..worker.unit import Job
+    from .pool import Bundle
+
+_SLIVER_OF_A_GPU = 0.001  # Ray shows a task only the card of which it claims some
+_ANSWER_SECONDS = 10
 
 
 class Cluster:
@@ -35,6 +44,20 @@ class Cluster:
         """The workers that an autoscaler may run; None if there is one that does not tell."""
         return [] if self.is_ours else addable_nodes()
 
+    def free_gpu_bytes(self) -> float:
+        """On the fullest card that tells, and else infinity. A job's own Ray asks all; of other nodes, one each."""
+        if self.is_ours:
+            return least_free_bytes() or inf
+        nodes = [node["NodeID"] for node in alive_nodes() if node["Resources"].get("GPU")]
+        questions = [start_on(node, least_free_bytes, num_gpus=_SLIVER_OF_A_GPU, max_calls=1) for node in nodes]
+        answered, unanswered = ray.wait(questions, num_returns=len(questions), timeout=_ANSWER_SECONDS)
+        for question in unanswered:
+            ray.cancel(question)
+        try:
+            return min(filter(None, ray.get(answered)), default=inf)
+        except ray.exceptions.RayError:
+            return inf
+
     def node_without(self, path: str, on_gpu: bool) -> str | None:
         """The address of a node that could run actors and does not see this local path."""
         own = ray.get_runtime_context().get_node_id()
@@ -48,6 +71,8 @@ class Cluster:
         return None
 
     def run_units(self, job: Job, bundles: Iterable[Bundle], pool: Pool, model: ModelCode | None) -> Iterator[Marker]:
+        from .units import run_units
+
         self._board = Board()
         return run_units(job, bundles, pool, self._board, model)
 
@@ -71,6 +96,8 @@ class Cluster:
                 ray.cancel(unfinished)
 
     def live_progress(self) -> dict[int, Progress]:
+        from .units import live_progress
+
         return live_progress(self._board)
 
 
@@ -85,5 +112,5 @@ def connect(address: str | None, stay: bool = False, moves_clips: bool = False) 
         raise UsageError(
             f"--address takes HOST:PORT or auto, not {public_uri(address)}; from afar, use `ray job submit`"
         )
-    with ray_session(address, stay, moves_clips):
+    with ray_session(address, stay, moves_clips, meanwhile=lambda: import_module(".units", __package__)):
         yield Cluster(is_ours=address == "local")

@@ -26,6 +26,7 @@ from ..plan.resources import Pool
 from ..settings import ActorOptions, ClipSettings
 from ..storage.location import Storage
 from ..worker.supervision import Supervisor
+from . import cards
 from .blocks import BLOCK_BYTES, with_arrays, with_small_blocks
 from .pool import Bundle, bundle_of, map_units, prepare_actor
 from .private import Board, execution_name
@@ -46,12 +47,15 @@ class Reading:
 
 
 def decoded_clips(bundles: list[Bundle], reading: Reading, pool: Pool) -> ray.data.Dataset:
-    return with_small_blocks(map_units(bundles, ClipActor, (reading, pool, Board()), pool))
+    spreads = bool(pool.gpus) and cards.are_all_unclaimed()
+    return with_small_blocks(map_units(bundles, ClipActor, (reading, pool, Board(), spreads), pool))
 
 
 class ClipActor:
-    def __init__(self, reading: Reading, pool: Pool, board: Board) -> None:
+    def __init__(self, reading: Reading, pool: Pool, board: Board, spreads: bool) -> None:
         reading.storage.export_variables()
+        if spreads:
+            cards.take_next_card(board)
         self._reading = reading
         self._board = board
         scheduler = prepare_actor(pool, reading.actors.cpu_decoders)

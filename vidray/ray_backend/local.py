@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import FrameType
@@ -27,8 +27,11 @@ _SMALL_OBJECT_STORE = 256 << 20  # a job without a model sends only paths and co
 
 
 @contextmanager
-def ray_session(address: str, stay: bool, moves_clips: bool) -> Iterator[None]:
-    """Start Ray here if the address is "local", else join it. Unless it is to stay, leave it afterwards."""
+def ray_session(address: str, stay: bool, moves_clips: bool, meanwhile: Callable[[], object]) -> Iterator[None]:
+    """Start Ray here if the address is "local", else join it. Unless it is to stay, leave it afterwards.
+
+    `meanwhile` may be called while Ray starts.
+    """
     options: dict[str, Any] = {"address": address, "logging_level": logging.ERROR, "log_to_driver": stay}
     # Ray's core prints to the terminal whatever the logging level, such as a needless error for each actor.
     defaults = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_BACKEND_LOG_LEVEL": "fatal"}
@@ -36,7 +39,8 @@ def ray_session(address: str, stay: bool, moves_clips: bool) -> Iterator[None]:
     if _PACKAGE.parent.name not in ("site-packages", "dist-packages"):  # run from a checkout
         variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(_PACKAGE.parent), os.environ.get("PYTHONPATH"))))
     with ExitStack() as afterwards:
-        if address == "local" and not stay:
+        is_for_one_job = address == "local" and not stay
+        if is_for_one_job:
             afterwards.enter_context(private.without_monitors())
             options["object_store_memory"] = None if moves_clips else _SMALL_OBJECT_STORE
             variables |= private.NO_METRICS
@@ -50,9 +54,12 @@ def ray_session(address: str, stay: bool, moves_clips: bool) -> Iterator[None]:
                     variables |= {"HOME": _home_of_a_known_cluster(), "PYTHONUSERBASE": site.getuserbase()}
                 if not stay:
                     starting.enter_context(_children_deaf_to_sigterm())
+                    starting.enter_context(private.while_the_raylet_starts(meanwhile))
             elif "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:  # a submitted job brings its own code
                 options["runtime_env"] = {"py_modules": [str(_PACKAGE)]}
             _init(options, variables)
+        if is_for_one_job:
+            afterwards.enter_context(private.without_helper_actors())
         yield
 
 

@@ -35,10 +35,10 @@ def node_is_alive(node_id: str) -> bool:
     return any(node["NodeID"] == node_id for node in alive_nodes())
 
 
-def start_on(node_id: str, work: Callable[..., Any], *arguments: Any) -> Any:
+def start_on(node_id: str, work: Callable[..., Any], *arguments: Any, **options: Any) -> Any:
     """A function as a task, or a class as an actor."""
     strategy = NodeAffinitySchedulingStrategy(node_id, soft=False)
-    return ray.remote(num_cpus=0, scheduling_strategy=strategy)(work).remote(*arguments)
+    return ray.remote(num_cpus=0, scheduling_strategy=strategy, **options)(work).remote(*arguments)
 
 
 def addable_nodes() -> list[Node] | None:

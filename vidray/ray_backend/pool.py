@@ -7,18 +7,14 @@ from typing import Any
 import pyarrow as pa
 import ray.data
 
-from ..errors import JobError
-from ..plan.resources import Pool, plan_lanes
-from ..video.cpu.machine_code import load_kernel
-from ..video.cuda.device import find_lacks, limit_work_queues, shrink_context, sleep_while_waiting
+from ..plan.resources import Pool
 from ..video.scheduler import Scheduler
+from ..worker.preparation import prepare_to_decode
 from ..worker.supervision import end_with_parent
-from ..worker.tuning import tune_process
 from . import private
 from .nodes import this_node
 
 Bundle = list[tuple[int, pa.Table]]  # work units for one actor, each with its inputs
-_WARM_DECODERS = 2
 
 
 def map_units(
@@ -60,31 +56,8 @@ def bundle_of(batch: pa.Table) -> Bundle:
 
 
 def prepare_actor(pool: Pool, cpu_decoders: int | None) -> Scheduler:
-    """Tune this process, and start its lanes, proved to work. Ray shows an actor only the card that it gave it."""
     end_with_parent()
-    tune_process()
-    node = this_node()[1]
-    if not pool.gpus:
-        load_kernel()
-        return Scheduler(None, plan_lanes(node, pool, 0, None))
-    limit_work_queues(pool.gpus)
-    lacks = find_lacks()
-    if lacks:
-        raise JobError(f"the GPU on node {ray.util.get_node_ip_address()} cannot be used: {lacks[0]}")
-    sleep_while_waiting()
-    try:
-        from ..video.cuda.rules import count_engines
-        from ..video.selftest import decode_test_video
-
-        shrink_context()
-        scheduler = Scheduler(0, plan_lanes(node, pool, count_engines(0), cpu_decoders))
-        decoders = min(scheduler.counts.nvdec, _WARM_DECODERS) if pool.likely_codec == "h264" else 1
-        decode_test_video(scheduler.nvdec, 4, pool.likely_codec or "h264", decoders)
-    except JobError:
-        raise
-    except Exception as error:
-        raise JobError(f"the GPU set-up is broken: {error!r}; run `vidray doctor`") from None
-    return scheduler
+    return prepare_to_decode(this_node()[1], pool, cpu_decoders)
 
 
 def _serialize(table: pa.Table) -> bytes:

@@ -6,12 +6,18 @@ import threading
 import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
+
+import ray
 
 _NODE = "ray._private.node:Node"
 _STATISTICS = "ray.data._internal.stats:_StatsManager"
 _FETCHERS = ("ray.data._internal.block_batching", "ray.data._internal.util")
+_EXECUTOR = "ray.data._internal.execution.streaming_executor"
+_ACTOR_POOL = "ray.data._internal.execution.operators.actor_pool_map_operator"
 _EXECUTOR_SECONDS = 30
 _FETCHER_SECONDS = 2
 # Ray's core ignores a variable that it does not know.
@@ -54,15 +60,59 @@ def without_dashboard() -> Iterator[bool]:
 
 @contextmanager
 def without_monitors() -> Iterator[None]:
-    """The autoscaler, the log relay and Ray Data's statistics actor cost a local job seconds, and serve nobody."""
+    """The autoscaler and the log relay cost a local job seconds, and serve nobody."""
+    with _replaced(_NODE, start_monitor=_skip, start_log_monitor=_skip):
+        yield
+
+
+@contextmanager
+def while_the_raylet_starts(work: Callable[[], object]) -> Iterator[None]:
+    """Have `ray.init` call this, in the second or two for which it would only wait."""
+    start_raylet = _find(f"{_NODE}.start_raylet")
+
+    def start_and_work(*arguments: Any, **options: Any) -> None:
+        start_raylet(*arguments, **options)
+        work()
+
+    with _replaced(_NODE, start_raylet=start_and_work):
+        yield
+
+
+@contextmanager
+def without_helper_actors() -> Iterator[None]:
+    """Ray Data starts three, each a new interpreter, for statistics, autoscaling and the actors' nodes.
+
+    A local job has one node that cannot grow, and nobody reads its statistics.
+    """
     new_id = staticmethod(lambda: uuid.uuid4().hex)
     reports = ("register_dataset_to_stats_actor", "update_execution_metrics", "update_iteration_metrics")
-    with (
-        _replaced(_NODE, start_monitor=_skip, start_log_monitor=_skip),
-        _replaced(_STATISTICS, gen_dataset_id_from_stats_actor=new_id, get_dataset_id_from_stats_actor=new_id),
-        _replaced(_STATISTICS, **dict.fromkeys(reports, _skip)),
-    ):
+    ids = dict.fromkeys(("gen_dataset_id_from_stats_actor", "get_dataset_id_from_stats_actor"), new_id)
+    with ExitStack() as replaced:
+        replaced.enter_context(_replaced(_STATISTICS, **ids, **dict.fromkeys(reports, _skip)))
+        if _FixedCluster.is_all_that_ray_asks():
+            replaced.enter_context(_replaced(_EXECUTOR, create_cluster_autoscaler=_FixedCluster))
+        if _find(f"{_ACTOR_POOL}:get_actor_locations"):
+            no_tracker = partial(SimpleNamespace, update_actor_location=SimpleNamespace(remote=_skip))
+            parts = {"get_or_create_actor_location_tracker": no_tracker, "get_actor_locations": lambda ids: {}}
+            replaced.enter_context(_replaced(_ACTOR_POOL, **parts))
         yield
+
+
+class _FixedCluster:
+    """In the place of Ray Data's autoscaler."""
+
+    def __init__(self, *_arguments: object, **_options: object) -> None:
+        self._resources = _find("ray.data:ExecutionResources").from_resource_dict(ray.cluster_resources())
+
+    @classmethod
+    def is_all_that_ray_asks(cls) -> bool:
+        asked = _find("ray.data._internal.cluster_autoscaler:ClusterAutoscaler.__abstractmethods__")
+        return bool(asked) and all(hasattr(cls, name) for name in asked)
+
+    def get_total_resources(self) -> Any:
+        return self._resources
+
+    try_trigger_scaling = on_executor_shutdown = _skip
 
 
 @contextmanager
@@ -91,7 +141,7 @@ def ending_at_once(before: Callable[[int], None]) -> Iterator[None]:
 
 def end_executors() -> None:
     """Ray Data waits only 2 s for its thread. One that finds Ray gone ends the driver, or starts another Ray."""
-    executor = _find("ray.data._internal.execution.streaming_executor:StreamingExecutor")
+    executor = _find(f"{_EXECUTOR}:StreamingExecutor")
     threads: list[Any] = [thread for thread in threading.enumerate() if executor and isinstance(thread, executor)]
     for thread in threads:
         with suppress(TypeError, AttributeError):
@@ -115,6 +165,14 @@ def execution_name(context: Any) -> str:
     return str(getattr(context, "dataset_logger_id", ""))
 
 
+def node_cards(count: int) -> list[str]:
+    """CUDA's names for the cards of a node on which Ray has so many, or none if that cannot be learnt."""
+    visible = _find("ray._private.worker:global_worker.original_visible_accelerator_ids")
+    if visible is None:
+        return []
+    return list(visible.get("GPU") or map(str, range(count)))[:count]
+
+
 def kuberay_config(cluster_name: str) -> dict[str, Any] | None:
     """What KubeRay's autoscaler works from. Only the head's pod may ask."""
     with suppress(Exception):  # whatever Kubernetes answers, the configuration is then unknown
@@ -132,6 +190,10 @@ class Board:
 
     def put(self, key: str, text: str) -> None:
         self._call("put", key, text)
+
+    def put_first(self, key: str, text: str) -> bool:
+        """Unless the key has a text already. Says whether this call was the first."""
+        return not self._call("put", key, text, False)
 
     def get(self, key: str) -> str | None:
         return (self._call("get", key) or b"").decode() or None

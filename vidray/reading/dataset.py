@@ -26,7 +26,7 @@ from .view import ClipShapes, View
 if TYPE_CHECKING:
     import torch.utils.data
 
-    from ..ray_backend import RayDataset
+    from ..ray_backend.blocks import RayDataset
 
 _LOST_SHAPES_NAMED = 5
 
@@ -184,7 +184,7 @@ class Dataset:
 
     def to_ray(self) -> "RayDataset":
         """The clips as a Ray dataset: their fields, and the columns of `clips` that do not concern storage."""
-        from ..ray_backend import stored_clips
+        from ..ray_backend.stored_clips import stored_clips
 
         counts = np.bincount(self._shapes.indexes).tolist()
         return stored_clips(self._view.loader, self.clips, dict(zip(self._shapes.shapes, counts, strict=True)))

@@ -1,5 +1,6 @@
 """Open a whole file on a disk, in a store or on the web, and tell the file's faults from the store's."""
 
+import io
 import os
 import stat
 import threading
@@ -34,8 +35,14 @@ def plain_file(location: Location) -> SourceFile:
 class _LocalFile:
     def __init__(self, path: str) -> None:
         self._path = path
+        self._content: bytes | None = None  # of a small file, whose hash took all of it
 
     def open(self) -> IO[bytes]:
+        if self._content is not None:
+            return io.BytesIO(self._content)
+        return self._open_on_disk()
+
+    def _open_on_disk(self) -> IO[bytes]:
         try:
             if not stat.S_ISREG(os.stat(self._path).st_mode):  # a pipe would block for ever
                 raise VideoError("not a regular file")
@@ -52,17 +59,22 @@ class _LocalFile:
             raise VideoError(f"{MISSING}: {error.strerror}") from None
 
     def stamp(self) -> Stamp:
-        with closing(self.open()) as file:
+        def read_at(position: int, count: int) -> bytes:
+            data = os.pread(file.fileno(), count, position)
+            if len(data) == status.st_size:
+                self._content = data
+            return data
+
+        with closing(self._open_on_disk()) as file:
             status = os.fstat(file.fileno())
-            digest = sampled_hash(lambda position, count: os.pread(file.fileno(), count, position), status.st_size)
-        return Stamp(status.st_size, str(status.st_mtime_ns), digest)
+            return Stamp(status.st_size, str(status.st_mtime_ns), sampled_hash(read_at, status.st_size))
 
     def peek(self, positions: Sequence[int], count: int) -> list[bytes]:
-        with closing(self.open()) as file:
+        with closing(self._open_on_disk()) as file:
             return [os.pread(file.fileno(), count, position) for position in positions]
 
     def drop_fetched_bytes(self) -> None:
-        """Nothing is kept."""
+        self._content = None
 
     def damage(self) -> None:
         return None

@@ -57,6 +57,11 @@ class Video:
         return asked == "on" or (asked == "auto" and self.may_be_interlaced)
 
     @property
+    def is_bit_exact(self) -> bool:
+        """Whether NVDEC and FFmpeg give the same samples, so that either may take any part of it."""
+        return bool(self.packet_map and self.packet_map.syntax.bit_exact)
+
+    @property
     def reach(self) -> int:
         """How many frames before and after a wanted one must be decoded too."""
         return 1 if self.is_deinterlaced else 0

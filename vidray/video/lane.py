@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing
 from functools import lru_cache
+from math import inf
 from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
@@ -13,6 +14,8 @@ from ..settings.values import Size
 from ..stages import timed
 from .corrected import corrected_frames
 from .cpu.resizer import CpuResizer
+from .cuda.reuse import GpuFull
+from .cuda.rules import obstacle
 from .facts import Video
 from .frames import Look, Planes, Surface
 from .tasks import Task
@@ -45,9 +48,25 @@ class Lane:
         self._keep_on_gpu = keep_on_gpu
         self._cuda_stream = nvdec.new_cuda_stream() if nvdec else None
         self._resizer = lru_cache(_KEPT_RESIZERS)(self._new_resizer)
+        self.decoder_name = "cpu"  # of the last task
 
     def chunks(self, task: Task, use_nvdec: bool) -> Generator[Chunk, None, None]:
         """The task's wanted frames. The last chunk comes only after the decoder's output has been checked."""
+        has_begun = False
+        while True:
+            self.decoder_name = "nvdec" if use_nvdec else "cpu"
+            try:
+                with closing(self._chunks(task, use_nvdec)) as chunks:
+                    for chunk in chunks:
+                        has_begun = True
+                        yield chunk
+                return
+            except GpuFull as full:  # try again with fewer decoders, or on a core if that gives the same samples
+                if has_begun or not (full.has_made_room or task.video.is_bit_exact):
+                    raise
+                use_nvdec = full.has_made_room
+
+    def _chunks(self, task: Task, use_nvdec: bool) -> Generator[Chunk, None, None]:
         if self._nvdec:
             self._nvdec.bind_thread()
         canvases = [canvas for canvas in task.canvases for _ in task.forms]
@@ -78,19 +97,17 @@ class Lane:
         return GpuResizer(pixels, self._keep_on_gpu)
 
 
-def open_nvdec(gpu: int | None, lanes: int) -> "Nvdec | None":
+def open_nvdec(gpu: int | None, lanes: int, most_bytes: float = inf) -> "Nvdec | None":
     if gpu is None:
         return None
     from .cuda.nvdec import Nvdec
 
-    return Nvdec(gpu, lanes)
+    return Nvdec(gpu, lanes, most_bytes)
 
 
 def why_not_nvdec(video: Video, gpu: int | None) -> str | None:
     if gpu is None:
         return "the device is the CPU" + (f"; {video.why_straight}" if video.why_straight else "")
-    from .cuda.rules import obstacle
-
     return obstacle(gpu, video)
 
 

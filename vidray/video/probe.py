@@ -17,7 +17,7 @@ from ..settings import Corrections
 from .bitstream import Irregular, Syntax, syntax_for
 from .colors import tags_of
 from .cpu.alpha import is_transparent
-from .cpu.decoder import CodecSetup, Looks, StraightDecode, decodes_alike, needs_alpha_decoder
+from .cpu.decoder import CodecSetup, Looks, StraightDecode, decodes_alike, needs_alpha_decoder, packet_of
 from .demux.container import Demuxer, Source, fraction, open_video
 from .demux.diagnosis import is_animated_webp
 from .demux.mp4 import Samples, find_track, read_samples
@@ -108,8 +108,8 @@ class _Scan:
         with reading_headers():
             syntax = syntax_for(context.codec.canonical_name, context.codec.intra_only, setup.extradata)
             self.reader = HeaderReader(source, syntax)
-            if not syntax.uses_extradata:  # then nothing looks at the first frame's pixels
-                context.options["skip_loop_filter"] = "all"
+            if not context.codec.intra_only:  # then nothing looks at the first frame's pixels
+                context.options |= {"skip_loop_filter": "all", "skip_idct": "all"}
             for packet in packets:
                 _require_regular(demuxer, packet)
                 data = bytes(packet)
@@ -127,13 +127,16 @@ class _Scan:
 
     def _try_first_frame(self, packet: av.Packet, data: bytes, has_picture: bool) -> av.VideoFrame | None:
         syntax = self.reader.syntax
+        blank = None
         if not self._first_data:
             self.first_syntax: Syntax = syntax.fork()
             self._first_data = data
-        frames: list[av.VideoFrame] = self._context.decode(packet)
+            blank = None if packet.is_discard else syntax.blank(data)
+        frames: list[av.VideoFrame] = self._context.decode(packet_of(blank) if blank else packet)
         if not frames and has_picture and not packet.is_discard:
             frames = self._context.decode(None)
-        if frames and syntax.uses_extradata and not decodes_alike(self._setup, self._first_data, frames[0]):
+        # Among the many codecs of whole pictures, some take facts from the container that a setup does not hold.
+        if frames and self._context.codec.intra_only and not decodes_alike(self._setup, self._first_data, frames[0]):
             raise Irregular("the codec needs more than its packets")
         return frames[0] if frames else None
 

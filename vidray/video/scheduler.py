@@ -14,6 +14,8 @@ from .. import pulse
 from ..plan.resources import LaneCounts
 from ..stages import timed
 from .lane import Chunk, Lane, Receiver, open_nvdec, why_not_nvdec
+from .mismatch import Mismatch
+from .selftest import decode_test_video
 from .tasks import Task
 
 Decoding = Future[str]  # names the decoder that ran
@@ -52,26 +54,26 @@ Inbox = SimpleQueue[_Order | None]
 
 
 class Scheduler:
-    def __init__(self, gpu: int | None, counts: LaneCounts) -> None:
+    def __init__(self, gpu: int | None, counts: LaneCounts, keep_on_gpu: bool = False) -> None:
         self.gpu = gpu
         self.counts = counts
-        self.nvdec = open_nvdec(gpu, counts.nvdec)
+        self.nvdec = open_nvdec(gpu, counts.nvdec, counts.decoder_bytes)
+        self._has_nvdec_worked = False
         self._waiting: list[_Order] = []
         self._wakeups: set[threading.Event] = set()
         self._lock = threading.Lock()
         self._idle = {kind: [Inbox() for _ in range(getattr(counts, kind))] for kind in ("nvdec", "cpu")}
-        self._threads = {
-            inbox: threading.Thread(target=self._serve, args=(kind, inbox, Lane(self.nvdec)), name="lane", daemon=True)
-            for kind, inboxes in self._idle.items()
-            for inbox in inboxes
-        }
-        for thread in self._threads.values():
-            thread.start()
+        self._threads: dict[Inbox, threading.Thread] = {}
+        for kind, inboxes in self._idle.items():
+            for inbox in inboxes:
+                arguments = (kind, inbox, Lane(self.nvdec, keep_on_gpu))
+                self._threads[inbox] = threading.Thread(target=self._serve, args=arguments, name="lane", daemon=True)
+                self._threads[inbox].start()
 
     def submit(self, task: Task, receive: Receiver, priority: float) -> Decoding:
         video = task.video
-        is_bit_exact = bool(video.packet_map and video.packet_map.syntax.bit_exact)
-        suits_helper = is_bit_exact and self.counts.is_worth_helping(video.stream.codec, video.stream.look.shape.pixels)
+        is_worth_helping = self.counts.is_worth_helping(video.stream.codec, video.stream.look.shape.pixels)
+        suits_helper = video.is_bit_exact and is_worth_helping
         order = _Order(task, receive, priority, why_not_nvdec(video, self.gpu) is None, suits_helper)
         with self._lock:
             insort(self._waiting, order, key=lambda order: order.priority)
@@ -125,12 +127,8 @@ class Scheduler:
         while order := inbox.get():
             if order.future.set_running_or_notify_cancel():
                 try:
-                    chunks = lane.chunks(order.task, use_nvdec=kind == "nvdec")
-                    with pulse.expected(), timed("nvdec" if kind == "nvdec" else "decoding"), closing(chunks):
-                        for chunk in chunks:
-                            with pulse.expected(False), timed(None):
-                                order.receive(*chunk)
-                    order.future.set_result(kind)
+                    self._decode(order, lane, use_nvdec=kind == "nvdec")
+                    order.future.set_result(lane.decoder_name)
                 except BaseException as error:
                     order.future.set_exception(error)
             del order  # its packets would stay in memory while the lane waits
@@ -140,6 +138,21 @@ class Scheduler:
             for wakeup in self._wakeups.copy():
                 wakeup.set()
 
+    def _decode(self, order: _Order, lane: Lane, use_nvdec: bool) -> None:
+        chunks = lane.chunks(order.task, use_nvdec)
+        try:
+            with pulse.expected(), timed("nvdec" if use_nvdec else "decoding"), closing(chunks):
+                for chunk in chunks:
+                    with pulse.expected(False), timed(None):
+                        order.receive(*chunk)
+        except Mismatch:
+            # The video would now go to the cores. So would all others, were it the set-up that is broken.
+            if use_nvdec and not self._has_nvdec_worked:
+                decode_test_video(self.nvdec)
+                self._has_nvdec_worked = True
+            raise
+        self._has_nvdec_worked |= use_nvdec
+
 
 class OnThisThread:
     """Decodes one chunk each time its caller waits, so nothing runs ahead and nothing outlives the caller's loop."""
@@ -147,12 +160,12 @@ class OnThisThread:
     def __init__(self, gpu: int | None, keep_on_gpu: bool = False) -> None:
         self.gpu = gpu
         self._lane = Lane(open_nvdec(gpu, 1), keep_on_gpu)
-        self._begun: deque[tuple[Decoding, Generator[Chunk, None, None], Receiver, str]] = deque()
+        self._begun: deque[tuple[Decoding, Generator[Chunk, None, None], Receiver]] = deque()
 
     def submit(self, task: Task, receive: Receiver, priority: float) -> Decoding:
         use_nvdec = why_not_nvdec(task.video, self.gpu) is None
         future = Decoding()
-        self._begun.append((future, self._lane.chunks(task, use_nvdec), receive, "nvdec" if use_nvdec else "cpu"))
+        self._begun.append((future, self._lane.chunks(task, use_nvdec), receive))
         return future
 
     def has_room(self, running: int, priority: float) -> bool:
@@ -165,14 +178,14 @@ class OnThisThread:
     def wait(self, wakeup: threading.Event) -> None:
         if not self._begun:
             return
-        future, chunks, receive, decoder = self._begun[0]
+        future, chunks, receive = self._begun[0]
         try:
             with pulse.expected():
                 chunk = next(chunks, None)
             if chunk:
                 receive(*chunk)
                 return
-            future.set_result(decoder)
+            future.set_result(self._lane.decoder_name)
         except Exception as error:
             future.set_exception(error)
         self._begun.popleft()[1].close()

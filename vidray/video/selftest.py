@@ -1,7 +1,6 @@
 """Prove that NVDEC and the kernel work, so that a broken set-up cannot pass for a slow one."""
 
 import io
-from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 import av
@@ -22,43 +21,32 @@ if TYPE_CHECKING:
 
 _SIZE = (272, 208)  # few videos have it, and a decoder cannot change to a like one
 _RATE = 30
-_ENCODERS = {"h264": ("libx264", {"preset": "ultrafast"}), "vp9": ("libvpx-vp9", {"deadline": "realtime", "crf": "20"})}
 
 
-def decode_test_video(nvdec: "Nvdec | None", frames: int = _RATE, codec: str = "h264", decoders: int = 1) -> None:
-    """Decode and resize a video whose frames grow brighter. Raises JobError unless they come out so.
-
-    The decoders that this makes stay, ready for the first videos.
-    """
+def decode_test_video(nvdec: "Nvdec | None", frames: int = _RATE, use_nvdec: bool = True) -> None:
+    """Decode and resize a video whose frames grow brighter. Raises JobError unless they come out so."""
     levels = 40 + 6 * np.arange(frames)
-    data = _encode(levels, codec)
+    data = _encode(levels)
     video = probe(Source("test.mp4", lambda: io.BytesIO(data)), Corrections())
     obstacle = why_not_nvdec(video, nvdec.device) if nvdec else None
     if obstacle:
-        if codec != "h264":
-            return decode_test_video(nvdec, frames)
         raise JobError(f"the GPU has no usable NVDEC: {obstacle}; run `vidray doctor`")
     lane = Lane(nvdec)
     canvas = plan_canvas(video.stream.look.shape, Entry(""), Geometry())
-    with ExitStack() as set_aside:
-        for made in range(1, decoders + 1):
-            try:
-                tasks = plan_tasks(video, [canvas], [Pixels()], np.arange(frames))
-                chunks = (chunk for task in tasks for chunk in lane.chunks(task, use_nvdec=True))
-                means = np.concatenate([pixels.mean(axis=(1, 2, 3)) for _, (pixels,) in chunks])
-            except Mismatch as mismatch:
-                raise JobError(f"a test video does not decode: {mismatch}; run `vidray doctor`") from None
-            if np.abs(means - levels).max() > 3:
-                raise JobError("a test video decodes to the wrong pixels; run `vidray doctor`")
-            if nvdec and made < decoders:
-                set_aside.enter_context(nvdec.lend(video))  # so that the next turn needs another
+    try:
+        tasks = plan_tasks(video, [canvas], [Pixels()], np.arange(frames))
+        chunks = (chunk for task in tasks for chunk in lane.chunks(task, use_nvdec))
+        means = np.concatenate([pixels.mean(axis=(1, 2, 3)) for _, (pixels,) in chunks])
+    except Mismatch as mismatch:
+        raise JobError(f"a test video does not decode: {mismatch}; run `vidray doctor`") from None
+    if np.abs(means - levels).max() > 3:
+        raise JobError("a test video decodes to the wrong pixels; run `vidray doctor`")
 
 
-def _encode(levels: np.ndarray, codec: str) -> bytes:
+def _encode(levels: np.ndarray) -> bytes:
     file = io.BytesIO()
-    (encoder, options) = _ENCODERS[codec]
     with av.open(file, "w", format="mp4") as container:
-        stream: Any = container.add_stream(encoder, _RATE, {**options, "threads": "1"})
+        stream: Any = container.add_stream("libx264", _RATE, {"preset": "ultrafast", "threads": "1"})
         stream.codec_context.width, stream.codec_context.height = _SIZE
         for level in levels:
             pixels = np.full((*_SIZE[::-1], 3), level, np.uint8)

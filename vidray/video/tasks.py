@@ -1,7 +1,7 @@
 """Cut the decoding of a video's wanted frames into tasks that any lane can take."""
 
-import os
 import tempfile
+import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import IO
@@ -33,15 +33,19 @@ class Payloads:
                 self._held.append(payload)
                 self.memory_bytes += len(payload)
             else:
-                self._file = self._file or tempfile.TemporaryFile()  # noqa: SIM115
-                self._spilled_sizes.append(self._file.write(payload))
+                self._spill(payload)
 
     def __iter__(self) -> Iterator[bytes]:
         yield from self._held
         if self._file:
-            with self._file as file:
-                file.seek(0, os.SEEK_SET)
-                yield from map(file.read, self._spilled_sizes)
+            self._file.seek(0)
+            yield from map(self._file.read, self._spilled_sizes)
+
+    def _spill(self, payload: bytes) -> None:
+        if not self._file:
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+            weakref.finalize(self, self._file.close)
+        self._spilled_sizes.append(self._file.write(payload))
 
 
 @dataclass(frozen=True)

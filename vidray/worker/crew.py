@@ -4,40 +4,40 @@ import os
 import subprocess
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from math import ceil
 from multiprocessing import Pipe
 from multiprocessing.connection import wait
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import JobError
+from ..plan.resources import crew_orders_at_once, crew_processes
 from ..storage.location import Storage
 
 READY = "ready"  # a process's first message
-_GPU_PROCESSES_MOST = 6  # each costs a CUDA context
 _PACKAGE_HOME = str(Path(__file__).parents[2])
 # The processes are the parallelism, and a library's own threads would only cost memory.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
+_started_early: list["_Member"] = []
 
 
 @dataclass(frozen=True)
 class CrewSetup:
     storage: Storage
-    workers: int  # orders that are worked on at once
+    cores: int
     gpu: int | None
     video_timeout: float
     keep_on_gpu: bool = False
 
     @property
     def processes(self) -> int:
-        return self.workers if self.gpu is None else min(self.workers, _GPU_PROCESSES_MOST)
+        return crew_processes(self.cores, self.gpu is not None)
 
     @property
     def threads(self) -> int:
-        """In each process."""
-        return ceil(self.workers / self.processes)
+        """In each process. Each works on one order."""
+        return crew_orders_at_once(self.cores, self.gpu is not None)
 
 
 class Envelope(NamedTuple):
@@ -56,7 +56,8 @@ class Crew:
     def __init__(self, setup: CrewSetup, make_handler: Callable[[], Any], descriptors: tuple[int, ...] = ()) -> None:
         """Each process makes a handler, which it calls with each order and its thread's decoders for the answer."""
         self._setup = setup
-        self._start_member = lambda: _Member(setup, make_handler, descriptors)
+        self._make_handler = make_handler
+        self._descriptors = descriptors
         self._members: list[_Member] = []
         try:
             for _ in range(setup.processes):
@@ -99,6 +100,11 @@ class Crew:
         for member in self._members:
             member.end()
 
+    def _start_member(self) -> "_Member":
+        member = _started_early.pop() if _started_early and not self._descriptors else _Member(self._descriptors)
+        member.tell((self._setup, self._make_handler))
+        return member
+
     def _replace(self, index: int) -> Iterator[tuple[int, Crashed]]:
         """Its orders are done again one at a time. A second death is then the fault of the oldest."""
         dead = self._members[index]
@@ -114,6 +120,17 @@ class Crew:
             self._members[index].send(order._replace(alone=True))
 
 
+@contextmanager
+def head_start() -> Iterator[None]:
+    """Start the first process of a crew that this block will make. It loads its modules while the caller does."""
+    _started_early.append(_Member(()))
+    try:
+        yield
+    finally:
+        while _started_early:
+            _started_early.pop().end()
+
+
 def share_of_cores() -> int:
     """torchrun and Ray Train both say how many ranks share this machine."""
     return max(len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
@@ -122,7 +139,7 @@ def share_of_cores() -> int:
 class _Member:
     """A fresh interpreter. A fork could not use CUDA, and multiprocessing would run the user's script again."""
 
-    def __init__(self, setup: CrewSetup, make_handler: Callable[[], Any], descriptors: tuple[int, ...]) -> None:
+    def __init__(self, descriptors: tuple[int, ...]) -> None:
         self.connection, theirs = Pipe()
         search_path = os.pathsep.join(filter(None, (_PACKAGE_HOME, os.environ.get("PYTHONPATH"))))
         with theirs:
@@ -135,17 +152,16 @@ class _Member:
             )
         self.is_ready = False
         self.unanswered: dict[int, Envelope] = {}  # by key, the oldest first
-        self._tell((setup, make_handler))
 
     def send(self, order: Envelope) -> None:
         self.unanswered[order.key] = order
-        self._tell(order)
+        self.tell(order)
 
     def end(self) -> None:
         self.process.kill()
         self.process.wait()
         self.connection.close()
 
-    def _tell(self, message: object) -> None:
+    def tell(self, message: object) -> None:
         with suppress(ConnectionError):  # its death shows when its answer is read
             self.connection.send(message)

@@ -6,6 +6,7 @@ import sys
 import threading
 import traceback
 from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
 from queue import Queue
@@ -13,9 +14,10 @@ from typing import Any
 
 from ..errors import JobError, VidrayError
 from ..extract.blame import SpoiltGpu
-from ..video.cuda.device import limit_work_queues, shrink_context, sleep_while_waiting
-from ..video.scheduler import OnThisThread
+from ..plan.resources import plan_crew_lanes
+from ..video.scheduler import Decoders, OnThisThread
 from .crew import READY, CrewSetup, Envelope
+from .preparation import lanes_on_card
 from .supervision import Supervisor, end_with_parent
 from .tuning import tune_process
 
@@ -25,17 +27,12 @@ class _Member:
         self._connection = connection
         self._setup = setup
         setup.storage.export_variables()
-        if setup.gpu is not None:
-            limit_work_queues(1 / setup.processes)
-            sleep_while_waiting(setup.gpu)
-            self._bind_thread()
-            shrink_context()
+        self._decoders = _decoders_for(setup)
         self._handler = make_handler()
         self._orders = Queue[Envelope]()
         self._sending = threading.Lock()
         for _ in range(setup.threads):
-            decoders = OnThisThread(setup.gpu, setup.keep_on_gpu)
-            threading.Thread(target=self._serve, args=(decoders,), daemon=True).start()
+            threading.Thread(target=self._serve, daemon=True).start()
         Supervisor(setup.video_timeout)
         gc.freeze()
 
@@ -48,14 +45,11 @@ class _Member:
             if order.alone:
                 self._orders.join()
 
-    def _bind_thread(self) -> None:
+    def _serve(self) -> None:
         if self._setup.gpu is not None:
             import_module("cupy").cuda.runtime.setDevice(self._setup.gpu)
-
-    def _serve(self, decoders: OnThisThread) -> None:
-        self._bind_thread()
         while True:
-            message = self._answer(self._orders.get(), decoders)
+            message = self._answer(self._orders.get())
             try:
                 with self._sending:
                     self._connection.send(message)
@@ -63,9 +57,9 @@ class _Member:
                 os._exit(0)
             self._orders.task_done()
 
-    def _answer(self, order: Envelope, decoders: OnThisThread) -> Envelope | JobError:
+    def _answer(self, order: Envelope) -> Envelope | JobError:
         try:
-            return Envelope(order.key, self._handler(order.content, decoders))
+            return Envelope(order.key, self._handler(order.content, self._decoders))
         except SpoiltGpu:
             traceback.print_exc()
             os._exit(1)  # the crew starts a new process
@@ -73,6 +67,12 @@ class _Member:
             return JobError(str(error))
         except Exception:
             return JobError(self._setup.storage.scrub(f"a decoding process failed: {traceback.format_exc()}"))
+
+
+def _decoders_for(setup: CrewSetup) -> Decoders:
+    if setup.gpu is None:
+        return OnThisThread(None)
+    return lanes_on_card(setup.gpu, 1 / setup.processes, partial(plan_crew_lanes, setup.cores), setup.keep_on_gpu)
 
 
 def main() -> None:
@@ -83,6 +83,8 @@ def main() -> None:
         member = _Member(connection, *connection.recv())
         connection.send(READY)
         member.take_orders()
+    except JobError as error:
+        connection.send(error)
     except (EOFError, ConnectionError):  # the parent is gone
         os._exit(0)
 

@@ -47,6 +47,10 @@ class Syntax(ABC):
         """The packet as both decoders take it."""
         return headers + data
 
+    def blank(self, data: bytes) -> bytes | None:
+        """For the first packet: one with the same size and colours and an empty picture, which is quick to decode."""
+        return None
+
     def lacks_parameter_sets(self, data: bytes) -> bool:
         """Whether this packet leans on headers that an earlier packet may have replaced."""
         return False

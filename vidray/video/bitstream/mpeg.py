@@ -5,6 +5,7 @@ import re
 from .base import LEADING, RESET, START, Bits, Irregular, Syntax
 
 _START = b"\0\0\1"
+_VIDEO_PLANE = _START + b"\xb6"  # starts a picture of MPEG-4
 _B_PICTURES_MOST = 1 << 20
 
 
@@ -22,7 +23,7 @@ class _Mpeg(Syntax):
         if is_b:
             self._since_anchor += 1
             return LEADING if self._after_start else 0, (self._anchors - 1) * _B_PICTURES_MOST + self._since_anchor
-        self._anchors = self._anchors + 1
+        self._anchors += 1
         self._since_anchor = 0
         self._after_start = is_start
         return self._start_roles if is_start else 0, self._anchors * _B_PICTURES_MOST
@@ -59,13 +60,14 @@ class Mpeg4(_Mpeg):
         self._read_headers(extradata)
 
     def read(self, data: bytes) -> tuple[int, int | None]:
-        before, *pictures = data.split(_START + b"\xb6")
-        if len(pictures) != 1:
+        start = data.find(_VIDEO_PLANE)
+        if start < 0 or data.rfind(_VIDEO_PLANE) != start:
             raise Irregular("B-frames are packed, so packets and frames do not match")
-        self._read_headers(before)
+        if start:
+            self._read_headers(data[:start])
         if not self._time_bits:
             raise Irregular("the stream starts without its headers")
-        bits = Bits(pictures[0][:16])
+        bits = Bits(data[start + 4 : start + 20])
         kind = bits.take(2)
         while bits.take(1):  # whole seconds
             pass

@@ -38,8 +38,14 @@ class CodecSetup:
     @classmethod
     def of(cls, context: Any) -> "CodecSetup":
         return cls(
-            *(context.name, context.extradata or b"", _tag_of(context), context.width, context.height, context.pix_fmt),
-            *(context.bits_per_coded_sample, context.reorder_depth),
+            name=context.name,
+            extradata=context.extradata or b"",
+            tag=_tag_of(context),
+            width=context.width,
+            height=context.height,
+            pixel_format=context.pix_fmt,
+            bits_per_coded_sample=context.bits_per_coded_sample,
+            reorder_depth=context.reorder_depth,
         )
 
     def open(self) -> Any:
@@ -62,14 +68,18 @@ def decode_passage(
     """The passage's wanted frames. Each picture is checked against the packet that should have given it."""
     context = setup.open()
     expected = zip(passage.outputs, passage.keep, strict=True)
+    width, height, pixel_format = picture
+    # A range that only the container states changes the format's name, and not the samples.
+    limited = pixel_format.replace("yuvj", "yuv")
+    promised = {(width, height, limited), (width, height, limited.replace("yuv", "yuvj"))}
     try:
-        for packet in chain(map(_packet, payloads, passage.packets), [None]):
+        for packet in chain(map(packet_of, payloads, passage.packets), [None]):
             pulse.beat()
             for frame in context.decode(packet):
                 index, number = next(expected, (None, -1))
                 if frame.is_corrupt:
                     raise Mismatch("the decoder marks a frame as corrupt")
-                if frame.pts != index or _samples(frame.width, frame.height, frame.format.name) != _samples(*picture):
+                if frame.pts != index or (frame.width, frame.height, frame.format.name) not in promised:
                     raise Mismatch("the decoder's frames are not those that the packets promise")
                 if number >= 0:
                     yield number, frame
@@ -82,7 +92,7 @@ def decode_passage(
 def decodes_alike(setup: CodecSetup, data: bytes, frame: av.VideoFrame) -> bool:
     """Whether a decoder made from the setup alone gives this frame, as the container's own decoder did."""
     context = setup.open()
-    frames = context.decode(_packet(data, 0)) + context.decode(None)
+    frames = context.decode(packet_of(data)) + context.decode(None)
     if len(frames) != 1 or frames[0].interlaced_frame != frame.interlaced_frame:
         return False
     return all(map(np.array_equal, planes_of(frames[0]), planes_of(frame)))
@@ -161,12 +171,7 @@ def _tag_of(context: Any) -> str | None:
     return None
 
 
-def _samples(width: int, height: int, pixel_format: str) -> tuple[int, int, str]:
-    """A range that only the container states changes the format's name, and not the samples."""
-    return width, height, pixel_format.replace("yuvj", "yuv")
-
-
-def _packet(data: bytes, tag: int) -> av.Packet:
+def packet_of(data: bytes, tag: int = 0) -> av.Packet:
     packet = av.Packet(len(data))  # FFmpeg reads past the end, so the buffer must be its own, padded one
     packet.update(data)
     packet.pts = tag

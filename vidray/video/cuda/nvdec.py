@@ -11,16 +11,16 @@ import cupy
 import PyNvVideoCodec as nvc
 
 from ... import pulse
-from ...errors import JobError
 from ...plan.passages import Passage
 from ...plan.recipe import PlaneLayout
 from ..facts import Video
 from ..frames import Surface
 from ..mismatch import Mismatch
+from .card import CODECS, capabilities
 from .device import CUDA_OUT_OF_MEMORY
 from .nvdec_reports import listening, reports
-from .reuse import DecoderPool, Picture
-from .rules import CODECS, capabilities, chroma_format
+from .reuse import DecoderPool, GpuFull, Picture
+from .rules import chroma_format
 
 # Chroma samples per pixel as divisors, and whether the two chroma planes are interleaved.
 _SURFACES = {
@@ -34,9 +34,9 @@ _LARGEST_BLOCK = 64
 
 
 class Nvdec:
-    def __init__(self, device: int, lanes: int) -> None:
+    def __init__(self, device: int, lanes: int, most_bytes: float) -> None:
         self.device = device
-        self._pool = DecoderPool(lanes, self._new_decoder)
+        self._pool = DecoderPool(lanes, self._new_decoder, most_bytes)
 
     def bind_thread(self) -> None:
         cupy.cuda.runtime.setDevice(self.device)
@@ -54,9 +54,9 @@ class Nvdec:
     def _new_decoder(self, picture: Picture, room: tuple[int, int]) -> tuple["Decoder", tuple[int, int]]:
         card = capabilities(self.device, *picture.kind)
         width, height = (side + -side % _LARGEST_BLOCK for side in room)
-        if width * height > 256 * card["mb_num_max"] and room != picture.size:
+        if width * height > 256 * card.max_macroblocks and room != picture.size:
             return self._new_decoder(picture, picture.size)
-        room = min(width, card["width_max"]), min(height, card["height_max"])
+        room = min(width, card.max_width), min(height, card.max_height)
         return Decoder(self.device, picture, room, self.new_cuda_stream()), room
 
 
@@ -67,7 +67,7 @@ class Decoder:
         with self._named_errors():
             self._handle = nvc.CreateDecoder(
                 gpuid=device,
-                codec=getattr(nvc.cudaVideoCodec, CODECS[picture.kind[0]]),
+                codec=nvc.cudaVideoCodec(CODECS[picture.kind[0]]),
                 cudacontext=cupy.cuda.driver.ctxGetCurrent(),
                 cudastream=cuda_stream.ptr,
                 usedevicememory=True,
@@ -126,7 +126,7 @@ class Decoder:
         except (nvc.PyNvVCException, nvc.PyNvVCExceptionUnsupported, RuntimeError) as error:
             message = " ".join(str(error).split())
             if _cuda_code(message) == CUDA_OUT_OF_MEMORY:
-                raise JobError("the GPU is out of memory; free some, or use fewer --actors") from None
+                raise GpuFull from None
             self.cuda_stream.synchronize()  # raises if the context is spoilt, which is no fault of the format
             raise Mismatch(f"NVDEC refused the stream: {message}") from None
 

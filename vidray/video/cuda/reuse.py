@@ -1,17 +1,27 @@
-"""Which of a process's NVDEC decoders takes a video, and when a new one is worth its cost."""
+"""Which of a process's NVDEC decoders takes a video, and when a new one is worth its time and its memory."""
 
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from math import inf
 from typing import Any
 
 from ... import pulse
+from ...errors import JobError
 from ...settings.values import Size
 
 _USUAL_SIDE = 1920  # room for this in both directions costs little memory, and spares most new decoders
 _SPARE_DECODERS = 2
 PATIENCE_SECONDS = 0.15  # about what a new decoder costs
+_PICTURES_A_DECODER = 20  # about so many, with references and outputs
+
+
+class GpuFull(JobError):
+    has_made_room = False  # other decoders gave way, so another try may succeed
+
+    def __init__(self) -> None:
+        super().__init__("the GPU is out of memory; free some, or use fewer --actors")
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,12 @@ class _Kept:
     decoder: Any = None
     is_lent: bool = True
 
+    @property
+    def nbytes(self) -> float:
+        _, chroma, bits = self.picture.kind
+        samples_a_pixel = 1.5 if chroma == "420" else 3
+        return _PICTURES_A_DECODER * self.room[0] * self.room[1] * samples_a_pixel * (1 if bits == 8 else 2)
+
     def suits(self, picture: Picture) -> bool:
         if picture == self.picture:
             return True
@@ -45,8 +61,11 @@ class _Kept:
 
 
 class DecoderPool:
-    def __init__(self, lanes: int, make: Callable[[Picture, Size], tuple[Any, Size]]) -> None:
+    """Its decoders stay within `most_bytes`, except that there may always be one."""
+
+    def __init__(self, lanes: int, make: Callable[[Picture, Size], tuple[Any, Size]], most_bytes: float = inf) -> None:
         self._most = lanes + _SPARE_DECODERS
+        self._most_bytes = most_bytes
         self._make = make
         self._kept: list[_Kept] = []  # the least recently used first
         self._returned = threading.Condition()
@@ -61,33 +80,57 @@ class DecoderPool:
                 kept.decoder, kept.room = self._make(picture, kept.room)
             yield kept.decoder
             is_drained = True
+        except GpuFull as full:
+            full.has_made_room = self._shrink_to_all_but(kept)
+            raise
         finally:
             with self._returned:
                 kept.is_lent = False
                 self._kept.remove(kept)
-                self._kept += [kept] * is_drained
+                if is_drained:
+                    self._kept.append(kept)
                 self._returned.notify_all()
 
     def _take(self, picture: Picture) -> _Kept:
+        new = _Kept(picture, self._room_for(picture))
+
+        def idle_and_suitable() -> list[_Kept]:
+            return [kept for kept in self._kept if not kept.is_lent and kept.suits(picture)]
+
         def is_decided() -> bool:
-            suitable = [kept for kept in self._kept if kept.suits(picture)]
-            return not suitable or not all(kept.is_lent for kept in suitable)
+            return bool(idle_and_suitable()) or not any(kept.suits(picture) for kept in self._kept)
+
+        def is_possible() -> bool:
+            return bool(idle_and_suitable()) or self._fits(new, [kept for kept in self._kept if kept.is_lent])
 
         with self._returned, pulse.expected(False):
             self._returned.wait_for(is_decided, PATIENCE_SECONDS)
-            idle = [kept for kept in self._kept if not kept.is_lent]
-            suitable = [kept for kept in idle if kept.suits(picture)]
-            if suitable:
-                kept = min(suitable, key=lambda kept: kept.picture != picture)
+            self._returned.wait_for(is_possible)
+            if idle_and_suitable():
+                kept = min(idle_and_suitable(), key=lambda kept: kept.picture != picture)
                 kept.picture = picture
                 kept.is_lent = True
                 return kept
-            if idle and len(self._kept) >= self._most:
-                self._kept.remove(idle[0])
-            room = picture.size
-            if picture.may_share:
-                rooms = [kept.room for kept in self._kept if kept.picture.kind == picture.kind]
-                width, height = (max(_USUAL_SIDE, *sides) for sides in zip(room, *rooms, strict=True))
-                room = width, height
-            self._kept.append(_Kept(picture, room))
-            return self._kept[-1]
+            for idle in [kept for kept in self._kept if not kept.is_lent]:
+                if len(self._kept) >= self._most or not self._fits(new, self._kept):
+                    self._kept.remove(idle)
+                    idle.decoder = None
+            self._kept.append(new)
+            return new
+
+    def _room_for(self, picture: Picture) -> Size:
+        if not picture.may_share:
+            return picture.size
+        rooms = [kept.room for kept in self._kept.copy() if kept.picture.kind == picture.kind]
+        width, height = (max(_USUAL_SIDE, *sides) for sides in zip(picture.size, *rooms, strict=True))
+        return width, height
+
+    def _fits(self, new: _Kept, others: list[_Kept]) -> bool:
+        return not others or sum(kept.nbytes for kept in (new, *others)) <= self._most_bytes
+
+    def _shrink_to_all_but(self, failed: _Kept) -> bool:
+        """Keep to the memory of the other decoders from now on, and say whether there are any."""
+        with self._returned:
+            others = [kept for kept in self._kept if kept is not failed]
+            self._most_bytes = min(self._most_bytes, sum(kept.nbytes for kept in others))
+            return bool(others)

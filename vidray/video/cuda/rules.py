@@ -3,33 +3,12 @@
 from functools import cache
 
 import av
-import PyNvVideoCodec as nvc
 
 from ..facts import Video
+from .card import CODECS, capabilities
 
-CODECS = {
-    "h264": "H264",
-    "hevc": "HEVC",
-    "av1": "AV1",
-    "vp9": "VP9",
-    "vp8": "VP8",
-    "mpeg4": "MPEG4",
-    "mpeg2video": "MPEG2",
-    "mpeg1video": "MPEG1",
-    "mjpeg": "JPEG",
-}
 _CHROMA_FORMATS = {(2, 2): "420", (2, 1): "422", (1, 1): "444"}
 _SMALL_MPEG4_PIXELS = 200_000
-
-
-@cache
-def capabilities(device: int, codec: str, chroma: str, bits: int) -> dict[str, int]:
-    kind = getattr(nvc.cudaVideoCodec, CODECS[codec]), getattr(nvc.cudaVideoChromaFormat, chroma)
-    return dict(nvc.GetDecoderCaps(device, *kind, bits))
-
-
-def count_engines(device: int) -> int:
-    return max(int(capabilities(device, "h264", "420", 8)["num_decoder_engines"]), 1)
 
 
 def obstacle(device: int, video: Video) -> str | None:
@@ -52,11 +31,11 @@ def obstacle(device: int, video: Video) -> str | None:
     if stream.codec == "mpeg4" and width * height < _SMALL_MPEG4_PIXELS:
         return "the cores decode small MPEG-4 faster"
     card = capabilities(device, stream.codec, chroma, look.encoding.bits) if chroma else None
-    if not card or not card["supported"]:
+    if not card or not card.is_supported:
         return f"this card does not decode {stream.codec} in {stream.pixel_format}"
     blocks = -(-width // 16) * -(-height // 16)
-    fits = card["width_min"] <= width <= card["width_max"] and card["height_min"] <= height <= card["height_max"]
-    if not fits or blocks > card["mb_num_max"]:
+    fits = card.min_width <= width <= card.max_width and card.min_height <= height <= card.max_height
+    if not fits or blocks > card.max_macroblocks:
         return f"this card does not decode {stream.codec} at {width}x{height}"
     if stream.codec == "mjpeg" and chroma == "444":
         return "NVDEC halves the chroma of 4:4:4 JPEG"

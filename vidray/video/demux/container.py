@@ -21,7 +21,6 @@ from .crop import clean_aperture, pixel_crop
 from .diagnosis import explain_refusal, find_truncation
 
 MAX_PIXELS = MAX_SIDE * MAX_SIDE // 2
-_HEAD_BYTES = 8192
 # Formats that name other files or addresses, or that draw any text file as a video.
 _REFUSED_FORMATS = {
     *("concat", "dash", "hls", "image2", "imf", "lavfi", "mlv", "rtp", "rtsp", "sap", "sdp", "vobsub"),
@@ -85,18 +84,24 @@ class _File:
             self._file = source.open()
             self.size = self._file.seek(0, os.SEEK_END)
         self._position = 0
+        self._head = b""  # FFmpeg's first block, which answers most of the small reads that follow
         self.has_turn = False
 
     def read_at(self, position: int, count: int) -> bytes:
         if self.failure or position >= self.size:
             return b""
+        if min(position + count, self.size) <= len(self._head):
+            return self._head[position : position + count]
         try:
             with pulse.expected(self._watched), timed("reading"):
                 self._file.seek(position)
-                return self._file.read(count)
+                data = self._file.read(count)
         except Exception as error:
             self.failure = error
             return b""
+        if position == 0:
+            self._head = data
+        return data
 
     def read(self, count: int) -> bytes:
         if self.has_turn:  # nobody should wait for this file's storage
@@ -146,15 +151,9 @@ class Demuxer:
                 other.discard = av.stream.Discard.all
 
     def crop(self) -> Margins:
-        """Many small reads, most of which the file's first block answers."""
-
-        def read_at(position: int, count: int) -> bytes:
-            return head[position : position + count] if position + count <= len(head) else self.read_at(position, count)
-
-        head = self.read_at(0, _HEAD_BYTES)
-        if "matroska" in self._container.format.name:
-            return pixel_crop(read_at, self.size, list(self._container.streams.video).index(self.stream))
-        return clean_aperture(read_at, self.size, self.stream.id, self.context.width, self.context.height)
+        if "matroska" in self.format_name:
+            return pixel_crop(self.read_at, self.size, list(self._container.streams.video).index(self.stream))
+        return clean_aperture(self.read_at, self.size, self.stream.id, self.context.width, self.context.height)
 
     def sound_track(self) -> SoundTrack | None:
         """Ask after the packets have been read, which shows the breaks in the clock."""
@@ -201,7 +200,7 @@ class Demuxer:
                 for packet in remaining:
                     if packet.size:
                         burst.append(packet)
-                    size = size + packet.size
+                    size += packet.size
                     if size > _BURST_BYTES or len(burst) == _BURST_PACKETS:
                         break
             except av.FFmpegError as error:

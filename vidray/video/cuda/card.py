@@ -1,0 +1,96 @@
+"""Ask NVIDIA's own libraries about a card: what NVDEC can decode, and how much memory is free."""
+
+import ctypes
+import uuid
+from contextlib import suppress
+from functools import cache
+from typing import Any
+
+# By their numbers in the Video Codec SDK.
+CODECS = {
+    "h264": 4,
+    "hevc": 8,
+    "av1": 11,
+    "vp9": 10,
+    "vp8": 9,
+    "mpeg4": 2,
+    "mpeg2video": 1,
+    "mpeg1video": 0,
+    "mjpeg": 5,
+}
+_CHROMA_FORMATS = {"420": 1, "422": 2, "444": 3}
+
+
+class Capabilities(ctypes.Structure):
+    """The SDK's CUVIDDECODECAPS. The first three fields are the question."""
+
+    _fields_ = (
+        ("codec", ctypes.c_int),
+        ("chroma_format", ctypes.c_int),
+        ("bits_above_8", ctypes.c_uint),
+        ("reserved", ctypes.c_uint * 3),
+        ("is_supported", ctypes.c_ubyte),
+        ("engines", ctypes.c_ubyte),
+        ("output_formats", ctypes.c_ushort),
+        ("max_width", ctypes.c_uint),
+        ("max_height", ctypes.c_uint),
+        ("max_macroblocks", ctypes.c_uint),
+        ("min_width", ctypes.c_ushort),
+        ("min_height", ctypes.c_ushort),
+        ("unused", ctypes.c_uint * 11),
+    )
+
+
+@cache
+def capabilities(gpu: int, codec: str, chroma: str, bits: int) -> Capabilities:
+    """In the process's own CUDA context. PyNvVideoCodec would make a new one for each question."""
+    answer = Capabilities(CODECS[codec], _CHROMA_FORMATS[chroma], bits - 8)
+    context = ctypes.c_void_p()
+    _cuda("cuInit", 0)
+    _cuda("cuDevicePrimaryCtxRetain", ctypes.byref(context), gpu)
+    _cuda("cuCtxPushCurrent_v2", context)
+    try:
+        _call("libnvcuvid.so.1", "cuvidGetDecoderCaps", ctypes.byref(answer))
+    finally:
+        _cuda("cuCtxPopCurrent_v2", ctypes.byref(context))
+    return answer
+
+
+def count_engines(gpu: int) -> int:
+    return max(int(capabilities(gpu, "h264", "420", 8).engines), 1)
+
+
+def least_free_bytes() -> int | None:
+    """On the fullest of the cards that this process sees, or None if the driver does not tell. It makes no context."""
+    with suppress(OSError):
+        count = ctypes.c_int()
+        _cuda("cuInit", 0)
+        _cuda("cuDeviceGetCount", ctypes.byref(count))
+        ask_nvml("nvmlInit_v2")
+        return min(map(_free_bytes, range(count.value)), default=None)
+    return None
+
+
+def ask_nvml(function: str, *arguments: Any) -> None:
+    _call("libnvidia-ml.so.1", function, *arguments)
+
+
+def _free_bytes(gpu: int) -> int:
+    """CUDA and NVML number the cards differently, and agree on their UUIDs."""
+    identity = ctypes.create_string_buffer(16)
+    _cuda("cuDeviceGetUuid_v2", identity, gpu)
+    handle = ctypes.c_void_p()
+    ask_nvml("nvmlDeviceGetHandleByUUID", f"GPU-{uuid.UUID(bytes=identity.raw)}".encode(), ctypes.byref(handle))
+    total_free_used = (ctypes.c_ulonglong * 3)()
+    ask_nvml("nvmlDeviceGetMemoryInfo", handle, total_free_used)
+    return int(total_free_used[1])
+
+
+def _cuda(function: str, *arguments: Any) -> None:
+    _call("libcuda.so.1", function, *arguments)
+
+
+def _call(library: str, function: str, *arguments: Any) -> None:
+    status = ctypes.CDLL(library)[function](*arguments)
+    if status:
+        raise OSError(f"{function} failed with status {status}")

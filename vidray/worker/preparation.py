@@ -1,0 +1,49 @@
+"""Get a process ready to decode: tune it, open its card, and start its lanes."""
+
+import socket
+from collections.abc import Callable
+from functools import partial
+from importlib import import_module
+
+from ..errors import JobError
+from ..plan.resources import LaneCounts, Node, Pool, plan_lanes
+from ..video.cpu.machine_code import load_kernel
+from ..video.cuda.card import count_engines
+from ..video.cuda.device import find_lacks, limit_work_queues, shrink_context, sleep_while_waiting
+from ..video.scheduler import Scheduler
+from ..video.selftest import decode_test_video
+from .tuning import tune_process
+
+
+def prepare_to_decode(node: Node, pool: Pool, cpu_decoders: int | None) -> Scheduler:
+    """For one actor of this pool. Ray shows an actor only the card that it gave it."""
+    tune_process()
+    if not pool.gpus:
+        load_kernel()
+        return Scheduler(None, plan_lanes(node, pool, 0, None))
+    return lanes_on_card(0, pool.gpus, partial(plan_lanes, node, pool, cpu_decoders=cpu_decoders))
+
+
+def lanes_on_card(
+    gpu: int, share_of_card: float, plan: Callable[[int], LaneCounts], keep_on_gpu: bool = False
+) -> Scheduler:
+    """`plan` takes the card's number of NVDEC engines.
+
+    The kernel is proved here. NVDEC is left to prove itself on the first video: a card makes only eight decoders a
+    second, and the cores can begin meanwhile.
+    """
+    limit_work_queues(share_of_card)
+    lacks = find_lacks()
+    if lacks:
+        raise JobError(f"the GPU on {socket.gethostname()} cannot be used: {lacks[0]}")
+    sleep_while_waiting(gpu)
+    try:
+        import_module("cupy").cuda.runtime.setDevice(gpu)
+        shrink_context()
+        scheduler = Scheduler(gpu, plan(count_engines(gpu)), keep_on_gpu)
+        decode_test_video(scheduler.nvdec, frames=2, use_nvdec=False)
+    except JobError:
+        raise
+    except Exception as error:
+        raise JobError(f"the GPU set-up is broken: {error!r}; run `vidray doctor`") from None
+    return scheduler
