@@ -75,7 +75,7 @@ def _scheduler(node: Node, pool: Pool) -> Scheduler:
 def _planned(path: str, clips: list[list[int]]) -> Iterator[Task]:
     video = probe(Source(path, partial(FileIO, path)), Corrections())
     no_output: Any = [None]
-    return plan_tasks(video, no_output, no_output, np.concatenate(clips)[:_PLANNED_FRAMES])
+    return plan_tasks(video, no_output, np.concatenate(clips)[:_PLANNED_FRAMES])
 
 
 def _on_a_core(task: Task) -> Iterator[Any]:

@@ -14,6 +14,7 @@ from support.videos import encode
 import vidray
 from vidray.cli import main
 from vidray.plan.shots import split_into_shots
+from vidray.video.lane import Lane
 
 SIZE = (256, 144)
 SHOTS = [(0, 40), (40, 80), (92, 130), (150, 190), (190, 230)]
@@ -183,3 +184,20 @@ def test_the_summary_counts_captions_that_stand_on_several_shots(tmp_path, capsy
     inputs = listed([edited, single, edited], caption=["a dog runs", "a cat sits", None])
     write_without_ray(inputs, tmp_path / "out", size=8, split_shots=True, quiet=False)
     assert "3 shots of 1 video each carry their whole video's caption" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize(
+    "options", [{}, {"stride": 3, "scores": True}, {"sequence_length": 8, "step": 2, "compress": "jpeg"}]
+)
+def test_a_short_video_is_decoded_once_for_shots_and_frames(options, edited, device, tmp_path, monkeypatch):
+    decodes = []
+    real = Lane._chunks
+    monkeypatch.setattr(Lane, "_chunks", lambda *given: decodes.extend(given[1].wanted.tolist()) or real(*given))
+    options = {"size": 32, "split_shots": True, **options}
+    once = write_without_ray(edited, tmp_path / "once", device, **options)
+    assert sorted(decodes) == list(range(SHOTS[-1][1]))
+
+    monkeypatch.setattr("vidray.extract.survey._KEPT_BYTES_MOST", 0)
+    twice = write_without_ray(edited, tmp_path / "twice", device, **options)
+    assert len(decodes) > 2 * SHOTS[-1][1]
+    assert content(once) == content(twice) and once.videos["decoder"] == twice.videos["decoder"]

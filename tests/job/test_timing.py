@@ -3,8 +3,11 @@
 import re
 import time
 
+import pytest
 from support.jobs import write_without_ray
 
+from vidray.display.timing import timing_lines
+from vidray.ledger.ledger import Marker
 from vidray.stages import Stopwatch, timed
 
 
@@ -27,3 +30,13 @@ def test_verbose_names_the_limit_and_times_each_stage(folder, tmp_path, capsys):
     limit = max(shares, key=lambda stage: int(shares[stage]))
     assert f"limit     {limit} takes {shares[limit]}% of the work; " in summary
     assert len(shares) == 7 and shares["decoding on NVDEC"] == "0" and int(shares["steps"]) > 0
+
+
+@pytest.mark.parametrize(
+    ("nvdec_busy", "advice"), [(0.4, "NVDEC only 40%; more cores"), (0.8, "more GPUs"), (None, "more GPUs")]
+)
+def test_lanes_that_wait_for_the_cores_are_not_taken_for_a_full_card(nvdec_busy, advice):
+    seconds = {"nvdec": 20, "probing": 5, "cores": 19}
+    marker = Marker(0, [], [], 0, 10, {}, {}, {}, seconds=seconds, nvdec_busy=nvdec_busy)
+    (line,) = timing_lines([marker], cores=2, verbose=False)
+    assert advice in line

@@ -186,6 +186,11 @@ def test_the_last_units_are_small_and_go_last():
     assert videos == [56] * 171 + [8] * 53
 
 
+@pytest.mark.parametrize(("file_bytes", "videos"), [(0, 64), (10**6, 64), (200_000, 160), (40_000, 240)])
+def test_units_of_small_files_hold_more_of_them(file_bytes, videos):
+    assert unit_bounds(np.full(220_000, file_bytes), 8)[1] == videos
+
+
 def test_long_files_get_their_own_units_and_go_first():
     sizes = np.full(400, 10**6)
     sizes[333] = 5 * 10**9

@@ -50,7 +50,7 @@ class Card:
         waiting = len(lanes._waiting)
         self.own_events |= {video.may_end for video in videos if video.may_end}
         for video in videos:
-            task = SimpleNamespace(video=video, bytes_per_pixel=video.bytes_per_pixel)
+            task = SimpleNamespace(video=video, bytes_per_pixel=video.bytes_per_pixel, done=None)
             self.futures.append(lanes.submit(task, None, video.priority))
         return waiting + len(videos) - len(lanes._waiting)
 

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from statistics import fmean
 
 from ..ledger.ledger import Marker
 from ..stages import CORES, STAGES
@@ -17,6 +18,7 @@ _ADVICE = {
     "writing": "a faster output or --compress would help",
 }
 _SECONDS_WORTH_A_LINE = 5
+_FULL_SHARE = 0.7  # of NVDEC's time, from which more cores would add little
 
 
 def timing_lines(markers: Sequence[Marker], cores: float, verbose: bool) -> Iterator[str]:
@@ -28,10 +30,24 @@ def timing_lines(markers: Sequence[Marker], cores: float, verbose: bool) -> Iter
     work = sum(seconds[stage] for stage in STAGES)
     if not work or (elapsed < _SECONDS_WORTH_A_LINE and not verbose):
         return
+    cores_busy = min(seconds[CORES] / (elapsed * max(cores, 1)), 1)
+    nvdec_busy = _mean_nvdec_busy(markers)
     limit = max(STAGES, key=seconds.__getitem__)
-    yield f"  limit     {_WORDS.get(limit, limit)} takes {seconds[limit] / work:.0%} of the work; {_ADVICE[limit]}"
+    if limit == "nvdec" and nvdec_busy is not None and nvdec_busy < min(cores_busy, _FULL_SHARE):
+        yield f"  limit     the cores are {cores_busy:.0%} busy, and NVDEC only {nvdec_busy:.0%}; more cores would help"
+    else:
+        share = seconds[limit] / work
+        yield f"  limit     {_WORDS.get(limit, limit)} takes {share:.0%} of the work; {_ADVICE[limit]}"
     if verbose:
-        busy = min(seconds[CORES] / (elapsed * max(cores, 1)), 1)
-        yield f"  time      {elapsed:.1f} s from the first work unit to the last, with the cores {busy:.0%} busy"
+        busy = f"the cores {cores_busy:.0%} busy" + ("" if nvdec_busy is None else f" and NVDEC {nvdec_busy:.0%}")
+        yield f"  time      {elapsed:.1f} s from the first work unit to the last, with {busy}"
         for stage in STAGES:
             yield f"            {_WORDS.get(stage, stage):<22}{seconds[stage]:>9.1f} s {seconds[stage] / work:>5.0%}"
+
+
+def _mean_nvdec_busy(markers: Sequence[Marker]) -> float | None:
+    """Each reading counts for as long as its unit took."""
+    read = [marker for marker in markers if marker.nvdec_busy is not None and marker.finished > marker.started]
+    if not read:
+        return None
+    return fmean([marker.nvdec_busy or 0 for marker in read], [marker.finished - marker.started for marker in read])

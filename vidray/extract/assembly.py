@@ -15,9 +15,10 @@ _UNREAD_BYTES_MOST = 64 << 20
 
 
 class Assembler:
-    def __init__(self, forms: Mapping[str, Pixels], arrays: Any = np) -> None:
-        """`forms` names the pixel settings in which each clip is wanted. `arrays` is NumPy or CuPy."""
-        self.forms = forms
+    def __init__(self, named_forms: Mapping[str, Pixels], arrays: Any = np) -> None:
+        """Each clip is wanted in these pixel settings, under these names. `arrays` is NumPy or CuPy."""
+        self.named_forms = named_forms
+        self.forms = list(dict.fromkeys(named_forms.values()))
         self.arrays = arrays
 
     def reserve(self, position: int, selection: Selection, wakeup: threading.Event) -> "_Clips":
@@ -32,15 +33,15 @@ class _Clips:
 
     def __init__(self, assembler: Assembler, position: int, selection: Selection, wakeup: threading.Event) -> None:
         shown = selection.sample.shown
-        self.forms = list(dict.fromkeys(assembler.forms.values()))
-        self._named_forms = assembler.forms
+        self._forms = assembler.forms
+        self._named_forms = assembler.named_forms
         self._arrays = assembler.arrays
         self._position = position
         self._selection = selection
-        self._frame_bytes = sum(form.frame_bytes(*selection.canvas.size) for form in self.forms)
+        self._frame_bytes = sum(form.frame_bytes(*selection.canvas.size) for form in self._forms)
         self._clip_bytes = shown.shape[1] * self._frame_bytes
         self._slots = SlotMap(shown)
-        self._missing = (shown >= 0).sum(axis=1).tolist() if self.forms else [0] * len(shown)  # frames, of each clip
+        self._missing = (shown >= 0).sum(axis=1).tolist() if self._forms else [0] * len(shown)  # frames of each clip
         self._begun: dict[int, list[Any]] = {}  # each clip's array in each form
         self._next = 0
         self._is_halted = False
@@ -60,7 +61,7 @@ class _Clips:
                 if clip not in self._begun:
                     self._begun[clip] = self._new_clip(clip)
                 targets = self._begun[clip]
-            for target, block, form in zip(targets, pixels, self.forms, strict=True):
+            for target, block, form in zip(targets, pixels, self._forms, strict=True):
                 by_time = target.swapaxes(0, form.layout.index("T"))
                 by_time[slot : slot + count] = block[frames]
             if self._arrays is not np:
@@ -75,7 +76,7 @@ class _Clips:
             with self._changed:
                 clip = self._next
                 self._next += 1
-                by_form = dict(zip(self.forms, self._begun.pop(clip, ()), strict=True))
+                by_form = dict(zip(self._forms, self._begun.pop(clip, ()), strict=True))
                 self._changed.notify_all()
             arrays = {name: by_form[form] for name, form in self._named_forms.items()}
             yield Assembled(self._position, self._selection, clip, arrays)
@@ -97,4 +98,4 @@ class _Clips:
     def _new_clip(self, clip: int) -> list[Any]:
         shown = self._selection.sample.shown[clip, : self._selection.sample.lengths[clip]]
         make = self._arrays.zeros if shown.min() < 0 else self._arrays.empty
-        return [make(form.clip_shape(self._selection.canvas.size, len(shown)), form.dtype) for form in self.forms]
+        return [make(form.clip_shape(self._selection.canvas.size, len(shown)), form.dtype) for form in self._forms]

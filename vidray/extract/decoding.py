@@ -23,7 +23,6 @@ from ..storage.versions import Stamp
 from ..video.facts import Depth
 from ..video.mismatch import Mismatch
 from ..video.scheduler import Decoding
-from ..video.tasks import plan_tasks
 from .blame import assign_blame
 from .events import Began, Event, Progress, Request, Retracted, Settled
 from .selection import Selection, select
@@ -89,7 +88,7 @@ class Decode:
         self._is_stopping = False
         self._over = threading.Event()
         self._priority = time.monotonic()  # units that shared the lanes evenly would end together, and leave them idle
-        self._survey = Survey(tools.decoders, self._priority, self._over.is_set)
+        self._survey = Survey(tools.decoders, sink.forms, self._priority, self._over.is_set)
 
     def events(self) -> Generator[Event, None, None]:
         try:
@@ -208,7 +207,7 @@ class Decode:
         entry.corrections = []
         entry.place = place = self._sink.reserve(entry.position, selection, self._wakeup)
         yield _InFlight(entry, is_start=True)
-        for task in plan_tasks(selection.video, selection.canvases, place.forms, wanted):
+        for task in selection.tasks(self._sink.forms, wanted):
             entry.corrections.append(task.corrections)
             future = self._tools.decoders.submit(task, partial(self._receive, place, 1 / len(wanted)), self._priority)
             yield _InFlight(entry, future, task.memory_bytes, place.held_bytes(task.wanted))

@@ -1,17 +1,23 @@
 """What is wanted of one entry: which frames, in which clips, at what size."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+
+import numpy as np
 
 from ..errors import VideoError
 from ..plan.entry import Entry
 from ..plan.geometry import WHOLE, Canvas, plan_canvas
 from ..plan.sampling import ClipFacts, Sample, no_clips, resolve_range, sample_clips
-from ..settings import ClipSettings
+from ..settings import ClipSettings, Pixels, Sampling
 from ..settings.limits import oversized_clip, oversized_sound
 from ..settings.rules import VIDEO_FACTS, Rule
 from ..video.facts import Video
+from ..video.tasks import Output, Task, narrowed, plan_tasks
 from .survey import Survey
+
+_DENSE_STRIDE_MOST = 8  # with fewer frames wanted, decoding them again is cheaper than finishing all
 
 
 @dataclass(frozen=True)
@@ -23,10 +29,16 @@ class Selection:
     dropped: tuple[Rule, ...] = ()  # for each clip of a video that --keep refused, the rule
     is_surveyed: bool = False  # for black bars
     more_canvases: tuple[Canvas, ...] = ()  # further crops of the same frames, for a sink that takes them
+    done_tasks: list[Task] = field(default_factory=list)  # those of the search for shots, if it finished the frames too
 
-    @property
-    def canvases(self) -> tuple[Canvas, ...]:
-        return self.canvas, *self.more_canvases
+    def tasks(self, forms: Sequence[Pixels], wanted: np.ndarray) -> Iterator[Task]:
+        """Finished frames serve only once, so that their memory is soon free."""
+        if self.done_tasks:
+            tasks = list(narrowed(self.done_tasks, wanted))
+            self.done_tasks.clear()
+            return iter(tasks)
+        outputs = [Output(canvas, form) for canvas in (self.canvas, *self.more_canvases) for form in forms]
+        return plan_tasks(self.video, outputs, wanted)
 
     @cached_property
     def facts(self) -> ClipFacts:
@@ -42,12 +54,14 @@ def select(video: Video, entry: Entry, settings: ClipSettings, survey: Survey) -
     trims = settings.geometry.trim_bars
     canvas = plan_canvas(video.stream.look.shape, entry, settings.geometry, survey.content(video) if trims else WHOLE)
     shots = None
+    done_tasks: list[Task] = []
     if settings.ranges.split_shots and not entry.picks_frames:
         span = resolve_range(video.timeline, entry, settings.ranges)
-        shots = survey.shots(video, span.first, span.stop)
+        is_dense = _takes_many_frames(video, settings.sampling)
+        shots, done_tasks = survey.shots(video, span.first, span.stop, canvas if is_dense else None)
     sample = sample_clips(video.timeline, entry, settings.sampling, settings.ranges, shots)
     require_bearable(sample, video, canvas, settings)
-    return Selection(video, canvas, sample, shots, is_surveyed=trims)
+    return Selection(video, canvas, sample, shots, is_surveyed=trims, done_tasks=done_tasks)
 
 
 def require_bearable(sample: Sample, video: Video, canvas: Canvas, settings: ClipSettings) -> None:
@@ -65,6 +79,13 @@ def video_facts(video: Video) -> dict[str, float]:
     width, height = video.stream.look.shape.cropped
     duration = video.timeline.duration
     return dict(zip(VIDEO_FACTS, (width, height, float(len(video.timeline) / duration), float(duration)), strict=True))
+
+
+def _takes_many_frames(video: Video, sampling: Sampling) -> bool:
+    if sampling.frames_per_video or sampling.clips_per_video:
+        return False
+    stride = video_facts(video)["frame_rate"] / sampling.fps if sampling.fps else sampling.stride
+    return stride <= _DENSE_STRIDE_MOST
 
 
 def _refusal(video: Video, entry: Entry, settings: ClipSettings) -> Selection | None:

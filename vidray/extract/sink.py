@@ -14,10 +14,6 @@ from .selection import Selection
 class Place(Protocol):
     """Where one entry's frames go."""
 
-    @property
-    def forms(self) -> Sequence[Pixels]:
-        """The pixel settings in which `put` takes each frame."""
-
     def held_bytes(self, numbers: np.ndarray) -> int:
         """The memory that these frames will take until `ready` gives them."""
 
@@ -35,6 +31,10 @@ class Place(Protocol):
 
 
 class Sink(Protocol):
+    @property
+    def forms(self) -> Sequence[Pixels]:
+        """The pixel settings in which its places take each frame."""
+
     def reserve(self, position: int, selection: Selection, wakeup: threading.Event) -> Place:
         """A place for an entry. It sets `wakeup` when a clip is ready."""
 

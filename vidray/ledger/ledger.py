@@ -57,6 +57,7 @@ class Marker:
     fields: Fields = field(default_factory=dict)
     note: str | None = None
     seconds: dict[str, float] = field(default_factory=dict)  # by stage, since its actor's last marker
+    nvdec_busy: float | None = None  # the share of its card's NVDEC that worked as it ended
 
 
 def tally(markers: Iterable[Marker]) -> Counts:

@@ -9,6 +9,7 @@ import numpy as np
 MAX_UNITS = 10_000  # Ray Data slows down badly with more blocks
 USUAL_MULTIPLE = 8
 _USUAL_MOST_VIDEOS = 64
+_SMALL_MOST_VIDEOS = 512  # where so many are still under the least bytes
 _BUNDLED_UNITS_MOST = 32
 _LEAST_BYTES = 32_000_000
 _USUAL_MOST_BYTES = 1_000_000_000
@@ -29,7 +30,9 @@ def unit_bounds(sizes: np.ndarray, multiple: int = USUAL_MULTIPLE, cuts: Sequenc
 
     count = len(sizes)
     total_bytes = int(sizes.sum())
-    videos = max(min(ceil(sqrt(count) / 2), _USUAL_MOST_VIDEOS), ceil(count / (MAX_UNITS - 2 * _LAST_UNITS)))
+    of_least_bytes = _LEAST_BYTES * count // total_bytes if sizes.all() and count else 0
+    most_videos = min(max(of_least_bytes, _USUAL_MOST_VIDEOS), _SMALL_MOST_VIDEOS)
+    videos = max(min(ceil(sqrt(count) / 2), most_videos), ceil(count / (MAX_UNITS - 2 * _LAST_UNITS)))
     usual_videos = rounded_up(videos)
     last_videos = rounded_up(min(videos, _LAST_UNITS_VIDEOS))
     most_bytes = max(min(total_bytes // 16, _USUAL_MOST_BYTES), _LEAST_BYTES, 2 * total_bytes // MAX_UNITS)
@@ -40,9 +43,9 @@ def unit_bounds(sizes: np.ndarray, multiple: int = USUAL_MULTIPLE, cuts: Sequenc
         first = bounds[-1]
         fitting = int(np.searchsorted(ends, ends[first] - sizes[first] + most_bytes, side="right"))
         is_near_the_end = count - first < usual_videos + _LAST_UNITS * last_videos
-        most_videos = last_videos if is_near_the_end else usual_videos
+        own_videos = last_videos if is_near_the_end else usual_videos
         next_cut = cuts[bisect_right(cuts, first)] if cuts and first < cuts[-1] else count
-        bounds.append(max(first + 1, min(first + most_videos, fitting, next_cut)))
+        bounds.append(max(first + 1, min(first + own_videos, fitting, next_cut)))
     return bounds
 
 

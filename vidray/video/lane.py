@@ -18,13 +18,11 @@ from .cuda.reuse import GpuFull
 from .cuda.rules import obstacle
 from .facts import Video
 from .frames import Look, Planes, Surface
-from .tasks import Task
+from .tasks import Chunk, Task
 
 if TYPE_CHECKING:
     from .cuda.nvdec import Nvdec
 
-# Rising frame numbers, and their pixels for each canvas and form, which are valid until the next chunk is asked for.
-Chunk = tuple[np.ndarray, list[Any]]
 Receiver = Callable[[np.ndarray, list[Any]], None]
 _KEPT_RESIZERS = 6
 
@@ -51,7 +49,14 @@ class Lane:
         self.decoder_name = "cpu"  # of the last task
 
     def chunks(self, task: Task, use_nvdec: bool) -> Generator[Chunk, None, None]:
-        """The task's wanted frames. The last chunk comes only after the decoder's output has been checked."""
+        """The task's wanted frames. A chunk is valid until the next is asked for.
+
+        The last comes only after the decoder's output has been checked.
+        """
+        if task.done:
+            self.decoder_name = task.done.decoder_name
+            yield from _only_wanted(task.done.chunks, task.wanted)
+            return
         has_begun = False
         while True:
             self.decoder_name = "nvdec" if use_nvdec else "cpu"
@@ -69,14 +74,15 @@ class Lane:
     def _chunks(self, task: Task, use_nvdec: bool) -> Generator[Chunk, None, None]:
         if self._nvdec:
             self._nvdec.bind_thread()
-        canvases = [canvas for canvas in task.canvases for _ in task.forms]
-        resizers = [self._resizer(form, view) for view in range(len(task.canvases)) for form in task.forms]
+        canvases = [output.canvas for output in task.outputs]
+        resizers = [self._resizer(output.form, place) for place, output in enumerate(task.outputs)]
         numbers: list[int] = []
         with ExitStack() as stack:
             # One CUDA stream for decoder and kernel keeps a surface from being overwritten while it is read.
             decoder = stack.enter_context(self._nvdec.lend(task.video)) if self._nvdec and use_nvdec else None
             cuda_stream = decoder.cuda_stream if decoder else self._cuda_stream
-            capacity = min(resizer.start(canvases[0].size, cuda_stream) for resizer in resizers)
+            sizes = [canvas.size for canvas in canvases]
+            capacity = min(resizer.start(size, cuda_stream) for resizer, size in zip(resizers, sizes, strict=True))
             for number, frame, look in stack.enter_context(closing(_frames(task, decoder, resizers))):  # type: ignore[type-var]
                 if len(numbers) == capacity:
                     yield np.array(numbers), [resizer.take() for resizer in resizers]
@@ -88,8 +94,8 @@ class Lane:
             last = [resizer.take() for resizer in resizers]
         yield np.array(numbers), last
 
-    def _new_resizer(self, pixels: Pixels, view: int) -> Resizer:
-        """`view` only tells apart the resizers of one task's crops."""
+    def _new_resizer(self, pixels: Pixels, place: int) -> Resizer:
+        """`place` only tells apart the resizers of one task's outputs."""
         if not self._nvdec:
             return CpuResizer(pixels)
         from .cuda.resizer import GpuResizer
@@ -109,6 +115,15 @@ def why_not_nvdec(video: Video, gpu: int | None) -> str | None:
     if gpu is None:
         return "the device is the CPU" + (f"; {video.why_straight}" if video.why_straight else "")
     return obstacle(gpu, video)
+
+
+def _only_wanted(chunks: list[Chunk], wanted: np.ndarray) -> Iterator[Chunk]:
+    for numbers, pixels in chunks:
+        rows = np.flatnonzero(np.isin(numbers, wanted))
+        if len(rows) == len(numbers):
+            yield numbers, pixels
+        elif len(rows):
+            yield numbers[rows], [frames[rows] for frames in pixels]
 
 
 def _frames(task: Task, decoder: Any, resizers: list[Resizer]) -> Iterator[tuple[int, Planes | Surface, Look]]:

@@ -13,10 +13,10 @@ from typing import Protocol
 from .. import pulse
 from ..plan.resources import LaneCounts
 from ..stages import timed
-from .lane import Chunk, Lane, Receiver, open_nvdec, why_not_nvdec
+from .lane import Lane, Receiver, open_nvdec, why_not_nvdec
 from .mismatch import Mismatch
 from .selftest import decode_test_video
-from .tasks import Task
+from .tasks import Chunk, Task
 
 Decoding = Future[str]  # names the decoder that ran
 
@@ -74,7 +74,8 @@ class Scheduler:
         video = task.video
         is_worth_helping = self.counts.is_worth_helping(video.stream.codec, video.stream.look.shape.pixels)
         suits_helper = video.is_bit_exact and is_worth_helping
-        order = _Order(task, receive, priority, why_not_nvdec(video, self.gpu) is None, suits_helper)
+        suits_nvdec = not task.done and why_not_nvdec(video, self.gpu) is None
+        order = _Order(task, receive, priority, suits_nvdec, suits_helper)
         with self._lock:
             insort(self._waiting, order, key=lambda order: order.priority)
             self._hand_out()

@@ -3,8 +3,8 @@
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
-from typing import IO
+from dataclasses import dataclass, field, replace
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 
@@ -48,32 +48,57 @@ class Payloads:
         self._spilled_sizes.append(self._file.write(payload))
 
 
+class Output(NamedTuple):
+    """One way to finish a frame."""
+
+    canvas: Canvas
+    form: Pixels
+
+
+# Rising frame numbers, and their pixels for each output.
+Chunk = tuple[np.ndarray, list[Any]]
+
+
+class Done(NamedTuple):
+    """What a task gave, where that is kept."""
+
+    decoder_name: str
+    chunks: list[Chunk]
+
+
 @dataclass(frozen=True)
 class Task:
     video: Video
-    # A frame is decoded once, and finished on each canvas in each form. The canvases have one size.
-    canvases: Sequence[Canvas]
-    forms: Sequence[Pixels]
+    outputs: Sequence[Output]  # a frame is decoded once, and finished for each
     wanted: np.ndarray  # the frames that it gives, rising
     passage: Passage | None = None  # None: straight through
     payloads: Payloads | None = None
     bytes_per_pixel: float = 0  # of the passage's packets
     corrections: set[str] = field(default_factory=set)  # those that its frames needed, once it is done
+    done: Done | None = None  # then its frames are among these, and nothing is decoded
 
     @property
     def memory_bytes(self) -> int:
         return self.payloads.memory_bytes if self.payloads else KEPT_FRAME_BYTES * bool(self.video.kept_frames)
 
 
-def plan_tasks(video: Video, canvases: Sequence[Canvas], forms: Sequence[Pixels], wanted: np.ndarray) -> Iterator[Task]:
-    if not len(wanted) or not forms:
+def plan_tasks(video: Video, outputs: Sequence[Output], wanted: np.ndarray) -> Iterator[Task]:
+    if not len(wanted) or not outputs:
         return
     if not video.packet_map:
-        yield Task(video, canvases, forms, wanted)
+        yield Task(video, outputs, wanted)
         return
     pixels = video.stream.look.shape.pixels
     target_packets = min(_PASSAGE_PIXELS // pixels + 1, _PASSAGE_PACKETS_MOST)
     for passage, data in video.packet_map.passages(wanted, target_packets, video.reach):
         payloads = Payloads(data)
         bytes_per_pixel = payloads.memory_bytes / (len(passage.packets) * pixels)
-        yield Task(video, canvases, forms, passage.wanted, passage, payloads, bytes_per_pixel)
+        yield Task(video, outputs, passage.wanted, passage, payloads, bytes_per_pixel)
+
+
+def narrowed(tasks: Iterable[Task], wanted: np.ndarray) -> Iterator[Task]:
+    """Tasks that are done, cut down to the frames that are still wanted."""
+    for task in tasks:
+        own = np.intersect1d(task.wanted, wanted)
+        if len(own):
+            yield replace(task, wanted=own)

@@ -17,7 +17,6 @@ from ..format.schema import Fields, own_fields
 from ..format.shards import FinishedClip, FramePlace, ShardFormat
 from ..format.shards.destination import Destination
 from ..format.tables import shared_columns
-from ..settings import Pixels
 from ..stages import timed
 from .model import CallModel
 
@@ -33,16 +32,16 @@ class ShardSink:
         self._shared = shared_columns(inputs)
         self._call_model = call_model
         forms = forms_for(settings.clips, has_model=bool(call_model), compresses=bool(settings.output.compress))
-        if shard_format.takes_frames_in_place:
-            del forms["frames"]
+        in_place = [forms.pop("frames")] if shard_format.takes_frames_in_place else []
         self._assembler = Assembler(forms)
+        self.forms = list(dict.fromkeys([*in_place, *self._assembler.forms]))
 
     def reserve(self, position: int, selection: Selection, wakeup: threading.Event) -> Place:
         rows = self.writer.reserve(position, selection.facts, selection.sample.shown, selection.canvas.size)
         if not rows:
             return self._assembler.reserve(position, selection, wakeup)
         in_memory = self._assembler.reserve(position, selection, wakeup) if self._assembler.forms else None
-        return _InPlace(rows, self._pixels, in_memory)
+        return _InPlace(rows, in_memory)
 
     def rewind(self) -> None:
         self.writer.rewind()
@@ -74,10 +73,9 @@ class ShardSink:
 class _InPlace:
     """Frames go straight to their rows in the shards, and also to a place in memory if they are to be scored."""
 
-    def __init__(self, rows: FramePlace, form: Pixels, in_memory: Place | None) -> None:
+    def __init__(self, rows: FramePlace, in_memory: Place | None) -> None:
         self._rows = rows
         self._in_memory = in_memory
-        self.forms = list(dict.fromkeys([form, *in_memory.forms])) if in_memory else [form]
 
     def held_bytes(self, numbers: np.ndarray) -> int:
         return self._in_memory.held_bytes(numbers) if self._in_memory else 0

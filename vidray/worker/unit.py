@@ -28,6 +28,7 @@ from ..ledger.ledger import Ledger, Marker
 from ..settings import ActorOptions
 from ..settings.rules import Rule
 from ..stages import Stopwatch, timed
+from ..video.cuda.card import nvdec_busy_share
 from ..video.scheduler import Scheduler
 from .model import CallModel
 from .outcome import Outcome, outcome_of
@@ -87,9 +88,18 @@ class Worker:
             tables = [self.ledger.write_table("clips", unit, clips), self.ledger.write_table("videos", unit, videos)]
         counts = self._counts(videos, clips, shards, outcomes)
         report = next((outcome.bug_report for outcome in outcomes if outcome.bug_report), None)
-        seconds = self._stopwatch.lap()
+        gpu = self._scheduler.gpu
         marker = Marker(
-            unit, shards, tables, started, time.time(), **counts, fields=sink.fields, note=report, seconds=seconds
+            unit=unit,
+            shards=shards,
+            tables=tables,
+            started=started,
+            finished=time.time(),
+            **counts,
+            fields=sink.fields,
+            note=report,
+            seconds=self._stopwatch.lap(),
+            nvdec_busy=None if gpu is None else nvdec_busy_share(gpu),
         )
         self.ledger.mark(marker)
         return marker

@@ -1,4 +1,4 @@
-"""Ask NVIDIA's own libraries about a card: what NVDEC can decode, and how much memory is free."""
+"""Ask NVIDIA's own libraries about a card: what NVDEC can decode, how busy it is, and how much memory is free."""
 
 import ctypes
 import uuid
@@ -66,8 +66,17 @@ def least_free_bytes() -> int | None:
         count = ctypes.c_int()
         _cuda("cuInit", 0)
         _cuda("cuDeviceGetCount", ctypes.byref(count))
-        ask_nvml("nvmlInit_v2")
-        return min(map(_free_bytes, range(count.value)), default=None)
+        return min(map(free_bytes, range(count.value)), default=None)
+    return None
+
+
+def nvdec_busy_share(gpu: int) -> float | None:
+    """Of the last moments, from 0 to 1, or None if the driver does not tell."""
+    percent = ctypes.c_uint()
+    period = ctypes.c_uint()
+    with suppress(OSError):
+        ask_nvml("nvmlDeviceGetDecoderUtilization", nvml_handle(gpu), ctypes.byref(percent), ctypes.byref(period))
+        return percent.value / 100
     return None
 
 
@@ -75,14 +84,21 @@ def ask_nvml(function: str, *arguments: Any) -> None:
     _call("libnvidia-ml.so.1", function, *arguments)
 
 
-def _free_bytes(gpu: int) -> int:
+@cache
+def nvml_handle(gpu: int) -> ctypes.c_void_p:
     """CUDA and NVML number the cards differently, and agree on their UUIDs."""
     identity = ctypes.create_string_buffer(16)
+    _cuda("cuInit", 0)
     _cuda("cuDeviceGetUuid_v2", identity, gpu)
     handle = ctypes.c_void_p()
+    ask_nvml("nvmlInit_v2")
     ask_nvml("nvmlDeviceGetHandleByUUID", f"GPU-{uuid.UUID(bytes=identity.raw)}".encode(), ctypes.byref(handle))
+    return handle
+
+
+def free_bytes(gpu: int) -> int:
     total_free_used = (ctypes.c_ulonglong * 3)()
-    ask_nvml("nvmlDeviceGetMemoryInfo", handle, total_free_used)
+    ask_nvml("nvmlDeviceGetMemoryInfo", nvml_handle(gpu), total_free_used)
     return int(total_free_used[1])
 
 
