@@ -21,7 +21,7 @@ import pyarrow as pa
 from PIL import Image, ImageDraw, ImageFont
 
 import vidray
-from vidray.catalog.hashes import PICTURE_SIDE, STEP_SECONDS, hash_picture
+from vidray.catalog.hashes import PICTURE_SIDE, STEP_SECONDS, Fingerprinter
 
 _SCENE_SECONDS = 5
 _EXCERPT = (1.37, 3)  # its start and length
@@ -77,9 +77,9 @@ def make_copies(footage: list[Path], folder: Path) -> dict[str, Copy]:
             edit: folder / f"{scene} {edit}.mp4" for edit in ("original", "low quality", "turned", "excerpt", *_FILTERS)
         }
         original = paths["original"]
-        ffmpeg(
-            "-ss", part * _SCENE_SECONDS, "-t", _SCENE_SECONDS, "-i", film, "-vf", "scale=640:-2", "-crf", 18, original
-        )
+        # After the input, -ss decodes up to the start. A seek can land on a keyframe that gives no whole picture.
+        span = ("-ss", part * _SCENE_SECONDS, "-t", _SCENE_SECONDS)
+        ffmpeg("-i", film, *span, "-vf", "scale=640:-2", "-crf", 18, original)
         ffmpeg("-i", original, "-crf", 38, paths["low quality"])
         ffmpeg("-i", original, "-c", "copy", "-metadata:s:v", "rotate=90", paths["turned"])
         for edit, chain in _FILTERS.items():
@@ -121,10 +121,15 @@ def report_accuracy(pairs: pa.Table, copies: dict[str, Copy]) -> None:
         pair = row["source_a"], row["source_b"]
         if pair not in true:
             false.append(pair)
-        elif abs(row["start_a"] - copies[pair[0]].shift - row["start_b"] + copies[pair[1]].shift) <= 0.5:
+            continue
+        first, second = (copies[path] for path in pair)
+        start = _EXCERPT[0] if "excerpt" in (first.edit, second.edit) else 0  # in the scene
+        if max(abs(row["start_a"] - first.shift - start), abs(row["start_b"] - second.shift - start)) <= 0.5:
             found.add(pair)
     with_original = {pair for pair in true if "original" in (copies[pair[0]].edit, copies[pair[1]].edit)}
-    print(f"A copy and its original: {len(found & with_original)} of {len(with_original)} found, in step within 0.5 s")
+    print(
+        f"A copy and its original: {len(found & with_original)} of {len(with_original)} found, with starts within 0.5 s"
+    )
     print(f"Any two copies of a scene: {len(found)} of {len(true)}")
     print("Missed, by edit:", dict(Counter(copies[path].edit for pair in true - found for path in pair).most_common()))
     print(
@@ -137,14 +142,15 @@ def measure_scale(videos: int) -> None:
     draw = np.random.default_rng(0)
     steps = int(10 / STEP_SECONDS) - 1
     slopes = np.cumsum(np.cumsum(draw.normal(size=(2000, PICTURE_SIDE, PICTURE_SIDE)), axis=1), axis=2)
-    layouts = np.array([np.frombuffer(hash_picture(slope.astype(np.float32) + 500), np.uint8) for slope in slopes])
+    layouts = np.array([hash_of(slope) for slope in slopes])
     fingerprints = []
     for layout in layouts[(len(layouts) * draw.random(videos) ** 2).astype(int)]:
-        changes = draw.random((steps, 256)) < np.append(0.2, np.full(steps - 1, 0.03))[:, None]
-        fingerprints.append((layout ^ np.packbits(np.logical_xor.accumulate(changes), axis=1)).tobytes())
+        chances = np.vstack([(0.2, 0.3), np.full((steps - 1, 2), (0.03, 0.15))])  # of a bit, in each kind of hash
+        flips = draw.random((steps, 2, 256), np.float32) < chances[..., None]
+        fingerprints.append((layout ^ np.packbits(np.logical_xor.accumulate(flips), axis=2)).tobytes())
     planted = videos // 100
     for number in range(planted):
-        noise = np.packbits(draw.random(steps * 256) < 0.08)
+        noise = np.packbits(draw.random(steps * 2 * 256) < 0.08)
         fingerprints[-1 - number] = (np.frombuffer(fingerprints[number], np.uint8) ^ noise).tobytes()
     fingerprints[planted : planted + 1000] = [fingerprints[planted]] * 1000
 
@@ -163,6 +169,12 @@ def measure_scale(videos: int) -> None:
     gigabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e6
     print(f"{videos:,} videos: {time.monotonic() - began:.1f} s, {gigabytes:.1f} GB")
     print(f"{len(pairs):,} pairs; {planted + 1000 * 999 // 2:,} were planted, most by a thousand copies of one video")
+
+
+def hash_of(picture: np.ndarray) -> np.ndarray:
+    fingerprinter = Fingerprinter()
+    fingerprinter.add(np.interp(picture, (picture.min(), picture.max()), (64, 255)).astype(np.uint8)[None])
+    return np.frombuffer(fingerprinter.finish(), np.uint8)[:32]
 
 
 if __name__ == "__main__":

@@ -18,8 +18,6 @@ from typing import Any
 import psutil
 import torch
 
-from vidray.video.cuda.card import free_bytes
-
 from . import card
 from . import loader_peers as peers
 from .inputs import encode_all, link_inputs
@@ -127,7 +125,7 @@ def _report(measure: Callable[[], dict[str, float]], pipe: Connection) -> None:
 def _measure(loader: Loader, job: Job, trains: bool) -> dict[str, float]:
     on_gpu = job.target == "cuda"
     torch.zeros(1, device=job.target)  # the training process has its CUDA context in any case
-    idle_free_bytes = free_bytes(0) if on_gpu else 0
+    idle_free_bytes = card.free_memory() if on_gpu else 0
     began = time.monotonic()
     batches = loader(job)
     first = next(batches)
@@ -140,7 +138,7 @@ def _measure(loader: Loader, job: Job, trains: bool) -> dict[str, float]:
     steps = _steps_a_second(batches, _look_at, _SECONDS)
     figures = {RATE: BATCH_SIZE * steps, "cores": psutil.cpu_percent() / 100 * (os.cpu_count() or 1)} | figures
     if on_gpu:
-        figures["GPU memory, GB"] = (idle_free_bytes - free_bytes(0)) / 1e9
+        figures["GPU memory, GB"] = (idle_free_bytes - card.free_memory()) / 1e9
     if trains:
         figures["step's slowdown"] = _slowdown(batches, first, step_seconds=2 / steps)
     _unfinished.append(batches)

@@ -13,7 +13,6 @@ import psutil
 import vidray
 from vidray.ledger.ledger import Ledger
 from vidray.storage.location import Storage
-from vidray.video.cuda.card import free_bytes
 
 from . import card
 from .inputs import Inputs
@@ -31,7 +30,7 @@ def watch_job(
     """The job's rate runs from the first unit's start to the last unit's end, so new decoders and writing count."""
     with tempfile.TemporaryDirectory(dir=folder.absolute()) as output:
         flags = [*flags, "--output", output, "--device", "gpu" if on_gpu else "cpu", "--quiet"]
-        idle_free_bytes = free_bytes(0) if on_gpu else 0
+        idle_free_bytes = card.free_memory() if on_gpu else 0
         began = time.time()
         samples = []
         actor_bytes = 0
@@ -39,7 +38,7 @@ def watch_job(
         job = psutil.Popen([sys.executable, "jobs/materialize.py", inputs.name.absolute(), *flags], cwd=checkout)
         while job.poll() is None:
             used = psutil.cpu_times()
-            gpu = (idle_free_bytes - free_bytes(0), card.decoder_percent()) if on_gpu else (0, 0)
+            gpu = (idle_free_bytes - card.free_memory(), card.decoder_percent()) if on_gpu else (0, 0)
             samples.append((time.time(), sum(used[:8]) - used.idle - used.iowait, *gpu))
             if len(samples) % 4 == 0:
                 actor_bytes = max(actor_bytes, _largest_actor_bytes(job))

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import closing
-from functools import cache, partial
-from io import FileIO
+from functools import cache
 from itertools import cycle
 from typing import Any
 
@@ -20,9 +19,8 @@ from vidray.plan.resources import Node, Pool
 from vidray.settings import Corrections, parse_settings
 from vidray.storage.location import Storage
 from vidray.video.cpu.decoder import decode_passage
-from vidray.video.demux.container import Source
+from vidray.video.facts import Depth
 from vidray.video.lane import open_nvdec
-from vidray.video.probe import probe
 from vidray.video.scheduler import Scheduler
 from vidray.video.tasks import Task, plan_tasks
 from vidray.worker.preparation import prepare_to_decode
@@ -73,7 +71,7 @@ def _scheduler(node: Node, pool: Pool) -> Scheduler:
 
 
 def _planned(path: str, clips: list[list[int]]) -> Iterator[Task]:
-    video = probe(Source(path, partial(FileIO, path)), Corrections())
+    video = Probes(Corrections(), "auto").get(path, Storage().locate(path), Depth.TABLES)
     no_output: Any = [None]
     return plan_tasks(video, no_output, np.concatenate(clips)[:_PLANNED_FRAMES])
 

@@ -20,6 +20,20 @@ def scene(seed, number, size=(96, 64)):
     return np.asarray(Image.fromarray(coarse).resize(size, Image.BICUBIC, (number / 25, 0, number / 25 + 12, 10)))
 
 
+def walker(number, direction):
+    """A small figure that crosses a fixed camera's view."""
+    frame = scene(7, 0).copy()
+    left = 44 + direction * number // 4
+    frame[28 + 10 * direction :][:8, left : left + 6] = 255
+    return frame
+
+
+def with_logo(frame):
+    frame = frame.copy()
+    frame[2:8, 82:92] = 255
+    return frame
+
+
 @pytest.fixture(scope="module")
 def catalog(tmp_path_factory):
     folder = tmp_path_factory.mktemp("copies")
@@ -29,6 +43,9 @@ def catalog(tmp_path_factory):
         "bars": (125, lambda n: np.pad(scene(0, n, (96, 44)) + 15, ((10, 10), (0, 0), (0, 0)))),
         "excerpt": (175, lambda n: scene(0, n - 21) if 55 <= n < 130 else scene(1, n)),
         "glimpse": (125, lambda n: scene(0, n) if n < 30 else scene(2, n)),
+        "logo in a bar": (125, lambda n: with_logo(np.pad(scene(0, n, (96, 44)), ((10, 10), (0, 0), (0, 0))))),
+        "to the left": (125, lambda n: walker(n, -1)),
+        "to the right": (125, lambda n: walker(n, 1)),
         "other": (125, lambda n: scene(3, n)),
         "black": (75, lambda n: np.zeros((64, 96, 3), np.uint8)),
         "longer black": (100, lambda n: np.zeros((64, 96, 3), np.uint8)),
@@ -53,7 +70,7 @@ def by_names(pairs):
 
 def test_copies_are_found_with_their_place_and_lookalikes_are_not(catalog):
     pairs = by_names(vidray.find_duplicates(catalog))
-    copies = ["bars", "excerpt", "mirrored", "original"]
+    copies = ["bars", "excerpt", "logo in a bar", "mirrored", "original"]
     expected = {(a, b) for a in copies for b in copies if a < b} | {("other", "turned"), ("black", "same black")}
     assert pairs.keys() == expected
     excerpt = pairs["excerpt", "original"]
@@ -64,7 +81,8 @@ def test_against_gives_only_pairs_between_two_catalogs(catalog):
     table = pq.read_table(catalog)
     is_test = pc.match_substring_regex(table["source"], "original|same black")
     pairs = vidray.find_duplicates(table.filter(pc.invert(is_test)).to_pandas(), against=table.filter(is_test))
-    expected = {("bars", "original"), ("excerpt", "original"), ("mirrored", "original"), ("black", "same black")}
+    copies = ("bars", "excerpt", "logo in a bar", "mirrored")
+    expected = {(name, "original") for name in copies} | {("black", "same black")}
     assert by_names(pairs).keys() == expected
     assert table["source"].take(pairs["b"]).to_pylist() == pairs["source_b"].to_pylist()
 
@@ -72,8 +90,8 @@ def test_against_gives_only_pairs_between_two_catalogs(catalog):
 def test_an_intro_that_many_videos_share_pairs_none():
     def catalog_of(videos):
         draw = np.random.default_rng(0)
-        intro, names = draw.bytes(32 * 12), list(map(str, range(videos)))
-        columns = {"video_id": range(videos), "fingerprint": [intro + draw.bytes(32 * 40) for _ in names]}
+        intro, names = draw.bytes(64 * 12), list(map(str, range(videos)))
+        columns = {"video_id": range(videos), "fingerprint": [intro + draw.bytes(64 * 40) for _ in names]}
         constants = {"fingerprint_start": 0.0, "rotation": 0, "file_size": 1, "duration_seconds": 13.0}
         texts = dict.fromkeys(("source", "entry_key", "file_hash"), names)
         return pa.table(columns | texts | {name: [value] * videos for name, value in constants.items()})
@@ -83,6 +101,6 @@ def test_an_intro_that_many_videos_share_pairs_none():
 
 def test_the_page_shows_both_sides_and_a_catalog_without_fingerprints_is_refused(catalog, tmp_path, capsys):
     assert main(["duplicates", str(catalog), "--output", str(tmp_path / "pairs.html")]) == 0
-    assert "8 pairs" in capsys.readouterr().out and (tmp_path / "pairs.html").read_text().count("<img") == 8 * 2 * 6
+    assert "12 pairs" in capsys.readouterr().out and (tmp_path / "pairs.html").read_text().count("<img") == 12 * 2 * 6
     with pytest.raises(vidray.UsageError, match="--fingerprints"):
         vidray.find_duplicates(pq.read_table(catalog).drop_columns("fingerprint"))

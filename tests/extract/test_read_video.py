@@ -77,8 +77,8 @@ def test_unreadable_and_damaged_videos_are_named(kind, device, tmp_path):
 
 @pytest.mark.parametrize("scan", ["auto", "full"])
 def test_a_long_video_is_decoded_lazily_once_in_flat_memory(scan, tmp_path, monkeypatch):
-    path, decoded, make_packet = encode(tmp_path / "long.mp4", frames=1500, size=(64, 48)), [], cpu_decoder._packet
-    monkeypatch.setattr(cpu_decoder, "_packet", lambda data, tag: decoded.append(tag) or make_packet(data, tag))
+    path, decoded, make_packet = encode(tmp_path / "long.mp4", frames=1500, size=(64, 48)), [], cpu_decoder.packet_of
+    monkeypatch.setattr(cpu_decoder, "packet_of", lambda data, tag: decoded.append(tag) or make_packet(data, tag))
     clips = vidray.read_video(path, size=128, step=8, device="cpu", scan=scan)
     tracemalloc.start()
     next(clips)

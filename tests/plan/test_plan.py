@@ -11,7 +11,7 @@ import pytest
 from vidray.plan.batches import plain_epoch
 from vidray.plan.entry import Entry
 from vidray.plan.geometry import Orientation, Shape, plan_axes, plan_canvas
-from vidray.plan.resources import LaneCounts, Node, Pool, plan_lanes, plan_pool, plan_readers
+from vidray.plan.resources import LaneCounts, Node, Pool, crew_processes, plan_lanes, plan_pool, plan_readers
 from vidray.plan.sampling import sample_clips
 from vidray.plan.timeline import build_timeline
 from vidray.plan.units import MAX_UNITS, heaviest_first, unit_bounds
@@ -214,6 +214,20 @@ def test_pools_fill_the_cluster():
         pool = plan_pool([Node(cores, 0)], False, 1000, None, False)
         assert cores - 1 <= pool.size * pool.cores <= cores
     assert plan_pool([Node(16, 0)], False, 1, None, False).cores == 16
+
+
+@pytest.mark.parametrize(("free_gigabytes", "actors"), [(80, 16), (15, 15), (8, 8), (2, 2), (0.3, 1)])
+def test_a_pool_fits_the_cards_free_memory(free_gigabytes, actors):
+    node = Node(16, 1)
+    pool = plan_pool([node], True, 1000, None, False, free_gpu_bytes=free_gigabytes * 1e9)
+    assert pool.size == actors and pool.size * pool.gpu_bytes <= free_gigabytes * 1e9
+    assert plan_lanes(node, pool, 7, None).decoder_bytes < pool.gpu_bytes
+
+
+def test_a_crew_on_a_gpu_is_large_only_for_small_files_and_a_large_card():
+    cases = [(16, 5e6, 80e9), (16, 1e5, 80e9), (16, 1e5, 15e9), (6, 1e5, 80e9), (2, 5e6, 80e9)]
+    assert [crew_processes(cores, True, size, free) for cores, size, free in cases] == [4, 12, 4, 6, 2]
+    assert crew_processes(16, on_gpu=False) == 16
 
 
 def test_readers_claim_half_and_bound_a_cards_decoders():

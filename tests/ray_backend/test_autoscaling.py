@@ -35,6 +35,26 @@ class UnitActor(units.UnitActor):
 units.UnitActor = UnitActor
 sys.exit(main())
 """
+# Readers as `read_clips` starts them on one node: four, that together claim half of its two cards.
+READERS = """
+import os, sys
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+from vidray.ray_backend import cards, private
+
+ray.init(sys.argv[1], logging_level="ERROR")
+
+@ray.remote(num_cpus=0, num_gpus=0.25)
+class Reader:
+    def card(self, board):
+        cards.take_next_card(board)
+        return os.environ["CUDA_VISIBLE_DEVICES"]
+
+node = next(node["NodeID"] for node in ray.nodes() if node["Resources"].get("GPU"))
+readers = [Reader.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, False)).remote() for _ in range(4)]
+board = private.Board()
+print(*sorted(ray.get([reader.card.remote(board) for reader in readers])))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -98,6 +118,10 @@ def test_a_small_job_chooses_the_gpu_has_nodes_added_and_uses_every_card(head, f
     assert driver.returncode == 0 and "8 ok" in output, messages
     assert "Device: gpu (the cluster has 0 GPUs and can add some)" in messages
     assert len(list((tmp_path / "cards").iterdir())) == 4
+
+    with started([sys.executable, "-c", READERS, head.address]) as driver:
+        output, messages = driver.communicate(timeout=240)
+    assert output.splitlines()[-1:] == ["0 0 1 1"], messages
 
 
 def test_cpu_actors_fit_small_nodes_and_a_stop_ends_them_in_mid_unit(head, folder, tmp_path):

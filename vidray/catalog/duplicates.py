@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from ..errors import UsageError
-from .hashes import STEP_SECONDS, WORDS, as_words, is_flat, mirrored, turned_back
+from .hashes import KINDS, STEP_SECONDS, WORDS, as_words, is_blank, mirrored, turned_back
 from .index import near_pairs
-from .runs import Run, covered_seconds, longest_run, still_hashes
+from .runs import CHANGE_BITS_MOST, Run, covered_seconds, longest_run
 
 _SECONDS_LEAST = 2
 _COMMON_IN_VIDEOS = 20  # footage in more is a title card or an intro
@@ -104,7 +104,7 @@ def _identical_files(rows: list[dict], sides: list[int]) -> Iterator[np.ndarray]
 
 def _shared_footage(footage: list[_Footage]) -> Iterator[np.ndarray]:
     runs = dict(_best_runs(footage))
-    # In how many other videos each hash is.
+    # In how many other videos each step is.
     sharers = [np.zeros(len(one.hashes), np.int32) for one in footage]
     for (one, other), run in runs.items():
         sharers[one][run.first :][: len(run.matches)] += run.matches * len(footage[other].rows)
@@ -112,8 +112,7 @@ def _shared_footage(footage: list[_Footage]) -> Iterator[np.ndarray]:
 
     for (one, other), run in runs.items():
         span = slice(run.first, run.first + len(run.matches))
-        is_plain = ~still_hashes(footage[one].hashes)[span]
-        is_plain &= sharers[one][span] + len(footage[one].rows) <= _COMMON_IN_VIDEOS
+        is_plain = run.moves & (sharers[one][span] + len(footage[one].rows) <= _COMMON_IN_VIDEOS)
         shorter = covered_seconds(min(len(footage[one].hashes), len(footage[other].hashes)))
         matched = covered_seconds(int(run.matches.sum()))
         is_long_enough = matched >= min(_SECONDS_LEAST, shorter - STEP_SECONDS)
@@ -123,7 +122,7 @@ def _shared_footage(footage: list[_Footage]) -> Iterator[np.ndarray]:
             yield _all_pairs(footage[one].rows, footage[other].rows, *starts, run.seconds)
 
     for same in footage:  # other files with the very same fingerprint
-        if len(same.rows) > 1 and not same.side and not is_flat(same.hashes).all():
+        if len(same.rows) > 1 and not same.side and not is_blank(same.hashes).all():
             pairs = _all_pairs(same.rows, same.rows, 0, 0, covered_seconds(len(same.hashes)))
             yield pairs[pairs["a"] < pairs["b"]]
 
@@ -132,7 +131,8 @@ def _best_runs(footage: list[_Footage]) -> Iterator[tuple[tuple[int, int], Run]]
     """For each pair of footage that has one, its longest run."""
     tracks = [track for owner, one in enumerate(footage) for track in _tracks_of(owner, one)]
     best: dict[tuple[int, int], Run] = {}
-    for first, second, shift in _likely_shifts(tracks):
+    shifts = np.unique(np.concatenate([_likely_shifts(tracks, kind) for kind in KINDS]), axis=0)
+    for first, second, shift in shifts.tolist():
         run = longest_run(tracks[first].hashes, tracks[second].hashes, shift)
         pair = tracks[first].owner, tracks[second].owner
         if run and (pair not in best or _worth(run) > _worth(best[pair])):
@@ -142,7 +142,7 @@ def _best_runs(footage: list[_Footage]) -> Iterator[tuple[tuple[int, int], Run]]
 
 def _worth(run: Run) -> float:
     """Slow footage also matches a step beside the right shift, for a little longer but less well."""
-    return float(run.matches.sum() * (64 - run.usual_bits))
+    return float(run.matches.sum() * (CHANGE_BITS_MOST + 1 - run.usual_bits))
 
 
 def _tracks_of(owner: int, one: _Footage) -> Iterator[_Track]:
@@ -152,11 +152,11 @@ def _tracks_of(owner: int, one: _Footage) -> Iterator[_Track]:
         yield _Track(owner, turned_back(one.hashes, one.rotation), one.side)
 
 
-def _likely_shifts(tracks: list[_Track]) -> list[list[int]]:
-    """Two tracks and a shift between them, for the shifts that the most near hashes point to."""
+def _likely_shifts(tracks: list[_Track], kind: int) -> np.ndarray:
+    """Rows of two tracks and a shift between them, for the shifts that the most near hashes of this kind point to."""
     lengths = [len(track.hashes) for track in tracks]
-    hashes = np.concatenate([np.zeros((0, WORDS), np.uint64), *(track.hashes for track in tracks)])
-    is_used = ~is_flat(hashes)
+    hashes = np.concatenate([np.zeros((0, WORDS), np.uint64), *(track.hashes[:, kind] for track in tracks)])
+    is_used = ~is_blank(hashes)
     numbers = np.repeat(np.arange(len(tracks), dtype=np.int32), lengths)[is_used]
     steps = (np.arange(len(hashes)) - np.repeat(np.cumsum(lengths, dtype=np.int64) - lengths, lengths))[is_used]
     owners = np.array([track.owner for track in tracks], np.int32)[numbers]
@@ -168,7 +168,7 @@ def _likely_shifts(tracks: list[_Track]) -> list[list[int]]:
     shifts = shifts[np.lexsort((-counts, shifts[:, 1], shifts[:, 0]))]
     is_beyond = np.zeros(len(shifts), bool)
     is_beyond[_SHIFTS_TRIED:] = (shifts[_SHIFTS_TRIED:, :2] == shifts[:-_SHIFTS_TRIED, :2]).all(axis=1)
-    return list(shifts[~is_beyond].tolist())
+    return np.asarray(shifts[~is_beyond])
 
 
 def _all_pairs(rows: list[int], other_rows: list[int], start: float, other_start: float, seconds: float) -> np.ndarray:

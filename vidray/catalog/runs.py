@@ -4,22 +4,23 @@ from typing import NamedTuple
 
 import numpy as np
 
-from .hashes import HASH_SECONDS, STEP_SECONDS, distances, is_flat
+from .hashes import CHANGE, HASH_SECONDS, PICTURE, STEP_SECONDS, distances, is_blank
 
-_ALIKE_BITS = 64  # unrelated pictures differ in about 128
-_USUAL_BITS_MOST = 40  # the median over a run
-_STILL_USUAL_BITS_MOST = 20  # slides of one template are nearer to each other than unrelated pictures are
-_STILL_BITS = 12
-_STILL_STEPS = 4
+_ALIKE_BITS = 64  # unrelated hashes differ in about 128
+# Of the median over a run:
+CHANGE_BITS_MOST = 75
+_STILL_BITS_MOST = 20  # slides of one template are nearer to each other than unrelated pictures are
+_MOVING_SHARE_LEAST = 1 / 3  # of a run's steps, for it to be judged by its changes
 _GAP_STEPS_MOST = 2
 
 
 class Run(NamedTuple):
-    """Hashes from `first` on in one video match those from `first + shift` on in the other."""
+    """Steps from `first` on in one video match those from `first + shift` on in the other."""
 
     first: int
     shift: int
-    matches: np.ndarray  # for each hash of the run
+    matches: np.ndarray  # for each step of the run
+    moves: np.ndarray  # for each, whether both videos change there
     usual_bits: float
 
     @property
@@ -27,32 +28,27 @@ class Run(NamedTuple):
         return covered_seconds(len(self.matches))
 
 
-def covered_seconds(hashes: int) -> float:
-    return (hashes - 1) * STEP_SECONDS + HASH_SECONDS if hashes else 0.0
+def covered_seconds(steps: int) -> float:
+    return (steps - 1) * STEP_SECONDS + HASH_SECONDS if steps else 0.0
 
 
 def longest_run(one: np.ndarray, other: np.ndarray, shift: int) -> Run | None:
     first = max(-shift, 0)
     stop = min(len(one), len(other) - shift)
     own = one[first:stop]
-    bits = distances(own, other[first + shift : stop + shift])
-    is_alike = (bits <= _ALIKE_BITS) & ~is_flat(own)
+    theirs = other[first + shift : stop + shift]
+    bits = distances(own, theirs)
+    is_known = ~is_blank(own) & ~is_blank(theirs)
+    is_alike = ((bits <= _ALIKE_BITS) & is_known).any(axis=1)
     places = np.flatnonzero(is_alike)
     if not len(places):
         return None
     best = max(np.split(places, np.flatnonzero(np.diff(places) > _GAP_STEPS_MOST + 1) + 1), key=len)
-    span = slice(best[0], best[-1] + 1)
-    usual_bits = float(np.sort(bits[best])[len(best) // 2])
-    is_still = still_hashes(one)[first:][best].mean() > 0.5 if usual_bits > _STILL_USUAL_BITS_MOST else False
-    if usual_bits > _USUAL_BITS_MOST or is_still:
+    moving = best[is_known[best, CHANGE]]
+    is_moving = len(moving) >= _MOVING_SHARE_LEAST * len(best)
+    telling_bits = bits[moving, CHANGE] if is_moving else bits[best, PICTURE]
+    usual_bits = float(np.sort(telling_bits)[len(telling_bits) // 2])
+    if usual_bits > (CHANGE_BITS_MOST if is_moving else _STILL_BITS_MOST):
         return None
-    return Run(first + int(best[0]), shift, is_alike[span], usual_bits)
-
-
-def still_hashes(hashes: np.ndarray) -> np.ndarray:
-    """Those whose picture is the same a second before or after."""
-    is_still = np.zeros(len(hashes), bool)
-    is_unchanged = distances(hashes[:-_STILL_STEPS], hashes[_STILL_STEPS:]) <= _STILL_BITS
-    is_still[: len(is_unchanged)] |= is_unchanged
-    is_still[_STILL_STEPS:] |= is_unchanged
-    return is_still
+    span = slice(best[0], best[-1] + 1)
+    return Run(first + int(best[0]), shift, is_alike[span], is_known[span, CHANGE], usual_bits)

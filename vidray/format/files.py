@@ -10,6 +10,7 @@ import xxhash
 MANIFEST = "dataset.json"
 JOB_FOLDER = "_job"
 DATA_FOLDERS = ("tensors", "clips", "videos")
+LITTER = {".DS_Store", "lost+found", ".ipynb_checkpoints"}  # a folder that holds only these counts as empty
 _DATA_FILE = re.compile(r"tensors/\d{5,}(-r\d+)?-\d{5,}\.(safetensors|tar)|(clips|videos)/\d{5,}(-r\d+)?\.parquet")
 
 

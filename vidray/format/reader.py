@@ -40,24 +40,20 @@ class Reader:
 
     def __getstate__(self) -> dict[str, Any]:
         """A large dataset's manifest takes megabytes, so each DataLoader worker reads it again."""
-        return {"location": self.location, "_identity": self._identity}
+        return {"location": self.location, "identity": self.identity}
 
     @cached_property
     def manifest(self) -> Manifest:
         self._seen = look_up(self.location / MANIFEST)
         manifest = read_manifest(self.location)
-        if "_identity" in vars(self) and self._identity != _identity_of(manifest):
+        if "identity" in vars(self) and self.identity != _identity_of(manifest):
             raise self._outdated()
         return manifest
 
     @cached_property
-    def _identity(self) -> str:
-        return _identity_of(self.manifest)
-
-    @property
     def identity(self) -> str:
         """A hash that tells this revision of this dataset from any other."""
-        return self._identity
+        return _identity_of(self.manifest)
 
     @cached_property
     def format(self) -> ShardFormat:
@@ -148,7 +144,7 @@ class Reader:
     def damaged(self, path: str, what: str) -> DatasetError:
         """The error for a file that is not as expected. The cause may be that the dataset has changed."""
         with suppress(DatasetError, JobError):
-            if _identity_of(read_manifest(self.location)) != self._identity:
+            if _identity_of(read_manifest(self.location)) != self.identity:
                 return self._outdated()
         return DatasetError(f"{self.location}/{path} {what}; run `vidray verify`")
 

@@ -8,7 +8,7 @@ from functools import partial
 import pyarrow as pa
 from tqdm import tqdm
 
-from ..catalog.examine import Examination
+from ..catalog.examination import Examination
 from ..catalog.survey import examine_chunks
 from ..catalog.table import catalog_of
 from ..display.console import Console
@@ -17,6 +17,7 @@ from ..errors import UsageError
 from ..format.files import checksum
 from ..format.tables import from_parquet, to_parquet
 from ..inputs.table import InputNames
+from ..plan.resources import crew_processes
 from ..settings import Settings
 from ..storage.location import Location, Storage
 from ..storage.parallel import in_parallel
@@ -68,8 +69,7 @@ def probe_collection(
 def _on_this_machine(chunks: list[pa.Table], asked: Examination, settings: Settings) -> Iterator[tuple[int, pa.Table]]:
     on_gpu = asked.fingerprints and choose_device(settings.running.device)[0] == "gpu"
     cores = min(settings.running.actors or share_of_cores(), sum(map(len, chunks)))
-    setup = CrewSetup(asked.storage, cores, 0 if on_gpu else None, settings.actors.video_timeout)
-    with closing(examine_chunks(chunks, asked, setup)) as tables:
+    with closing(examine_chunks(chunks, asked, _crew_for(asked, cores, on_gpu, settings))) as tables:
         yield from enumerate(tables)
 
 
@@ -80,10 +80,15 @@ def _on_the_cluster(chunks: list[pa.Table], asked: Examination, settings: Settin
         nodes = [node for node in cluster.nodes() if (node.gpus if on_gpu else node.cores)]
         cores = min((int(node.cores / node.gpus) if on_gpu else _CORES_A_TASK for node in nodes), default=_CORES_A_TASK)
         cores = max(min([cores, *(int(node.cores) for node in nodes)]), 1)
-        setup = CrewSetup(asked.storage, cores, 0 if on_gpu else None, settings.actors.video_timeout)
+        setup = _crew_for(asked, cores, on_gpu, settings)
         # A slice would travel with all of its table's buffers.
         parts = [to_parquet(chunk) for chunk in chunks]
         yield from cluster.run_tasks(partial(_examine_one, asked, setup), parts, cores, on_gpu)
+
+
+def _crew_for(asked: Examination, cores: int, on_gpu: bool, settings: Settings) -> CrewSetup:
+    gpu = 0 if on_gpu else None
+    return CrewSetup(asked.storage, cores, crew_processes(cores, on_gpu), gpu, settings.actors.video_timeout)
 
 
 def _examine_one(asked: Examination, setup: CrewSetup, chunk: bytes) -> pa.Table:

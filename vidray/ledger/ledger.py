@@ -12,7 +12,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import DatasetError, UsageError
-from ..format.files import DATA_FOLDERS, JOB_FOLDER, MANIFEST, checksum, is_data_file, to_json, unit_name, unit_of
+from ..format.files import (
+    DATA_FOLDERS,
+    JOB_FOLDER,
+    LITTER,
+    MANIFEST,
+    checksum,
+    is_data_file,
+    to_json,
+    unit_name,
+    unit_of,
+)
 from ..format.manifest import read_manifest
 from ..format.reader import TRUST_SECONDS
 from ..format.schema import Fields
@@ -23,7 +33,6 @@ from ..storage.parallel import in_parallel
 from ..version import __version__
 
 T = TypeVar("T")
-_LITTER = {".DS_Store", "lost+found", ".ipynb_checkpoints"}
 _UPDATE_FOLDER = f"{JOB_FOLDER}/update"
 _ERASING = f"{JOB_FOLDER}/erasing"  # holds the old count of work units, once dataset.json and the plan are gone
 TRIAL_FOLDER = f"{JOB_FOLDER}/trial"
@@ -77,7 +86,7 @@ class Ledger:
         info = self.output.info()
         if info and info["type"] != "directory" and not self.output.children():
             raise UsageError(f"the output {self.output} is a file; name a new or empty folder")
-        others = [name for name in self.output.children() if name not in _LITTER]
+        others = [name for name in self.output.children() if name not in LITTER]
         if others and not {"lease", "plan.json"} & {*self._job.children()} and not self.has_our_manifest():
             raise UsageError(
                 f"the output {self.output} holds other files, such as {others[0]}; name a new or empty folder"

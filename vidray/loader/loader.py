@@ -26,7 +26,7 @@ from .feed import Feed
 from .messages import SampleRules
 from .samples import Samples
 from .tensors import as_tensors
-from .workers import Workers, WorkersPlan
+from .workers import Workers, WorkersPlan, processes_for
 
 
 class Loader:
@@ -105,11 +105,12 @@ class Loader:
             checks.silence(clips, length),
         )
         self._failures = Failures(self._samples, settings.running.max_failures)
-        count = share_of_cores() if workers is None else whole("workers", workers, least=1)
+        cores = share_of_cores() if workers is None else whole("workers", workers, least=1)
+        processes = processes_for(listed.table, storage, cores, gpu)
         keeps_on_gpu = gpu is not None and library != "numpy"
         self._plan = WorkersPlan(
             rules=SampleRules(clips, size, augmentation, bool(jitter), self._seed),
-            setup=CrewSetup(storage, count, gpu, settings.actors.video_timeout, keeps_on_gpu),
+            setup=CrewSetup(storage, cores, processes, gpu, settings.actors.video_timeout, keeps_on_gpu),
             clip_shape=clips.pixels.clip_shape(size, length),
             batch_size=batch_size,
             library=library,

@@ -1,11 +1,22 @@
 """A loader's worker processes, with the ring into which they decode."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from math import prod
+from math import inf, prod
+from statistics import fmean
 
 import numpy as np
+import pyarrow as pa
 
+from ..errors import VidrayError
+from ..inputs.table import entries_of
+from ..plan.resources import crew_processes
+from ..plan.sampling import spread
+from ..storage.location import Location, Storage
+from ..storage.parallel import in_parallel
+from ..storage.sources import look_up_source
+from ..video.cuda.card import free_bytes
 from ..worker.crew import Crew, CrewSetup
 from .dealer import Dealer
 from .messages import SampleRules
@@ -15,6 +26,7 @@ BATCHES_AHEAD = 2
 _SLOTS_A_CORE = 8  # enough that the others can go on while one works on a slow sample
 _SPARE_SLOT_BYTES = 512 << 20
 _REMEMBERED_BYTES = 1 << 30
+_FILES_LOOKED_UP = 16
 
 
 @dataclass(frozen=True)
@@ -41,6 +53,23 @@ class Workers:
     def close(self) -> None:
         self.crew.close()
         self.ring.close()
+
+
+def processes_for(entries: pa.Table, storage: Storage, cores: int, gpu: int | None) -> int:
+    """On a GPU it depends on the files' sizes, of which a few are looked up."""
+    if gpu is None:
+        return crew_processes(cores, on_gpu=False)
+    some = entries.take(spread(len(entries), min(len(entries), _FILES_LOOKED_UP)))
+    sizes = [size for size in some["size"].to_pylist() if size]
+    sizes = sizes or list(filter(None, in_parallel(_size_of, [place for _, place in entries_of(some, storage)])))
+    return crew_processes(cores, True, fmean(sizes) if sizes else inf, free_bytes(gpu) or 0)
+
+
+def _size_of(location: Location) -> int | None:
+    with suppress(VidrayError, OSError):  # reading it will name the cause
+        stamp = look_up_source(location)
+        return stamp.size if stamp else None
+    return None
 
 
 def _ring_for(plan: WorkersPlan) -> Ring:

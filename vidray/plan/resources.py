@@ -16,7 +16,12 @@ _USABLE_SHARE = 0.9
 _PROCESS_BYTES = 400e6  # a CUDA context, and the resizers' buffers
 _LEAST_DECODER_BYTES = 500e6  # one decoder of 4K in 10 bits
 # A crew on a GPU:
-_CREW_PROCESSES_MOST = 5  # with more, the loader would take over 4 GB from the model
+_CREW_PROCESSES = 4  # with more, the loader would take over 4 GB from the model
+_SMALL_FILE_BYTES = 1e6  # such a file costs more in Python than in NVDEC, so it pays to have more processes
+_SMALL_FILES_PROCESSES_MOST = 12
+_CREW_MEMORY_SHARE = 0.1  # of what is free, for those processes
+_CREW_PROCESS_BYTES = 600e6
+_ENGINES_MOST = 8  # on any card so far
 _CREW_LANES_PER_ENGINE = 2
 _CREW_LANES_MOST = 4  # in each process
 
@@ -121,22 +126,22 @@ def plan_lanes(node: Node, pool: Pool, engines: int, cpu_decoders: int | None) -
     return LaneCounts(nvdec, max(cores, helpers), helpers, lacks_cores, pool.gpu_bytes - _PROCESS_BYTES)
 
 
-def crew_processes(cores: int, on_gpu: bool) -> int:
+def crew_processes(cores: int, on_gpu: bool, mean_file_bytes: float = inf, free_gpu_bytes: float = 0) -> int:
     """For the loader and for fingerprints, which run without Ray."""
-    return min(cores, _CREW_PROCESSES_MOST) if on_gpu else cores
-
-
-def crew_orders_at_once(cores: int, on_gpu: bool) -> int:
-    """In each process: enough for all its lanes, and for the backlog without which no core helps."""
     if not on_gpu:
-        return 1
-    lanes = plan_crew_lanes(cores, engines=_CREW_PROCESSES_MOST * _CREW_LANES_MOST)
+        return cores
+    affordable = int(min(_CREW_MEMORY_SHARE * free_gpu_bytes / _CREW_PROCESS_BYTES, _SMALL_FILES_PROCESSES_MOST))
+    return min(cores, max(_CREW_PROCESSES, affordable if mean_file_bytes < _SMALL_FILE_BYTES else 0))
+
+
+def crew_orders_at_once(cores: int, processes: int) -> int:
+    """In each process on a GPU: enough for all its lanes, and for the backlog without which no core helps."""
+    lanes = plan_crew_lanes(cores, processes, engines=_ENGINES_MOST)
     return lanes.nvdec + lanes.backlog + lanes.cpu
 
 
-def plan_crew_lanes(cores: int, engines: int) -> LaneCounts:
+def plan_crew_lanes(cores: int, processes: int, engines: int) -> LaneCounts:
     """In each process of a crew on a GPU. A few cores are enough to keep all engines busy."""
-    processes = crew_processes(cores, on_gpu=True)
     cpu = ceil(cores / processes)
     nvdec = min(ceil(_CREW_LANES_PER_ENGINE * engines / processes), _CREW_LANES_MOST)
     return LaneCounts(nvdec, cpu, min(cpu, _HELPERS_MOST), lacks_cores=cores < _CORES_TO_FEED_AN_ENGINE * engines)

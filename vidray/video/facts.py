@@ -25,6 +25,7 @@ class Stream:
     interlaced: bool
     transparent: bool
     pads_with_alpha: bool  # AVI's 32-bit formats often have an unused byte where FFmpeg sees alpha
+    file_bit_rate: int | None  # of all its streams together, if the container states a duration
 
 
 class Depth(IntEnum):

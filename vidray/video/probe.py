@@ -221,4 +221,5 @@ def _describe(demuxer: Demuxer, frame: av.VideoFrame, look: Look) -> Stream:
         interlaced=bool(frame.interlaced_frame),
         transparent=is_transparent(frame, pads_with_alpha),
         pads_with_alpha=pads_with_alpha,
+        file_bit_rate=demuxer.bit_rate,
     )

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import JobError
-from ..plan.resources import crew_orders_at_once, crew_processes
+from ..plan.resources import crew_orders_at_once
 from ..storage.location import Storage
 
 READY = "ready"  # a process's first message
@@ -26,18 +26,15 @@ _started_early: list["_Member"] = []
 class CrewSetup:
     storage: Storage
     cores: int
+    processes: int
     gpu: int | None
     video_timeout: float
     keep_on_gpu: bool = False
 
     @property
-    def processes(self) -> int:
-        return crew_processes(self.cores, self.gpu is not None)
-
-    @property
     def threads(self) -> int:
         """In each process. Each works on one order."""
-        return crew_orders_at_once(self.cores, self.gpu is not None)
+        return 1 if self.gpu is None else crew_orders_at_once(self.cores, self.processes)
 
 
 class Envelope(NamedTuple):
@@ -121,9 +118,9 @@ class Crew:
 
 
 @contextmanager
-def head_start() -> Iterator[None]:
+def head_start(handler_module: str) -> Iterator[None]:
     """Start the first process of a crew that this block will make. It loads its modules while the caller does."""
-    _started_early.append(_Member(()))
+    _started_early.append(_Member((), handler_module))
     try:
         yield
     finally:
@@ -139,12 +136,12 @@ def share_of_cores() -> int:
 class _Member:
     """A fresh interpreter. A fork could not use CUDA, and multiprocessing would run the user's script again."""
 
-    def __init__(self, descriptors: tuple[int, ...]) -> None:
+    def __init__(self, descriptors: tuple[int, ...], *early_modules: str) -> None:
         self.connection, theirs = Pipe()
         search_path = os.pathsep.join(filter(None, (_PACKAGE_HOME, os.environ.get("PYTHONPATH"))))
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "vidray.worker.crew_member", str(theirs.fileno())],
+                [sys.executable, "-P", "-m", "vidray.worker.crew_member", str(theirs.fileno()), *early_modules],
                 stdin=subprocess.DEVNULL,
                 pass_fds=(theirs.fileno(), *descriptors),
                 env=os.environ | _ONE_THREAD | {"PYTHONPATH": search_path},

@@ -72,13 +72,17 @@ class _Member:
 def _decoders_for(setup: CrewSetup) -> Decoders:
     if setup.gpu is None:
         return OnThisThread(None)
-    return lanes_on_card(setup.gpu, 1 / setup.processes, partial(plan_crew_lanes, setup.cores), setup.keep_on_gpu)
+    plan = partial(plan_crew_lanes, setup.cores, setup.processes)
+    return lanes_on_card(setup.gpu, 1 / setup.processes, plan, setup.keep_on_gpu)
 
 
 def main() -> None:
     end_with_parent()
     tune_process()
-    connection = Connection(int(sys.argv[1]))
+    descriptor, *early_modules = sys.argv[1:]
+    for name in early_modules:
+        import_module(name)
+    connection = Connection(int(descriptor))
     try:
         member = _Member(connection, *connection.recv())
         connection.send(READY)

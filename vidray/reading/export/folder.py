@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from ...errors import UsageError
-from ...format.files import to_json
+from ...format.files import LITTER, to_json
 from ...storage.location import Location
 from ...storage.parallel import in_parallel
 
@@ -15,7 +15,6 @@ VIDEOS = "videos"
 # Hugging Face's readers pass over hidden names.
 _PRIVATE = ".vidray-export"
 _LISTS = ("metadata.jsonl", "trainer.jsonl")
-_LITTER = {".DS_Store", "lost+found", ".ipynb_checkpoints"}
 _MEDIA_NAME = re.compile(rf"{VIDEOS}/\d+-\d+\.(mp4|png)")
 
 
@@ -73,7 +72,7 @@ class ExportFolder:
 
     def _require_empty(self) -> None:
         info = self.location.info()
-        others = [name for name in self.location.children() if name not in (*_LITTER, _PRIVATE)]
+        others = [name for name in self.location.children() if name not in (*LITTER, _PRIVATE)]
         if others or (info and info["type"] != "directory"):
             example = f", such as {others[0]}" if others else ""
             raise UsageError(f"{self.location} holds other files{example}; name a new or empty folder")

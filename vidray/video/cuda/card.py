@@ -66,7 +66,7 @@ def least_free_bytes() -> int | None:
         count = ctypes.c_int()
         _cuda("cuInit", 0)
         _cuda("cuDeviceGetCount", ctypes.byref(count))
-        return min(map(free_bytes, range(count.value)), default=None)
+        return min(filter(None, map(free_bytes, range(count.value))), default=None)
     return None
 
 
@@ -96,10 +96,13 @@ def nvml_handle(gpu: int) -> ctypes.c_void_p:
     return handle
 
 
-def free_bytes(gpu: int) -> int:
+def free_bytes(gpu: int) -> int | None:
+    """None if the driver does not tell, as for a part of a card."""
     total_free_used = (ctypes.c_ulonglong * 3)()
-    ask_nvml("nvmlDeviceGetMemoryInfo", nvml_handle(gpu), total_free_used)
-    return int(total_free_used[1])
+    with suppress(OSError):
+        ask_nvml("nvmlDeviceGetMemoryInfo", nvml_handle(gpu), total_free_used)
+        return int(total_free_used[1])
+    return None
 
 
 def _cuda(function: str, *arguments: Any) -> None:

@@ -144,6 +144,7 @@ class Demuxer:
         self.size = file.size
         self.damage = find_truncation(file.read_at, file.size)
         self.format_name: str = container.format.name
+        self.bit_rate: int | None = container.bit_rate or None
         self._parts: list[Part] = []
         self._first_delay: int | None = None  # the first packet's pts less its dts
         for other in container.streams:

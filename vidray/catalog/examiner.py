@@ -1,6 +1,6 @@
 """Look at one entry for the catalog: probe its file, and if asked, fingerprint its pictures."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -15,26 +15,16 @@ from ..extract.tools import Tools
 from ..plan.entry import Entry
 from ..plan.geometry import WHOLE, displayed_size
 from ..plan.timeline import Timeline
-from ..settings import ClipSettings, Corrections, Geometry, Pixels, Ranges, Sampling
-from ..storage.location import Location, Storage
+from ..settings import ClipSettings, Geometry, Pixels, Sampling
+from ..storage.location import Location
 from ..video.facts import Video
 from ..video.scheduler import Decoders
 from ..worker.outcome import stream_columns
+from .examination import Examination
 from .hashes import FRAMES_A_SECOND, PICTURE_SIDE, Fingerprinter
 
 _FRAMES_AT_ONCE = 96
 _ROUNDING_SECONDS = 0.002  # by which a container's clock may make equal gaps differ
-
-
-@dataclass(frozen=True)
-class Examination:
-    """What is asked about each entry."""
-
-    storage: Storage
-    ranges: Ranges
-    corrections: Corrections
-    scan: str
-    fingerprints: bool
 
 
 class Examiner:
@@ -93,7 +83,7 @@ def _added_columns(video: Video, file_size: int | None) -> dict[str, Any]:
     return {
         "display_width": width,
         "display_height": height,
-        "bit_rate": file_size and round(8 * file_size / video.timeline.duration),
+        "bit_rate": video.stream.file_bit_rate or (file_size and round(8 * file_size / video.timeline.duration)),
         "variable_rate": _has_variable_rate(video.timeline),
         "keyframe_interval": video.keyframe_interval,
         "audio_codec": sound and sound.codec,
