@@ -8,6 +8,7 @@ from .columns import DALI_COLUMNS, HEADER_WITHIN_LINES, PATH_NAMES, VIDEO_END, C
 from .text import ListError, content
 
 _WORD = re.compile(r"\"([^\"]*)\"|'([^']*)'(?!\S)|(\S+)")
+_TRAILING_REMARK = re.compile(r"\s#(\s.*|[^\d\s].*)?$")
 
 
 def read_dali(name: str, lines: list[str], notes: list[str]) -> Columns:
@@ -24,7 +25,7 @@ def read_words(name: str, lines: list[str], header: Sequence[str], notes: list[s
 def _read(
     name: str, lines: list[str], keys: Sequence[str], split: Callable[[str], list[str]], notes: list[str]
 ) -> Columns:
-    columns: list[list[str]] = [[] for _ in keys]
+    rows: list[list[str]] = []
     numbers: list[int] = []
     doubtful: list[int] = []
     remarks = 0
@@ -50,10 +51,11 @@ def _read(
                 raise ListError(name, number, str(error)) from None
             remarks += 1
             continue
-        doubtful += [len(numbers)] * has_hash
-        for column, cell in zip(columns, [*cells, *[""] * len(keys)], strict=False):
-            column.append(cell)
+        if has_hash:
+            doubtful.append(len(numbers))
+        rows.append(cells)
         numbers.append(number)
+    columns = [[cells[place] if place < len(cells) else "" for cells in rows] for place in range(len(keys))]
     return Columns(dict(zip(keys, columns, strict=True)), numbers, remarks=remarks, doubtful=doubtful)
 
 
@@ -80,7 +82,7 @@ def _split_dali_line(line: str) -> list[str]:
     cells, rest = ([line[: ends[0].end()]], line[ends[0].end() :]) if ends else ([], line)
     if ends and rest[:1].strip():
         raise ValueError("cells are divided by something other than spaces; save the list as a CSV with a header")
-    rest = re.sub(r"\s#(\s.*|[^\d\s].*)?$", "", rest)
+    rest = _TRAILING_REMARK.sub("", rest)
     if "\t" in rest.strip() or rest.startswith("\t"):
         cells += [cell.strip().strip('"') for cell in rest.removeprefix("\t").split("\t")]
     else:

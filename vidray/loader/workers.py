@@ -19,7 +19,7 @@ from ..storage.sources import look_up_source
 from ..video.cuda.card import free_bytes
 from ..worker.crew import Crew, CrewSetup
 from .dealer import Dealer
-from .messages import SampleRules
+from .messages import SampleRules, new_sample_decoder
 from .ring import GpuRing, HostRing, Ring
 
 BATCHES_AHEAD = 2
@@ -41,12 +41,10 @@ class WorkersPlan:
 
 class Workers:
     def __init__(self, plan: WorkersPlan) -> None:
-        from .decoding import SampleDecoder  # FFmpeg takes a while to load
-
         setup = plan.setup
         self.ring = _ring_for(plan)
         remembered_bytes = _REMEMBERED_BYTES // setup.processes
-        make_decoder = partial(SampleDecoder, plan.rules, setup.storage, self.ring.share(), remembered_bytes)
+        make_decoder = partial(new_sample_decoder, plan.rules, setup.storage, self.ring.share(), remembered_bytes)
         self.crew = Crew(setup, make_decoder, self.ring.descriptors)
         self.dealer = Dealer(self.crew, setup.threads, plan.entries)
 

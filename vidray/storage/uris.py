@@ -74,6 +74,8 @@ def own_part(uri: str) -> str:
 
 
 def protocol_of(uri: str) -> str:
+    if ":" not in uri:  # a long list asks this of every line
+        return "file"
     caches, own, _ = split_chain(uri)
     match = _PROTOCOL.match(own)
     return caches.partition("::")[0] or (match[1].lower() if match else "file")
@@ -127,6 +129,8 @@ def is_web(uri: str) -> bool:
 
 def public_uri(uri: str) -> str:
     """The URI without a password, and a web address without its query, where signatures go."""
+    if ":" not in uri:
+        return uri
     caches, own, archive = split_chain(uri)
     if caches or archive:
         return caches + public_uri(own) + (archive and "::" + public_uri(archive[2:]))
@@ -147,6 +151,8 @@ def query_of(uri: str) -> list[tuple[str, str]]:
 
 def unsigned_query(uri: str) -> list[tuple[str, str]]:
     """The parameters that say which file a web address means. They are not shown, since one may be a key."""
+    if "?" not in uri:
+        return []
     parameters = query_of(uri)
     names = [name for name, _ in parameters]
     return [(name, value) for name, value in parameters if not is_signature_part(name, names)]
