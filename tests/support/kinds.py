@@ -129,10 +129,10 @@ KINDS = {
         codec="libvpx-vp9", options={"lag-in-frames": "16", "auto-alt-ref": "1", "g": "30", **FAST_VPX}
     ),
     "av1.mkv": plain(None, codec="libsvtav1", options={"preset": "12", "crf": "20"}),
-    "mpeg1.mpg": plain(codec="mpeg1video", options={"bf": "2"}),
-    "mpeg2.mpg": plain(codec="mpeg2video", options={"bf": "2"}),
+    "mpeg1.mpg": plain(False, codec="mpeg1video", options={"bf": "2"}),
+    "mpeg2.mpg": plain(False, codec="mpeg2video", options={"bf": "2"}),
     "mpeg4.avi": plain(False, codec="mpeg4", options={"bf": "2"}),
-    "mpeg4.mp4": plain(codec="mpeg4", size=(640, 320)),
+    "mpeg4.mp4": plain(False, codec="mpeg4", size=(640, 320)),
     "mjpeg.avi": plain(codec="mjpeg", pix_fmt="yuvj422p"),
     "mjpeg_444.avi": plain(False, codec="mjpeg", pix_fmt="yuvj444p"),
     "wmv2.wmv": plain(False, codec="wmv2"),

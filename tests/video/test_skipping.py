@@ -87,7 +87,7 @@ def test_a_split_file_and_spare_cores_give_the_same_bytes(encoding, device, tmp_
 
 @pytest.mark.gpu
 def test_cores_never_help_with_codecs_that_round_differently(kind, tmp_path):
-    paths = [kind(name) for name in ("mpeg2.mpg", "mjpeg.avi")] * 6
+    paths = [kind("mjpeg.avi")] * 12
     dataset = write_without_ray(paths, tmp_path, "gpu", (1, 4, 4), one_unit=True)
     assert set(dataset.videos["decoder"].to_pylist()) == {"nvdec"}
 

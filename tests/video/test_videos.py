@@ -15,6 +15,7 @@ from support.videos import encode, numbers_in
 
 from vidray.settings import Corrections
 from vidray.video.bitstream.vpx import Vp9
+from vidray.video.cuda.rules import obstacle
 from vidray.video.demux.container import Source
 from vidray.video.probe import probe
 
@@ -149,3 +150,9 @@ def test_vp9_is_described_from_a_blank_keyframe_as_from_its_own(pixel_format, si
     from_blank = probe(source, Corrections())
     monkeypatch.setattr(Vp9, "blank", lambda self, data: None)
     assert from_blank.packet_map and from_blank.stream == probe(source, Corrections()).stream
+
+
+@pytest.mark.parametrize("name", ["mpeg1.mpg", "mpeg2.mpg", "mpeg4.mp4"])
+def test_no_card_gets_a_codec_whose_damage_it_would_hide(name, kind):
+    video = probe(Source(name, partial(open, kind(name), "rb")), Corrections())
+    assert "does not report damage" in obstacle(0, video)

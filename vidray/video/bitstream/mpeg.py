@@ -73,8 +73,6 @@ class Mpeg4(_Mpeg):
             pass
         if not bits.take(self._time_bits + 3) & 1:
             raise Irregular("some packets give no frame")
-        if kind == 3:
-            self.nvdec_obstacle = "global motion compensation"
         return self._place(is_start=kind == 0, is_b=kind == 2)
 
     def _read_headers(self, data: bytes) -> None:

@@ -1,4 +1,4 @@
-"""Which streams NVDEC takes: those that the card decodes exactly, and faster than the cores would."""
+"""Which streams NVDEC takes: those that the card decodes exactly, and without hiding damage."""
 
 from functools import cache
 
@@ -8,7 +8,8 @@ from ..facts import Video
 from .card import CODECS, capabilities
 
 _CHROMA_FORMATS = {(2, 2): "420", (2, 1): "422", (1, 1): "444"}
-_SMALL_MPEG4_PIXELS = 200_000
+# NVDEC conceals damage in these, and has no status that would tell of it. The cores decode them cheaply.
+_SILENTLY_CONCEALED = ("mpeg1video", "mpeg2video", "mpeg4")
 
 
 def obstacle(device: int, video: Video) -> str | None:
@@ -26,10 +27,10 @@ def obstacle(device: int, video: Video) -> str | None:
     if video.is_deinterlaced:
         return "it is deinterlaced, as asked"
     chroma = chroma_format(stream.pixel_format)
+    if stream.codec in _SILENTLY_CONCEALED:
+        return f"NVDEC does not report damage in {stream.codec}"
     if stream.codec not in CODECS:
         return f"NVDEC does not decode {stream.codec}"
-    if stream.codec == "mpeg4" and width * height < _SMALL_MPEG4_PIXELS:
-        return "the cores decode small MPEG-4 faster"
     card = capabilities(device, stream.codec, chroma, look.encoding.bits) if chroma else None
     if not card or not card.is_supported:
         return f"this card does not decode {stream.codec} in {stream.pixel_format}"
@@ -39,8 +40,8 @@ def obstacle(device: int, video: Video) -> str | None:
         return f"this card does not decode {stream.codec} at {width}x{height}"
     if stream.codec == "mjpeg" and chroma == "444":
         return "NVDEC halves the chroma of 4:4:4 JPEG"
-    if (width % 2 or height % 2) and stream.codec in ("vp8", "mpeg1video", "mpeg2video"):
-        return f"NVDEC resamples {stream.codec} of an odd size"
+    if (width % 2 or height % 2) and stream.codec == "vp8":
+        return "NVDEC resamples vp8 of an odd size"
     if height % 2 and chroma != "444":
         return "NVDEC cuts the last chroma row of an odd height"
     return None
