@@ -11,16 +11,17 @@ import vidray
 from vidray.cli import main
 
 PARTS = {"train": 0.7, "val": 0.2, "test": 0.1}
+STEP_BYTES = 64  # of a fingerprint
 
 
 def made_up(draw, count):
     """Each file has a few entries. Some files share a channel, and some share footage."""
     rows, footage = [], b""
     for file in range(count):
-        footage = footage if file and draw.random() < 0.1 else draw.randbytes(32 * 12)
+        footage = footage if file and draw.random() < 0.1 else draw.randbytes(STEP_BYTES * 12)
         channel = f"channel {draw.randrange(count)}" if draw.random() < 0.2 else None
         facts = {
-            "fingerprint": draw.randbytes(32) + footage,
+            "fingerprint": draw.randbytes(STEP_BYTES) + footage,
             "footage": footage,
             "label": draw.choice("aabc"),
             "file": file,

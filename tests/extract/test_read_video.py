@@ -101,7 +101,7 @@ def test_each_further_frame_of_a_file_takes_little_memory(suffix, tmp_path, monk
         return peak
 
     monkeypatch.setattr(packet_log, "KEPT_PACKET_BYTES", 0)
-    peak_bytes(20)  # fills the caches
+    peak_bytes(1500)  # fills the caches, those that only a large file needs too
     assert (peak_bytes(6000) - peak_bytes(1500)) / 4500 < 180
 
 

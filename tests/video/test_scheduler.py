@@ -135,7 +135,7 @@ def pool(monkeypatch):
         ("h264", [(320, 226), (320, 238), (320, 226), (640, 360)], [(320, 226), (320, 238)]),
         ("h264", [(640, 360), (3840, 2160), (640, 360), (2560, 1440)], [(640, 360), (3840, 2160)]),
         ("vp9", [(427, 240), (320, 240), (427, 240), (426, 240)] * 3, [(427, 240), (320, 240)]),
-        ("mpeg2video", [(720, 576), (720, 480)] * 3, [(720, 576), (720, 480)]),
+        ("mjpeg", [(720, 576), (720, 480)] * 3, [(720, 576), (720, 480)]),
     ],
 )
 def test_a_decoder_is_reused_wherever_it_stays_exact(codec, sizes, made_for, pool):
@@ -160,20 +160,8 @@ def test_a_lane_waits_a_little_for_a_busy_decoder_and_a_failed_one_is_dropped(po
             assert (first, second, third) == (1, 2, 3)
 
 
-def test_no_second_decoder_is_made_while_the_card_may_still_be_making_the_first(pool, monkeypatch):
-    picture = reuse.Picture(("h264", "420", 8), (64, 64))
-    monkeypatch.setattr(reuse, "PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(reuse, "FIRST_DECODER_SECONDS", 60)
-    loan = pool.lend(picture)
-    loan.__enter__()
-    threading.Timer(0.05, loan.__exit__, [None] * 3).start()
-    with pool.lend(picture) as first, pool.lend(picture) as second:
-        assert (first, second) == (1, 2)
-
-
 def test_decoders_stay_within_their_memory_and_shrink_when_the_card_is_full(monkeypatch):
     monkeypatch.setattr(reuse, "PATIENCE_SECONDS", 0)
-    monkeypatch.setattr(reuse, "FIRST_DECODER_SECONDS", 0)
     phone, small = reuse.Picture(("hevc", "420", 10), (3840, 2160)), reuse.Picture(("h264", "420", 8), (640, 360))
     numbers = itertools.count(1)
     pool = reuse.DecoderPool(4, lambda picture, room: (next(numbers), room), most_bytes=550e6)

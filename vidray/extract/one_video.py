@@ -12,7 +12,7 @@ import numpy as np
 from ..clip import Clip, Shot
 from ..errors import VideoError
 from ..settings import ClipSettings
-from ..video.cuda.device import choose_device
+from ..video.cuda.device import choose_card
 from ..video.scheduler import OnThisThread
 from .assembly import Assembler
 from .events import Began, Request, Settled
@@ -28,7 +28,7 @@ _spare_decoders: dict[tuple[int, int | None, bool], deque[OnThisThread]] = {}
 
 def clips_of(request: Request, settings: ClipSettings, device: str, scan: str, keep_on_gpu: bool) -> Iterator[Clip]:
     """The file is probed at once, so that errors come from the call and not from a later loop."""
-    gpu = _gpu("gpu" if keep_on_gpu else device)
+    gpu = choose_card("gpu" if keep_on_gpu else device)
     assembler = Assembler(forms_for(settings), import_module("cupy") if keep_on_gpu else np)
     events = _events(request, settings, assembler, gpu, scan)
     next(events)
@@ -36,7 +36,8 @@ def clips_of(request: Request, settings: ClipSettings, device: str, scan: str, k
 
 
 def shots_of(request: Request, settings: ClipSettings, device: str, scan: str) -> list[Shot]:
-    with closing(_events(request, settings.changed(split_shots=True), Assembler({}), _gpu(device), scan)) as events:
+    gpu = choose_card(device)
+    with closing(_events(request, settings.changed(split_shots=True), Assembler({}), gpu, scan)) as events:
         selection = next(event for event in events if isinstance(event, Began)).selection
     time_of = selection.video.timeline.time_of
     return [Shot(first, stop, float(time_of(first)), float(time_of(stop))) for first, stop in selection.shots or ()]
@@ -44,13 +45,6 @@ def shots_of(request: Request, settings: ClipSettings, device: str, scan: str) -
 
 def warn(text: str) -> None:
     warnings.warn(text, stacklevel=2)
-
-
-def _gpu(device: str) -> int | None:
-    """The number of the caller's card, or None for the CPU."""
-    if choose_device(device)[0] == "cpu":
-        return None
-    return int(import_module("cupy").cuda.runtime.getDevice())
 
 
 def _events(

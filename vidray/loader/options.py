@@ -14,7 +14,7 @@ from ..settings import ClipSettings, Corrections, Geometry, ListOptions, Pixels,
 from ..settings.bundles import some_options
 from ..settings.values import Size
 from ..storage.uris import streamed_archive
-from ..video.cuda.device import choose_device
+from ..video.cuda.device import choose_card, choose_device
 
 LOADER_OPTIONS = (
     options_of(ListOptions)
@@ -87,10 +87,10 @@ def current_gpu(device: str, library: str) -> int | None:
     """The card on which to decode, or None for the CPU."""
     if library == "cupy" and device == "cpu":
         raise UsageError("arrays='cupy' and device='cpu' cannot be used together")
-    if choose_device("gpu" if library == "cupy" else device)[0] == "cpu":
-        return None
     if library != "torch":
-        return int(import_module("cupy").cuda.runtime.getDevice())
+        return choose_card("gpu" if library == "cupy" else device)
+    if choose_device(device)[0] == "cpu":
+        return None
     torch = import_module("torch")
     if not torch.cuda.is_available():
         raise UsageError("this PyTorch cannot use the GPU; install one with CUDA, or pass arrays='numpy'")

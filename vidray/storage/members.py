@@ -17,7 +17,7 @@ from .files import CHANGED, MISSING, RandomAccessFile, Scratch
 from .location import NOT_THERE, Location, Member
 from .plain_files import plain_file
 from .uris import archive_kind, is_compressed_tar, split_member
-from .versions import look_up
+from .versions import version_of
 
 MAX_UNPACKED_BYTES = 64 << 30
 _PIECE_BYTES = 1 << 20
@@ -57,8 +57,7 @@ class _Member(RandomAccessFile):
         return self.member.size
 
     def version(self) -> str | None:
-        stamp = look_up(self.archive)
-        return stamp.version if stamp else None
+        return version_of(self.archive)
 
     def read_at(self, position: int, count: int) -> bytes:
         count = max(min(count, self.size() - position), 0)

@@ -16,7 +16,7 @@ from .files import MISSING, RandomAccessFile
 from .location import Location
 from .plain_files import plain_file
 from .uris import split_row
-from .versions import look_up
+from .versions import version_of
 
 _USUAL_NAMES = ("path", "video", "mp4", "file", "webm", "bytes")
 _reading_turn = threading.Lock()
@@ -53,8 +53,7 @@ class ParquetRowFile(RandomAccessFile):
         return len(self._bytes())
 
     def version(self) -> str | None:
-        stamp = look_up(self._parquet)
-        return stamp.version if stamp else None
+        return version_of(self._parquet)
 
     def read_at(self, position: int, count: int) -> bytes:
         return self._bytes()[position : position + count]

@@ -50,12 +50,16 @@ def look_up(location: Location) -> Stamp | None:
     return Stamp(info["size"], version_in(info, location))
 
 
+def version_of(location: Location) -> str | None:
+    stamp = look_up(location)
+    return stamp.version if stamp else None
+
+
 def version_in(info: Mapping[str, Any], location: Location) -> str | None:
     """The version in what fsspec tells of a file. A file in an archive has the archive's."""
     archive = split_chain(location.uri)[2]
     if archive:
-        stamp = look_up(Location(location.storage, archive.removeprefix("::")))
-        return stamp.version if stamp else None
+        return version_of(Location(location.storage, archive.removeprefix("::")))
     value = next((info[key] for key in _VERSION_KEYS if info.get(key)), None)
     if isinstance(value, datetime):
         value = value.timestamp()

@@ -3,6 +3,7 @@
 import ctypes
 import os
 from dataclasses import dataclass
+from importlib import import_module
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from math import ceil
@@ -107,6 +108,13 @@ def choose_device(asked: str) -> tuple[str, str]:
     if lacks[0].is_fault:
         raise UsageError(f"the GPU set-up is broken: {lacks[0]}; mend it, or pass --device cpu")
     return "cpu", str(lacks[0]) if len(lacks) == 1 else lacks[0].what
+
+
+def choose_card(asked: str) -> int | None:
+    """The number of CuPy's current card, or None for the CPU. This one does load CuPy, if there is a card."""
+    if choose_device(asked)[0] == "cpu":
+        return None
+    return int(import_module("cupy").cuda.runtime.getDevice())
 
 
 def limit_work_queues(share_of_card: float) -> None:

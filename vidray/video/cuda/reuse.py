@@ -14,7 +14,6 @@ from ...settings.values import Size
 _USUAL_SIDE = 1920  # room for this in both directions costs little memory, and spares most new decoders
 _SPARE_DECODERS = 2
 PATIENCE_SECONDS = 0.15  # about what a new decoder costs
-FIRST_DECODER_SECONDS = 4  # about the longest that a decoder takes when all actors want theirs
 _PICTURES_A_DECODER = 20  # about so many, with references and outputs
 
 
@@ -43,7 +42,6 @@ class _Kept:
     room: Size
     decoder: Any = None
     is_lent: bool = True
-    is_new: bool = True  # it has not finished a task, so the card may still be making it
 
     @property
     def nbytes(self) -> float:
@@ -88,7 +86,6 @@ class DecoderPool:
         finally:
             with self._returned:
                 kept.is_lent = False
-                kept.is_new = False
                 self._kept.remove(kept)
                 if is_drained:
                     self._kept.append(kept)
@@ -106,13 +103,7 @@ class DecoderPool:
         def is_possible() -> bool:
             return bool(idle_and_suitable()) or self._fits(new, [kept for kept in self._kept if kept.is_lent])
 
-        def is_first_made() -> bool:
-            suitable = [kept for kept in self._kept if kept.suits(picture)]
-            return not suitable or not all(kept.is_new for kept in suitable)
-
         with self._returned, pulse.expected(False):
-            # While a job starts, each actor should get its first decoder before any gets a second.
-            self._returned.wait_for(is_first_made, FIRST_DECODER_SECONDS)
             self._returned.wait_for(is_decided, PATIENCE_SECONDS)
             self._returned.wait_for(is_possible)
             if idle_and_suitable():
