@@ -172,7 +172,7 @@ def test_the_cuda_kernel_compiles_and_its_structures_have_the_hosts_sizes(kind):
 def test_the_cards_limits_are_those_that_pynvvideocodec_reports():
     import PyNvVideoCodec as nvc
 
-    names = ["H264", "HEVC", "AV1", "VP9", "VP8", "JPEG"]
+    names = ["H264", "HEVC", "AV1", "VP9", "VP8", "MPEG4", "MPEG2", "MPEG1", "JPEG"]
     assert list(map(nvc.cudaVideoCodec, card.CODECS.values())) == [getattr(nvc.cudaVideoCodec, name) for name in names]
     for codec, chroma, bits in [("h264", "420", 8), ("hevc", "444", 10), ("h264", "444", 10)]:
         kind = nvc.cudaVideoCodec(card.CODECS[codec]), getattr(nvc.cudaVideoChromaFormat, chroma)

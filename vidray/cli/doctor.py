@@ -11,6 +11,7 @@ import av
 from ..version import __version__
 from ..video.cuda.card import CODECS, ask_nvml, capabilities, count_engines
 from ..video.cuda.device import EXTRAS, find_lacks
+from ..video.cuda.rules import HIDES_DAMAGE_IN
 from ..video.lane import open_nvdec
 from ..video.selftest import decode_test_video
 
@@ -58,6 +59,9 @@ def _describe_card(device: int) -> Iterator[str]:
     yield f"  driver {_driver_version()}, CUDA {cuda // 1000}.{cuda % 1000 // 10}"
     yield f"  {count_engines(device)} NVDEC engines, which decode:"
     for codec in CODECS:
+        if codec in HIDES_DAMAGE_IN:
+            yield f"  {codec:<11}left to the CPU, since NVDEC reports no damage in it"
+            continue
         found = [kind for kind in _FORMATS if capabilities(device, codec, *kind).is_supported]
         if not found:
             yield f"  {codec:<11}not on this card; the CPU decodes it"

@@ -6,8 +6,18 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
-# Those that vidray gives to NVDEC, by their numbers in the Video Codec SDK.
-CODECS = {"h264": 4, "hevc": 8, "av1": 11, "vp9": 10, "vp8": 9, "mjpeg": 5}
+# By their numbers in the Video Codec SDK.
+CODECS = {
+    "h264": 4,
+    "hevc": 8,
+    "av1": 11,
+    "vp9": 10,
+    "vp8": 9,
+    "mpeg4": 2,
+    "mpeg2video": 1,
+    "mpeg1video": 0,
+    "mjpeg": 5,
+}
 _CHROMA_FORMATS = {"420": 1, "422": 2, "444": 3}
 
 

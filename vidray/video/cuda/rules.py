@@ -9,7 +9,7 @@ from .card import CODECS, capabilities
 
 _CHROMA_FORMATS = {(2, 2): "420", (2, 1): "422", (1, 1): "444"}
 # NVDEC conceals damage in these, and has no status that would tell of it. The cores decode them cheaply.
-_SILENTLY_CONCEALED = ("mpeg1video", "mpeg2video", "mpeg4")
+HIDES_DAMAGE_IN = ("mpeg1video", "mpeg2video", "mpeg4")
 
 
 def obstacle(device: int, video: Video) -> str | None:
@@ -27,7 +27,7 @@ def obstacle(device: int, video: Video) -> str | None:
     if video.is_deinterlaced:
         return "it is deinterlaced, as asked"
     chroma = chroma_format(stream.pixel_format)
-    if stream.codec in _SILENTLY_CONCEALED:
+    if stream.codec in HIDES_DAMAGE_IN:
         return f"NVDEC does not report damage in {stream.codec}"
     if stream.codec not in CODECS:
         return f"NVDEC does not decode {stream.codec}"
