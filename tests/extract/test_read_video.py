@@ -92,17 +92,20 @@ def test_a_long_video_is_decoded_lazily_once_in_flat_memory(scan, tmp_path, monk
 
 @pytest.mark.parametrize("suffix", ["mp4", "ts"])
 def test_each_further_frame_of_a_file_takes_little_memory(suffix, tmp_path, monkeypatch):
-    def peak_bytes(frames):
-        path = encode(tmp_path / f"{frames}.{suffix}", frames=frames, size=(32, 32), params="keyint=60")
+    def peak_bytes(path):
         tracemalloc.start()
         next(vidray.read_video(path, size=8, device="cpu"))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
 
+    def least_peak_bytes(frames):
+        """A first reading fills caches, and other tests' threads allocate too. Both can only add."""
+        path = encode(tmp_path / f"{frames}.{suffix}", frames=frames, size=(32, 32), params="keyint=60")
+        return min(peak_bytes(path) for _ in range(3))
+
     monkeypatch.setattr(packet_log, "KEPT_PACKET_BYTES", 0)
-    peak_bytes(1500)  # fills the caches, those that only a large file needs too
-    assert (peak_bytes(6000) - peak_bytes(1500)) / 4500 < 180
+    assert (least_peak_bytes(6000) - least_peak_bytes(1500)) / 4500 < 180
 
 
 @pytest.mark.parametrize("name", ["hevc_open_gop.ts", "hevc_open_gop.mp4", "mpeg2.mpg", "wmv2.wmv"])
