@@ -45,12 +45,15 @@ def test_an_address_where_nothing_listens_is_named(folder, tmp_path):
 
 
 @pytest.mark.parametrize("stay", [False, True])
-def test_only_a_ray_that_stays_gets_its_monitors(stay):
-    code = f"""import psutil, vidray.ray_backend.cluster
+def test_only_a_ray_that_stays_gets_its_monitors_and_both_can_set_up_a_runtime_environment(stay):
+    code = f"""import os, psutil, ray, vidray.ray_backend.cluster
 with vidray.ray_backend.cluster.connect(None, {stay}):
-    print(*(" ".join(child.cmdline()[:3]) for child in psutil.Process().children()))"""
+    task = ray.remote(runtime_env={{"env_vars": {{"COLOUR": "red"}}}})(lambda: os.environ["COLOUR"])
+    assert ray.get(task.remote(), timeout=60) == "red"
+    print(*(" ".join(child.cmdline()[:3]) for child in psutil.Process().children(recursive=True)))"""
     children = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "raylet" in children
+    assert ("DashboardAgent" in children) == stay
     assert [f"/{name}.py" in children for name in ("monitor", "log_monitor", "dashboard")] == [stay, stay, False]
 
 

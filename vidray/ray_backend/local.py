@@ -42,8 +42,9 @@ def ray_session(address: str, stay: bool, moves_clips: bool, meanwhile: Callable
         is_for_one_job = address == "local" and not stay
         if is_for_one_job:
             afterwards.enter_context(private.without_monitors())
+            afterwards.enter_context(private.without_waiting_for_agents())
             options["object_store_memory"] = None if moves_clips else _SMALL_OBJECT_STORE
-            variables |= private.NO_METRICS
+            variables |= private.NO_METRICS | private.QUICK_START
         if not stay:
             afterwards.callback(_shut_down)
         with stop_deferred(), ExitStack() as starting:

@@ -2,6 +2,7 @@
 
 import inspect
 import pkgutil
+import socket
 import threading
 import uuid
 from collections.abc import Callable, Iterator
@@ -14,6 +15,12 @@ from typing import Any
 import ray
 
 _NODE = "ray._private.node:Node"
+_SERVICES = "ray._private.services"
+_DASHBOARD_AGENT_FLAG = "--dashboard_agent_command="
+_DASHBOARD_AGENT_PORTS = ("METRICS_AGENT_PORT_NAME", "METRICS_EXPORT_PORT_NAME", "DASHBOARD_AGENT_LISTEN_PORT_NAME")
+# The raylet insists on a process, and ends when that does. Its own end closes the process's input.
+_IDLE_AGENT = '/bin/sh -c "read nothing" idle-agent'
+_UNUSED_PORT = -1  # as the agent of a minimal Ray writes
 _STATISTICS = "ray.data._internal.stats:_StatsManager"
 _FETCHERS = ("ray.data._internal.block_batching", "ray.data._internal.util")
 _EXECUTOR = "ray.data._internal.execution.streaming_executor"
@@ -22,6 +29,12 @@ _EXECUTOR_SECONDS = 30
 _FETCHER_SECONDS = 2
 # Ray's core ignores a variable that it does not know.
 NO_METRICS = {"RAY_enable_metrics_collection": "0", "RAY_event_stats": "0", "RAY_task_events_report_interval_ms": "0"}
+QUICK_START = {
+    "RAY_enable_worker_prestart": "1",  # with the raylet, and not only once the driver has joined it
+    # The raylet may be quicker than its own object store, and would then try again only after a second.
+    "RAY_raylet_client_connect_timeout_milliseconds": "50",
+    "RAY_raylet_client_num_connect_attempts": "200",
+}
 _CONTEXT = {
     "execution_no_progress_timeout_s": -1,  # one long video is no fault, and actors watch for hangs themselves
     "max_consecutive_actor_init_deaths": 10,  # a node may go while its actors start
@@ -62,6 +75,45 @@ def without_dashboard() -> Iterator[bool]:
 def without_monitors() -> Iterator[None]:
     """The autoscaler and the log relay cost a local job seconds, and serve nobody."""
     with _replaced(_NODE, start_monitor=_skip, start_log_monitor=_skip):
+        yield
+
+
+@contextmanager
+def without_waiting_for_agents() -> Iterator[None]:
+    """The raylet starts no worker until two agents have written down their ports, which takes them a second or two.
+
+    One serves only the dashboard and metrics, and is left out. The other sets up runtime environments, and gets its
+    port from here.
+    """
+    start_raylet = _find(f"{_NODE}.start_raylet")
+    start_process = _find(f"{_SERVICES}:start_ray_process")
+    persist_port = _find("ray._raylet:persist_port")
+    port_names = [_find(f"ray._raylet:{name}") for name in _DASHBOARD_AGENT_PORTS]
+    if not all((start_raylet, start_process, persist_port, *port_names)):
+        yield
+        return
+
+    def start_with_known_ports(node: Any, *arguments: Any, **options: Any) -> None:
+        for name in port_names:
+            persist_port(node.get_session_dir_path(), node.node_id, name, _UNUSED_PORT)
+        node._ray_params.runtime_env_agent_port = reserved.getsockname()[1]
+        start_raylet(node, *arguments, **options)
+
+    def start_without_dashboard_agent(command: list[str], *arguments: Any, **options: Any) -> Any:
+        idle_agent = _DASHBOARD_AGENT_FLAG + _IDLE_AGENT
+        command = [idle_agent if word.startswith(_DASHBOARD_AGENT_FLAG) else word for word in command]
+        return start_process(command, *arguments, **options)
+
+    with (
+        socket.socket() as reserved,
+        _replaced(_NODE, start_raylet=start_with_known_ports),
+        _replaced(_SERVICES, start_ray_process=start_without_dashboard_agent),
+        # It imports all that the dashboard needs, only to choose a flag for that agent.
+        _replaced("ray._private.utils", get_dashboard_dependency_error=_skip),
+    ):
+        # It never listens, so the agent can bind the same port. Meanwhile the system gives it to nobody else.
+        reserved.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        reserved.bind(("", 0))
         yield
 
 
