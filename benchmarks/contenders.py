@@ -109,7 +109,7 @@ class Contest:
             lineups["both"] = Lineup([on_nvdec, on_a_core], CORES)
         with closing(Team(CORES)) as team:
             return {
-                f"{name}, frames/s": [rate for rate, _ in self._repeated(team, lineup, self.items)]
+                f"{name}, frames/s": [rate for rate, _ in self._repeated(team, lineup, uses_nvdec=name != "cores")]
                 for name, lineup in lineups.items()
             }
 
@@ -131,14 +131,14 @@ class Contest:
     def _steady(self, lineup: Lineup, checked: str | None = None) -> Measures:
         """In new processes: the decoders that one contender keeps would leave the card none for the next."""
         with closing(Team(lineup.processes)) as team:
-            rates, clips = zip(*self._repeated(team, lineup, self.items), strict=True)
+            rates, clips = zip(*self._repeated(team, lineup, uses_nvdec=self.on_gpu), strict=True)
         if checked:
             require_same_frames(checked, clips[0], self.expected)
         return {STEADY: list(rates)}
 
-    def _repeated(self, team: Team, lineup: Lineup, items: list[Item]) -> Iterator[tuple[float, Any]]:
+    def _repeated(self, team: Team, lineup: Lineup, uses_nvdec: bool) -> Iterator[tuple[float, Any]]:
         for repeat in range(self.repeats):
-            yield team.steady_rate(lineup, items, self._timing(makes_decoders=self.on_gpu and repeat == 0))
+            yield team.steady_rate(lineup, self.items, self._timing(makes_decoders=uses_nvdec and repeat == 0))
 
     def _whole_job(self, lineup: Lineup) -> Measures:
         def seconds() -> float:

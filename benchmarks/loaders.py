@@ -13,6 +13,7 @@ from importlib.util import find_spec
 from itertools import product, repeat
 from multiprocessing.connection import Connection
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import psutil
@@ -140,7 +141,7 @@ def _measure(loader: Loader, job: Job, trains: bool) -> dict[str, float]:
     if on_gpu:
         figures["GPU memory, GB"] = (idle_free_bytes - card.free_memory()) / 1e9
     if trains:
-        figures["step's slowdown"] = _slowdown(batches, first, step_seconds=2 / steps)
+        figures |= _slowdown(batches, first, step_seconds=2 / steps)
     _unfinished.append(batches)
     return figures
 
@@ -158,7 +159,7 @@ def _steps_a_second(batches: Iterator[torch.Tensor], step: Callable[[torch.Tenso
     return steps / (time.monotonic() - began)
 
 
-def _slowdown(batches: Iterator[torch.Tensor], resident: torch.Tensor, step_seconds: float) -> float:
+def _slowdown(batches: Iterator[torch.Tensor], resident: torch.Tensor, step_seconds: float) -> dict[str, float]:
     """How much longer a step of matrix products takes when it is fed by the loader than on one batch for ever."""
     weights = torch.randn(_MATRIX_SIDE, _MATRIX_SIDE, device="cuda", dtype=torch.bfloat16) / _MATRIX_SIDE**0.5
 
@@ -173,7 +174,17 @@ def _slowdown(batches: Iterator[torch.Tensor], resident: torch.Tensor, step_seco
     products = round(100 * step_seconds * _steps_a_second(the_same, partial(step, 100), 1))
     alone = _steps_a_second(the_same, partial(step, products), _WARM_SECONDS)
     _steps_a_second(batches, partial(step, products), _WARM_SECONDS)
-    return alone / _steps_a_second(batches, partial(step, products), _SECONDS)
+    waits: list[float] = []
+    fed = _steps_a_second(_with_waits_noted(batches, waits), partial(step, products), _SECONDS)
+    return {"step's slowdown": alone / fed, "of which waiting for batches": fmean(waits) * alone}
+
+
+def _with_waits_noted(batches: Iterator[torch.Tensor], waits: list[float]) -> Iterator[torch.Tensor]:
+    while True:
+        began = time.monotonic()
+        batch = next(batches)
+        waits.append(time.monotonic() - began)
+        yield batch
 
 
 if __name__ == "__main__":

@@ -1,13 +1,11 @@
 """What a catalog asks about each entry."""
 
 from dataclasses import dataclass
-from importlib import import_module
-from typing import Any
 
 from ..settings import Corrections, Ranges
 from ..storage.location import Storage
 
-EXAMINER_MODULE = f"{__package__}.examiner"  # only decoding processes load it, since FFmpeg takes a while
+EXAMINER = f"{__package__}.examiner:Examiner"
 
 
 @dataclass(frozen=True)
@@ -17,6 +15,3 @@ class Examination:
     corrections: Corrections
     scan: str
     fingerprints: bool
-
-    def new_examiner(self) -> Any:
-        return import_module(EXAMINER_MODULE).Examiner(self)

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from ..inputs.table import entries_of
 from ..storage.uris import streamed_archive
-from ..worker.crew import Crashed, Crew, CrewSetup
-from .examination import Examination
+from ..worker.crew import Crashed, Crew, CrewSetup, Handler
+from .examination import EXAMINER, Examination
 from .table import facts_schema
 
 _ENTRIES_AN_ORDER = 8  # a message costs about as much as probing a small file
@@ -19,7 +19,7 @@ _ENTRIES_AN_ORDER = 8  # a message costs about as much as probing a small file
 
 def examine_chunks(chunks: list[pa.Table], asked: Examination, setup: CrewSetup) -> Generator[pa.Table, None, None]:
     """For each part of the inputs' table, the facts of its entries."""
-    with closing(Crew(setup, asked.new_examiner)) as crew:
+    with closing(Crew(setup, Handler(EXAMINER, (asked,)))) as crew:
         for chunk in chunks:
             entries = [(entry, place.uri, place.detail) for entry, place in entries_of(chunk, asked.storage)]
             size = 1 if asked.fingerprints else max(min(len(entries) // (4 * setup.cores), _ENTRIES_AN_ORDER), 1)

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.csv
 
 from .. import api
-from ..catalog.examination import EXAMINER_MODULE
+from ..catalog.examination import EXAMINER
 from ..catalog.table import read_catalog
 from ..clip import strip_of
 from ..display.catalog import catalog_lines, split_lines
@@ -33,7 +33,7 @@ _THUMBNAIL_SIDE = 112
 def probe(inputs: list[str], output: str | None, fingerprints: bool, **options: Any) -> int:
     settings = parse_settings(options, api.PROBE_OPTIONS)
     console = Console(settings.running.quiet)
-    with head_start(EXAMINER_MODULE):
+    with head_start(EXAMINER):
         from ..job.cataloguing import probe_collection
 
         catalog = probe_collection(inputs, fingerprints, settings, console, output)

@@ -1,7 +1,6 @@
 """What a loader and its worker processes tell each other."""
 
 from dataclasses import dataclass
-from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -49,8 +48,3 @@ class Decoded(NamedTuple):
 class Reply(NamedTuple):
     samples: list[Decoded]  # none if the video failed
     problem: str | None  # why it failed, or what the damage is
-
-
-def new_sample_decoder(*arguments: Any) -> Any:
-    """Called in a worker. The training process need not load FFmpeg, which takes a while."""
-    return import_module(".decoding", __package__).SampleDecoder(*arguments)

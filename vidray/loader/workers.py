@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from math import inf, prod
 from statistics import fmean
 
@@ -17,12 +16,13 @@ from ..storage.location import Location, Storage
 from ..storage.parallel import in_parallel
 from ..storage.sources import look_up_source
 from ..video.cuda.card import free_bytes
-from ..worker.crew import Crew, CrewSetup
+from ..worker.crew import Crew, CrewSetup, Handler
 from .dealer import Dealer
-from .messages import SampleRules, new_sample_decoder
+from .messages import SampleRules
 from .ring import GpuRing, HostRing, Ring
 
 BATCHES_AHEAD = 2
+_SAMPLE_DECODER = f"{__package__}.decoding:SampleDecoder"
 _SLOTS_A_CORE = 8  # enough that the others can go on while one works on a slow sample
 _SPARE_SLOT_BYTES = 512 << 20
 _REMEMBERED_BYTES = 1 << 30
@@ -44,8 +44,8 @@ class Workers:
         setup = plan.setup
         self.ring = _ring_for(plan)
         remembered_bytes = _REMEMBERED_BYTES // setup.processes
-        make_decoder = partial(new_sample_decoder, plan.rules, setup.storage, self.ring.share(), remembered_bytes)
-        self.crew = Crew(setup, make_decoder, self.ring.descriptors)
+        handler = Handler(_SAMPLE_DECODER, (plan.rules, setup.storage, self.ring.share(), remembered_bytes))
+        self.crew = Crew(setup, handler, self.ring.descriptors)
         self.dealer = Dealer(self.crew, setup.threads, plan.entries)
 
     def close(self) -> None:

@@ -3,7 +3,7 @@
 import os
 import subprocess
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
@@ -37,6 +37,13 @@ class CrewSetup:
         return 1 if self.gpu is None else crew_orders_at_once(self.cores, self.processes)
 
 
+class Handler(NamedTuple):
+    """The class that answers orders in each process. It goes by name, so that the parent need not load FFmpeg."""
+
+    name: str  # as "module:Class"
+    arguments: tuple[Any, ...]
+
+
 class Envelope(NamedTuple):
     key: int
     content: Any  # an order, or its answer
@@ -50,10 +57,10 @@ class Crashed(NamedTuple):
 
 
 class Crew:
-    def __init__(self, setup: CrewSetup, make_handler: Callable[[], Any], descriptors: tuple[int, ...] = ()) -> None:
-        """Each process makes a handler, which it calls with each order and its thread's decoders for the answer."""
+    def __init__(self, setup: CrewSetup, handler: Handler, descriptors: tuple[int, ...] = ()) -> None:
+        """Each process makes one handler, which it calls with each order and its decoders for the answer."""
         self._setup = setup
-        self._make_handler = make_handler
+        self._handler = handler
         self._descriptors = descriptors
         self._members: list[_Member] = []
         try:
@@ -99,7 +106,7 @@ class Crew:
 
     def _start_member(self) -> "_Member":
         member = _started_early.pop() if _started_early and not self._descriptors else _Member(self._descriptors)
-        member.tell((self._setup, self._make_handler))
+        member.tell((self._setup, self._handler))
         return member
 
     def _replace(self, index: int) -> Iterator[tuple[int, Crashed]]:
@@ -118,9 +125,9 @@ class Crew:
 
 
 @contextmanager
-def head_start(handler_module: str) -> Iterator[None]:
+def head_start(handler_name: str) -> Iterator[None]:
     """Start the first process of a crew that this block will make. It loads its modules while the caller does."""
-    _started_early.append(_Member((), handler_module))
+    _started_early.append(_Member((), handler_name))
     try:
         yield
     finally:
@@ -136,12 +143,12 @@ def share_of_cores() -> int:
 class _Member:
     """A fresh interpreter. A fork could not use CUDA, and multiprocessing would run the user's script again."""
 
-    def __init__(self, descriptors: tuple[int, ...], *early_modules: str) -> None:
+    def __init__(self, descriptors: tuple[int, ...], *early_names: str) -> None:
         self.connection, theirs = Pipe()
         search_path = os.pathsep.join(filter(None, (_PACKAGE_HOME, os.environ.get("PYTHONPATH"))))
         with theirs:
             self.process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "vidray.worker.crew_member", str(theirs.fileno()), *early_modules],
+                [sys.executable, "-P", "-m", "vidray.worker.crew_member", str(theirs.fileno()), *early_names],
                 stdin=subprocess.DEVNULL,
                 pass_fds=(theirs.fileno(), *descriptors),
                 env=os.environ | _ONE_THREAD | {"PYTHONPATH": search_path},

@@ -5,30 +5,29 @@ import os
 import sys
 import threading
 import traceback
-from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
+from pkgutil import resolve_name
 from queue import Queue
-from typing import Any
 
 from ..errors import JobError, VidrayError
 from ..extract.blame import SpoiltGpu
 from ..plan.resources import plan_crew_lanes
 from ..video.scheduler import Decoders, OnThisThread
-from .crew import READY, CrewSetup, Envelope
+from .crew import READY, CrewSetup, Envelope, Handler
 from .preparation import lanes_on_card
 from .supervision import Supervisor, end_with_parent
 from .tuning import tune_process
 
 
 class _Member:
-    def __init__(self, connection: Connection, setup: CrewSetup, make_handler: Callable[[], Any]) -> None:
+    def __init__(self, connection: Connection, setup: CrewSetup, handler: Handler) -> None:
         self._connection = connection
         self._setup = setup
         setup.storage.export_variables()
         self._decoders = _decoders_for(setup)
-        self._handler = make_handler()
+        self._handler = resolve_name(handler.name)(*handler.arguments)
         self._orders = Queue[Envelope]()
         self._sending = threading.Lock()
         for _ in range(setup.threads):
@@ -79,9 +78,9 @@ def _decoders_for(setup: CrewSetup) -> Decoders:
 def main() -> None:
     end_with_parent()
     tune_process()
-    descriptor, *early_modules = sys.argv[1:]
-    for name in early_modules:
-        import_module(name)
+    descriptor, *early_names = sys.argv[1:]
+    for name in early_names:
+        resolve_name(name)
     connection = Connection(int(descriptor))
     try:
         member = _Member(connection, *connection.recv())
