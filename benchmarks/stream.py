@@ -1,5 +1,6 @@
 """vidray on the peers' footing, and the ceiling of decoding alone. Each process is set up as a job's actor is."""
 
+import gc
 from collections.abc import Iterator
 from contextlib import closing
 from functools import cache
@@ -67,7 +68,9 @@ def _entries(path: str, clips: list[list[int]], workload: Workload) -> list[Entr
 
 @cache
 def _scheduler(node: Node, pool: Pool) -> Scheduler:
-    return prepare_to_decode(node, pool, cpu_decoders=None)
+    scheduler = prepare_to_decode(node, pool, cpu_decoders=None)
+    gc.freeze()
+    return scheduler
 
 
 def _planned(path: str, clips: list[list[int]]) -> Iterator[Task]:

@@ -5,6 +5,7 @@ import pickle
 import shutil
 import signal
 import sys
+import time
 import warnings
 from collections import Counter
 
@@ -16,6 +17,7 @@ from support.stores import counting, free_ports
 from support.videos import encode, numbers_in
 
 import vidray
+from vidray.loader.dealer import Dealer
 
 AUGMENTED = {"shuffle": True, "jitter": True, "augment": [vidray.RandomResizedCrop(), vidray.RandomFlip()]}
 pytestmark = pytest.mark.filterwarnings("ignore:.*broken.mp4")
@@ -91,6 +93,19 @@ def test_workers_change_nothing_and_a_resumed_loader_goes_on_with_the_same_batch
         assert as_bytes(loader) == second
         with pytest.raises(vidray.UsageError, match="seed=0"):
             loader_of(folder, 3, clips_per_video=2, seed=1, **AUGMENTED).load_state_dict(states[0])
+
+
+def test_a_loader_that_is_ahead_says_so_to_its_workers_and_gives_the_same_batches(folder, device, monkeypatch):
+    have_time = []
+    add = Dealer.add
+    monkeypatch.setattr(Dealer, "add", lambda dealer, order: (have_time.append(order.has_time), add(dealer, order)))
+    with loader_of(folder / "cat", clips_per_video=24, device=device, **AUGMENTED) as loader:
+        hurried = as_bytes(loader)
+        assert not have_time[0]
+        have_time.clear()
+        loader.set_epoch(0)
+        unhurried = as_bytes(time.sleep(0.1) or batch for batch in loader)
+    assert any(have_time) and unhurried == hurried
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 8])

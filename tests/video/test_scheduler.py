@@ -94,6 +94,22 @@ def test_scarce_cores_leave_small_frames_and_hevc_to_nvdec(unrewarding, card):
     assert card.finish() == ["nvdec"] * 6 + ["cpu"]
 
 
+def test_while_the_gpu_is_spared_nvdec_takes_only_the_largest_frames_that_cores_have_no_time_for(card):
+    lanes = card.start(LaneCounts(2, 1, 1, lacks_cores=True))
+    lanes.spares_gpu = True
+    assert card.submit(lanes, [video(side=1000), video(side=900)]) == 1
+    assert card.submit(lanes, [video(side=100), video(side=200)]) == 2
+    assert card.finish() == ["cpu", "nvdec", "cpu", "nvdec"]
+
+
+@pytest.mark.parametrize("heavy", [{"side": 1500}, {"codec": "hevc"}, {"bit_exact": False}])
+def test_a_spared_gpu_keeps_what_a_core_would_decode_slowly_or_differently(heavy, card):
+    lanes = card.start(LaneCounts(1, 1, 1))
+    lanes.spares_gpu = True
+    card.submit(lanes, [video(**heavy)])
+    assert card.finish() == ["nvdec"]
+
+
 def test_load_never_moves_a_codec_that_rounds_differently(card):
     videos = [video(bit_exact=False) for _ in range(9)] + [video(obstacle="interlaced")]
     assert card.submit(card.start(LaneCounts(2, 2, 2)), videos) == 3

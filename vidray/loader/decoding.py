@@ -20,6 +20,7 @@ class SampleDecoder:
         self._memory = ProbeMemory(rules.clips.corrections, remembered_bytes)
 
     def __call__(self, order: Order, decoders: Decoders) -> Reply:
+        decoders.spares_gpu = order.has_time  # the card's time is the model's
         settings = self._rules.clips
         location = Location(self._storage, order.uri, order.detail)
         choice = Choice(self._rules, order)

@@ -2,6 +2,8 @@
 
 import threading
 from collections import deque
+from dataclasses import replace
+from math import ceil
 from queue import SimpleQueue
 from typing import NamedTuple
 
@@ -15,6 +17,7 @@ from .samples import Samples
 from .workers import BATCHES_AHEAD, Workers
 
 _WAIT_SECONDS = 0.005  # nothing wakes the thread when the loop takes a batch, or the GPU has copied one
+_LEAD_SHARE = 0.25  # of the ring
 
 
 class Problem(NamedTuple):
@@ -86,11 +89,17 @@ class Feed:
     def _send_orders(self) -> None:
         limit = self._freed_count + self._ring.slots
         while self._next_order and self._next_order.position + len(self._next_order.crops) <= limit:
-            order = self._next_order
+            order = replace(self._next_order, has_time=self._is_well_ahead())
             self._sizes[order.position] = len(order.crops)
             self._dealer.add(order)
             self._next_order = next(self._unsent, None)
         self._dealer.deal()
+
+    def _is_well_ahead(self) -> bool:
+        """Whether the samples that the training loop will want after the prepared batches are ready too."""
+        first = self._gathered_count
+        lead = ceil(_LEAD_SHARE * self._ring.slots)
+        return all(position in self._answers for position in range(first, first + lead))
 
     def _receive(self) -> None:
         for position, answer in self._crew.answers(_WAIT_SECONDS):

@@ -34,6 +34,7 @@ class Order:
     entry: Entry
     uri: str
     detail: Any  # of its location
+    has_time: bool = False  # the loader is well ahead of the training loop
 
 
 class Decoded(NamedTuple):

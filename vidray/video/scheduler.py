@@ -19,10 +19,12 @@ from .selftest import decode_test_video
 from .tasks import Chunk, Task
 
 Decoding = Future[str]  # names the decoder that ran
+_LIGHT_PIXELS_MOST = 1920 * 1088
 
 
 class Decoders(Protocol):
     gpu: int | None
+    spares_gpu: bool  # while this is set, NVDEC takes only what the cores have no time for
 
     def submit(self, task: Task, receive: Receiver, priority: float) -> Decoding:
         """Have the task's frames given to `receive`, lower priorities first."""
@@ -49,6 +51,16 @@ class _Order:
     suits_helper: bool
     future: Decoding = field(default_factory=Future)
 
+    @property
+    def pixels(self) -> int:
+        return self.task.video.stream.look.shape.pixels
+
+    @property
+    def is_light(self) -> bool:
+        """Whether a core gives the same samples as NVDEC, and within about a second."""
+        video = self.task.video
+        return video.is_bit_exact and video.stream.codec != "hevc" and self.pixels <= _LIGHT_PIXELS_MOST
+
 
 Inbox = SimpleQueue[_Order | None]
 
@@ -56,6 +68,7 @@ Inbox = SimpleQueue[_Order | None]
 class Scheduler:
     def __init__(self, gpu: int | None, counts: LaneCounts, keep_on_gpu: bool = False) -> None:
         self.gpu = gpu
+        self.spares_gpu = False
         self.counts = counts
         self.nvdec = open_nvdec(gpu, counts.nvdec, counts.decoder_bytes)
         self._has_nvdec_worked = False
@@ -111,8 +124,10 @@ class Scheduler:
         counts = self.counts
         waiting = self._waiting
         cpu = self._idle["cpu"]
+        kept_for_cores = self._kept_for_cores() if self.spares_gpu else []
         for position in range(-len(waiting), 0):
-            lanes = self._idle["nvdec"] if waiting[position].suits_nvdec else cpu
+            is_for_nvdec = waiting[position].suits_nvdec and waiting[position] not in kept_for_cores
+            lanes = self._idle["nvdec"] if is_for_nvdec else cpu
             if lanes:
                 lanes.pop().put(waiting.pop(position))
         while counts.cpu - len(cpu) < counts.helpers and len(waiting) > counts.backlog:
@@ -123,6 +138,14 @@ class Scheduler:
                 return
             waiting.remove(order)
             cpu.pop().put(order)
+
+    def _kept_for_cores(self) -> list[_Order]:
+        """Enough for the idle cores, and for each core's next turn.
+
+        Every picture of NVDEC interrupts the card's other work, whatever its size. So cores take the smallest frames.
+        """
+        light = sorted((order for order in self._waiting if order.is_light), key=lambda order: order.pixels)
+        return light[: len(self._idle["cpu"]) + self.counts.cpu]
 
     def _serve(self, kind: str, inbox: Inbox, lane: Lane) -> None:
         while order := inbox.get():
@@ -160,6 +183,7 @@ class OnThisThread:
 
     def __init__(self, gpu: int | None, keep_on_gpu: bool = False) -> None:
         self.gpu = gpu
+        self.spares_gpu = False  # which its one lane cannot heed
         self._lane = Lane(open_nvdec(gpu, 1), keep_on_gpu)
         self._begun: deque[tuple[Decoding, Generator[Chunk, None, None], Receiver]] = deque()
 
