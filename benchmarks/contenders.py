@@ -64,7 +64,9 @@ class Contest:
         pool = plan_pool([node], self.on_gpu, len(self.items), actors=None, may_grow=False)
         contender = partial(stream.vidray_clips, workload=self.workload, node=node, pool=pool)
         is_as_coded = self.workload.encodes[0].codec != "hevc-hlg"  # the reference has no tone mapping
-        return self._steady(Lineup([contender], pool.size), checked="vidray" if is_as_coded else None)
+        return self._steady(
+            Lineup([contender] * pool.units_at_once, pool.size), checked="vidray" if is_as_coded else None
+        )
 
     def torchcodec(self) -> Measures:
         with closing(Team(max(CORES, _GPU_SPLITS[-1][0]) if self.on_gpu else CORES)) as team:

@@ -7,7 +7,7 @@ import av
 from PIL import Image, ImageDraw
 
 import vidray
-from vidray.cli.commands import main as vidray_command
+from vidray.cli import main as vidray_command
 
 SCENES = {"ball": ("#12355b", "#ffb400"), "box": ("#1b4332", "#ff6b6b")}
 

@@ -106,7 +106,8 @@ def test_a_shuffled_list_reads_each_compressed_tar_twice(tmp_path, monkeypatch):
     videos = dataset.videos.to_pylist()
     assert all(f"/{row['extra']['name']}.mp4::" in row["source"] for row in videos)
     assert [row["status"] for row in videos] == ["ok"] * 120 + ["failed"] and "not found" in videos[-1]["error"]
-    assert sum(read) <= 2.05 * sum(path.stat().st_size for path in tmp_path.glob("parts/*"))
+    gzip_mark = 2  # each pass looks at these bytes first
+    assert sum(read) <= 2 * sum(gzip_mark + path.stat().st_size for path in tmp_path.glob("parts/*"))
 
 
 def test_a_path_that_ends_two_members_is_refused(loose, tmp_path):

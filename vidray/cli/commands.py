@@ -26,7 +26,8 @@ from .parser import parse
 _SHOT_THUMBNAIL_SIDE = 112
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
+def run_command(arguments: Sequence[str] | None) -> int:
+    """Gives the exit status."""
     for stream in (sys.stdout, sys.stderr):  # a file's name may not fit the terminal's encoding
         if hasattr(stream, "reconfigure"):
             stream.reconfigure(errors="backslashreplace")
