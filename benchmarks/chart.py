@@ -8,7 +8,13 @@ from matplotlib.figure import Figure
 
 from .contenders import STEADY
 
-_COLOURS = {"TorchCodec": "#7d8590", "MultiVideoDecoder": "#b9c0c8", "vidray": "#2f6fdb"}
+# By its name in the legend: each bar's contender, measure and colour.
+_BARS = {
+    "NVDEC, decoding alone": ("decoding alone", "NVDEC, frames/s", "#d9b56a"),
+    "TorchCodec": ("TorchCodec", STEADY, "#7d8590"),
+    "MultiVideoDecoder": ("MultiVideoDecoder", STEADY, "#b9c0c8"),
+    "vidray": ("vidray", STEADY, "#2f6fdb"),
+}
 
 
 def draw_chart(results: dict[str, dict[str, dict[str, list[float]]]], path: Path) -> None:
@@ -17,12 +23,13 @@ def draw_chart(results: dict[str, dict[str, dict[str, list[float]]]], path: Path
     for axes, (workload, figures) in zip(
         figure.subplots(1, len(results), squeeze=False)[0], results.items(), strict=True
     ):
-        rates = {name: median(figures[name][STEADY]) for name in _COLOURS if name in figures}
-        bars = axes.bar(list(rates), list(rates.values()), color=[_COLOURS[name] for name in rates])
-        axes.bar_label(bars, fmt="{:,.0f}", fontsize=8)
+        for name, (contender, measure, colour) in _BARS.items():
+            rates = figures.get(contender, {}).get(measure)
+            if rates:
+                legend[name] = axes.bar(name, median(rates), color=colour)
+                axes.bar_label(legend[name], fmt="{:,.0f}", fontsize=7)
         axes.set(title=workload, xticks=[], yticks=[], ymargin=0.15)
         axes.spines[["left", "top", "right"]].set_visible(False)
-        legend |= dict(zip(rates, bars, strict=True))
-    figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=3, frameon=False)
+    figure.legend(legend.values(), legend.keys(), loc="outside lower center", ncols=len(_BARS), frameon=False)
     figure.supylabel("output frames a second", fontsize=10)
     figure.savefig(path, dpi=110)

@@ -1,4 +1,4 @@
-"""Measure each contender on one workload: its steady rate, and its whole job."""
+"""Measure a contender once on one workload: its steady rate, and its whole job."""
 
 import random
 import time
@@ -22,7 +22,7 @@ from .workloads import Item, Workload
 
 STEADY = "steady, frames/s"
 WHOLE_JOB = "whole job, s"
-Measures = dict[str, list[float]]  # one figure for each repeat
+Measures = dict[str, float]
 
 _TIMING = Timing(warm_seconds=1, seconds=2.5)
 # A card makes about eight decoders a second, and every process needs its own.
@@ -52,7 +52,6 @@ class Contest:
     workload: Workload
     items: list[Item]
     on_gpu: bool
-    repeats: int
     times_whole_jobs: bool
 
     @cached_property
@@ -64,17 +63,21 @@ class Contest:
         pool = plan_pool([node], self.on_gpu, len(self.items), actors=None, may_grow=False)
         contender = partial(stream.vidray_clips, workload=self.workload, node=node, pool=pool)
         is_as_coded = self.workload.encodes[0].codec != "hevc-hlg"  # the reference has no tone mapping
-        return self._steady(
-            Lineup([contender] * pool.units_at_once, pool.size), checked="vidray" if is_as_coded else None
-        )
+        lineup = Lineup([contender] * pool.units_at_once, pool.size)
+        return self._steady(lineup, self.on_gpu, checked="vidray" if is_as_coded else None)
 
     def torchcodec(self) -> Measures:
+        """Measured afresh, since the highest of the modes' own figures owes something to luck."""
+        mode = self._best_torchcodec_mode
+        lineup = self._torchcodec_lineup(mode)
+        return self._steady(lineup, uses_nvdec=mode.device == "cuda") | self._whole_job(lineup)
+
+    @cached_property
+    def _best_torchcodec_mode(self) -> Mode:
         with closing(Team(max(CORES, _GPU_SPLITS[-1][0]) if self.on_gpu else CORES)) as team:
             rates = self.torchcodec_rates(team)
-            best = max(rates, key=rates.__getitem__)
-            print("  TorchCodec's modes: " + "; ".join(f"{mode} {rate:,.0f}" for mode, rate in rates.items()))
-            more = [self._torchcodec_rate(team, best) for _ in range(self.repeats - 1)]
-        return {STEADY: [rates[best], *more]} | self._whole_job(self._torchcodec_lineup(best))
+        print("  TorchCodec's modes: " + "; ".join(f"{mode} {rate:,.0f}" for mode, rate in rates.items()))
+        return max(rates, key=rates.__getitem__)
 
     def torchcodec_rates(self, team: Team) -> dict[Mode, float]:
         """Of each mode that gives the right frames."""
@@ -100,7 +103,7 @@ class Contest:
     def multi_video_decoder(self) -> Measures:
         contender = partial(peers.multi_video_decoder, side=self.workload.side)
         lineup = self._one_decoder_for_one_file(Lineup([contender], _MULTI_PROCESSES))
-        return self._steady(lineup, checked="MultiVideoDecoder") | self._whole_job(lineup)
+        return self._steady(lineup, uses_nvdec=True, checked="MultiVideoDecoder") | self._whole_job(lineup)
 
     def ceilings(self) -> Measures:
         on_nvdec = partial(stream.decode_only, workload=self.workload, on_nvdec=True)
@@ -111,7 +114,7 @@ class Contest:
             lineups["both"] = Lineup([on_nvdec, on_a_core], CORES)
         with closing(Team(CORES)) as team:
             return {
-                f"{name}, frames/s": [rate for rate, _ in self._repeated(team, lineup, uses_nvdec=name != "cores")]
+                f"{name}, frames/s": team.steady_rate(lineup, self.items, _timing(uses_nvdec=name != "cores"))[0]
                 for name, lineup in lineups.items()
             }
 
@@ -130,30 +133,24 @@ class Contest:
             model = partial(peers.model_alone, name=name, shape=shape, on_gpu=self.on_gpu)
             yield f"{name} alone", partial(self._steady, Lineup([model], 1))
 
-    def _steady(self, lineup: Lineup, checked: str | None = None) -> Measures:
+    def _steady(self, lineup: Lineup, uses_nvdec: bool = False, checked: str | None = None) -> Measures:
         """In new processes: the decoders that one contender keeps would leave the card none for the next."""
         with closing(Team(lineup.processes)) as team:
-            rates, clips = zip(*self._repeated(team, lineup, uses_nvdec=self.on_gpu), strict=True)
+            rate, clip = team.steady_rate(lineup, self.items, _timing(uses_nvdec))
         if checked:
-            require_same_frames(checked, clips[0], self.expected)
-        return {STEADY: list(rates)}
-
-    def _repeated(self, team: Team, lineup: Lineup, uses_nvdec: bool) -> Iterator[tuple[float, Any]]:
-        for repeat in range(self.repeats):
-            yield team.steady_rate(lineup, self.items, self._timing(makes_decoders=uses_nvdec and repeat == 0))
+            require_same_frames(checked, clip, self.expected)
+        return {STEADY: rate}
 
     def _whole_job(self, lineup: Lineup) -> Measures:
-        def seconds() -> float:
-            began = time.monotonic()
-            with closing(Team(lineup.processes)) as team:
-                team.read_all(lineup, self.items)
-                return time.monotonic() - began
-
-        return {WHOLE_JOB: [seconds() for _ in range(self.repeats)]} if self.times_whole_jobs else {}
+        if not self.times_whole_jobs:
+            return {}
+        began = time.monotonic()
+        with closing(Team(lineup.processes)) as team:
+            team.read_all(lineup, self.items)
+            return {WHOLE_JOB: time.monotonic() - began}
 
     def _torchcodec_rate(self, team: Team, mode: Mode) -> float:
-        timing = self._timing(makes_decoders=mode.device == "cuda")
-        rate, clip = team.steady_rate(self._torchcodec_lineup(mode), self.items, timing)
+        rate, clip = team.steady_rate(self._torchcodec_lineup(mode), self.items, _timing(mode.device == "cuda"))
         require_same_frames("it", clip, self.expected)
         return rate
 
@@ -165,5 +162,6 @@ class Contest:
     def _one_decoder_for_one_file(self, lineup: Lineup) -> Lineup:
         return lineup if self.workload.files > 1 else Lineup(lineup.threads[:1], 1)
 
-    def _timing(self, makes_decoders: bool) -> Timing:
-        return _TIMING._replace(warm_seconds=_DECODER_MAKING_SECONDS) if makes_decoders else _TIMING
+
+def _timing(uses_nvdec: bool) -> Timing:
+    return _TIMING._replace(warm_seconds=_DECODER_MAKING_SECONDS) if uses_nvdec else _TIMING

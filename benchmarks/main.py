@@ -18,7 +18,8 @@ from .inputs import Inputs, encode_all, link_inputs
 from .runs import CHECKOUT, CORES, watch_job
 from .workloads import FURTHER_WORKLOADS, WORKLOADS
 
-Figures = dict[str, Measures]  # by contender
+Figures = dict[str, dict[str, list[float]]]  # by contender and measure, one for each repeat
+Turn = tuple[str, Callable[[], Measures]]  # a contender's name, and how to measure it
 _PARTS = ("steady", "jobs", "peers", "ceiling")
 _MEMORY_FOLDER = Path("/dev/shm")
 
@@ -36,13 +37,10 @@ def main() -> None:
         for workload in workloads:
             print(workload.name, flush=True)
             inputs = link_inputs(workload, encodes)
-            contest = Contest(workload, inputs.items, on_gpu, options.repeats, "jobs" in options.measure)
-            figures = results[workload.name] = {}
-            for name, measure in _others(contest, options):
-                _measure_other(name, measure, figures)
-            for name, measure in _own(contest, inputs, options, Path(scratch)):
-                for label, values in measure().items():
-                    figures.setdefault(name, {}).setdefault(label, []).extend(values)
+            contest = Contest(workload, inputs.items, on_gpu, times_whole_jobs="jobs" in options.measure)
+            others = list(_others(contest, options))
+            own = list(_own(contest, inputs, options, Path(scratch)))
+            figures = results[workload.name] = _in_turns(others, own, options.repeats)
             _print(figures)
             if options.json:  # after each workload, so that a stopped run keeps its figures
                 options.json.write_text(json.dumps(results, indent=1))
@@ -70,7 +68,7 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _others(contest: Contest, options: argparse.Namespace) -> Iterator[tuple[str, Callable[[], Measures]]]:
+def _others(contest: Contest, options: argparse.Namespace) -> Iterator[Turn]:
     if "ceiling" in options.measure:
         yield "decoding alone", contest.ceilings
     if "peers" not in options.measure:
@@ -83,28 +81,42 @@ def _others(contest: Contest, options: argparse.Namespace) -> Iterator[tuple[str
     yield from contest.yardsticks(shlex.split(" ".join(options.also)))
 
 
-def _measure_other(name: str, measure: Callable[[], Measures], figures: Figures) -> None:
-    try:
-        figures[name] = measure()
-    except (RuntimeError, OSError) as error:
-        print(f"  {name} cannot read this workload: {error}", flush=True)
-
-
-def _own(
-    contest: Contest, inputs: Inputs, options: argparse.Namespace, scratch: Path
-) -> Iterator[tuple[str, Callable[[], Measures]]]:
+def _own(contest: Contest, inputs: Inputs, options: argparse.Namespace, scratch: Path) -> Iterator[Turn]:
     def job(flags: list[str], checkout: Path) -> Measures:
         folder = scratch if "--compress" in flags else _MEMORY_FOLDER
-        figures = watch_job(inputs, contest.workload.flags + flags, folder, contest.on_gpu, contest.expected, checkout)
-        return {label: [value] for label, value in figures.items()}
+        return watch_job(inputs, contest.workload.flags + flags, folder, contest.on_gpu, contest.expected, checkout)
 
     if "steady" in options.measure:
         yield "vidray", contest.vidray
-    for _ in range(options.repeats if "jobs" in options.measure else 0):  # in turns, since a host's speed drifts
-        for more in ("", *options.also):
-            yield f"vidray {more}".strip(), partial(job, shlex.split(more), CHECKOUT)
-        if options.baseline:
-            yield "baseline", partial(job, [], options.baseline)
+    if "jobs" not in options.measure:
+        return
+    for more in ("", *options.also):
+        yield f"vidray {more}".strip(), partial(job, shlex.split(more), CHECKOUT)
+    if options.baseline:
+        yield "baseline", partial(job, [], options.baseline)
+
+
+def _in_turns(others: list[Turn], own: list[Turn], repeats: int) -> Figures:
+    """A shared host's speed drifts by a fifth within minutes, so no contender has all its repeats in a row.
+
+    One of the others that fails is left out. A failure of vidray ends the run.
+    """
+    figures: Figures = {}
+    failed: set[str] = set()
+    for name, measure in (others + own) * repeats:
+        if name in failed:
+            continue
+        try:
+            measures = measure()
+        except (RuntimeError, OSError) as error:
+            if (name, measure) in own:
+                raise
+            print(f"  {name} cannot read this workload: {error}", flush=True)
+            failed.add(name)
+            continue
+        for label, value in measures.items():
+            figures.setdefault(name, {}).setdefault(label, []).append(value)
+    return figures
 
 
 def _print(figures: Figures) -> None:

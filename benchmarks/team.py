@@ -37,7 +37,7 @@ class Timing(NamedTuple):
 
 
 class Team:
-    """The processes stay up between one contender's measurements, since loading CUDA takes longer than one."""
+    """The processes stay up while a contender's modes are tried, since loading CUDA takes longer than one try."""
 
     def __init__(self, processes: int) -> None:
         context = multiprocessing.get_context("spawn")

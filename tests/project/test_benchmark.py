@@ -1,3 +1,4 @@
+import itertools
 import threading
 from types import SimpleNamespace
 
@@ -7,6 +8,7 @@ import pytest
 import vidray
 from benchmarks.contenders import Contest, Mode
 from benchmarks.inputs import encode_all, link_inputs
+from benchmarks.main import _in_turns
 from benchmarks.peers import reference_clip
 from benchmarks.stream import decode_only
 from benchmarks.team import Timing, _steady, require_same_frames
@@ -43,10 +45,26 @@ def test_torchcodec_gets_its_best_mode_that_gives_the_right_frames(device, threa
             return 99, clip + 50
         return {"cuda": 10, "cpu": 16}[mode["device"]], clip
 
-    contest = Contest(WORKLOADS[0], [("unread", [[0, 1]])], on_gpu=True, repeats=1, times_whole_jobs=False)
+    contest = Contest(WORKLOADS[0], [("unread", [[0, 1]])], on_gpu=True, times_whole_jobs=False)
     rates = contest.torchcodec_rates(SimpleNamespace(steady_rate=steady_rate))
     mode = max(rates, key=rates.get)
     assert (rates[mode], mode) == (30, Mode(device, mode.processes, threads, seek_mode, resizes))
+
+
+def test_contenders_take_turns_and_only_a_peer_may_fail(capsys):
+    clock = itertools.count()
+
+    def works():
+        return {"time": next(clock)}
+
+    def fails():
+        raise RuntimeError("no such codec")
+
+    figures = _in_turns([("weak", fails), ("peer", works)], [("vidray", works)], repeats=2)
+    assert figures == {"peer": {"time": [0, 2]}, "vidray": {"time": [1, 3]}}
+    assert capsys.readouterr().out == "  weak cannot read this workload: no such codec\n"
+    with pytest.raises(RuntimeError, match="no such codec"):
+        _in_turns([], [("vidray", fails)], repeats=1)
 
 
 @pytest.mark.parametrize("failing", [0, 2])
