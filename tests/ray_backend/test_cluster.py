@@ -5,6 +5,7 @@ import os
 import re
 import runpy
 import shlex
+import subprocess
 import sys
 import threading
 import tomllib
@@ -14,6 +15,7 @@ import psutil
 import pytest
 import yaml
 from packaging.requirements import Requirement
+from support.archives import collection, tar, webdataset_tar
 from support.jobs import (
     ROOT,
     VIDRAY,
@@ -123,6 +125,33 @@ def test_the_pool_grows_onto_a_new_node_and_a_lost_node_loses_nothing(cluster, f
         assert driver.returncode == 0, messages
         plain = write_without_ray(tmp_path / "list.txt", tmp_path / "plain", size=16)
     assert content(vidray.open(output)) == content(plain)
+
+
+def test_the_nodes_list_the_archives_that_they_see_and_the_driver_the_others(cluster, tmp_path):
+    loose = collection(tmp_path / "loose")
+    shared = [webdataset_tar(tmp_path / f"{number}.tar", loose) for number in range(8)]
+    tar(tmp_path / "private.tar.gz", loose)
+    names = [*map(str, shared), "/proc/self/cwd/private.tar.gz"]  # another folder for each node
+    code = f"""import sys
+from vidray.inputs.entries import ListContext
+from vidray.inputs.archived import entries_in_archives
+from vidray.job.archive_listing import ArchiveLister
+from vidray.settings import ListOptions
+from vidray.storage.location import Storage
+storage, opened = Storage(), []
+archives = list(map(storage.locate, {names}))
+expected = entries_in_archives(archives, ListContext(ListOptions(), "seconds", storage))
+sys.addaudithook(lambda event, details: opened.append(str(details[0])) if event == "open" else None)
+with ArchiveLister({cluster.address!r}, may_join=True) as lister:
+    assert entries_in_archives(archives, ListContext(ListOptions(), "seconds", storage, lister)) == expected
+print(len(expected.uris), *sorted({{name for name in opened if name in {names}}}))"""
+    result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=cluster.env, capture_output=True, text=True)
+    assert result.stdout == f"36 {names[-1]}\n", result.stderr
+
+    flags = ["--output", tmp_path / "out", "--size", 16, "--address", cluster.address]
+    assert run_cli("run", tmp_path / "*.tar", *flags, env=cluster.env).returncode == 0
+    plain = write_without_ray(tmp_path / "*.tar", tmp_path / "plain", size=16)
+    assert content(vidray.open(tmp_path / "out")) == content(plain)
 
 
 @pytest.mark.gpu

@@ -3,17 +3,24 @@
 import warnings
 
 from ..errors import UsageError
+from ..inputs.entries import ListArchives
 from ..inputs.table import InputNames, Inputs, read_inputs
 from ..redaction import without_secrets
 from ..settings import CHOOSE_FRAMES, ClipSettings, ListOptions, doubts, flag
 from ..storage.location import Storage
+from ..storage.parallel import in_parallel
 from .console import Console
 
 
 def read_aloud(
-    names: InputNames, lists: ListOptions, clips: ClipSettings, storage: Storage, console: Console
+    names: InputNames,
+    lists: ListOptions,
+    clips: ClipSettings,
+    storage: Storage,
+    console: Console,
+    list_archives: ListArchives = in_parallel,
 ) -> Inputs:
-    inputs = read_inputs(names, lists, storage, clips.ranges.range_unit)
+    inputs = read_inputs(names, lists, storage, clips.ranges.range_unit, list_archives)
     if inputs.picks and not inputs.table[inputs.picks].null_count:
         _refuse_sampling(inputs.picks, clips)
     for reading in inputs.readings:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -16,7 +16,6 @@ from ..storage.archives import Listing, list_archive, plain_name
 from ..storage.filesystems import NoFilesystem
 from ..storage.frame_folders import is_image
 from ..storage.location import NOT_THERE, Location, Member
-from ..storage.parallel import in_parallel
 from ..storage.uris import archive_kind, is_compressed_tar, is_web, member_uri
 from .entries import Entries, ListContext
 from .found import files_in, files_matching, in_ranges, is_pattern, is_video
@@ -54,14 +53,8 @@ class _Archived(NamedTuple):
 
 def entries_in_archives(archives: list[Location], context: ListContext) -> Entries:
     """By archive. Within one they are in name order, or in stored order where it can be read only front to back."""
-
-    def is_sidecar(archive: Location, name: str) -> bool:
-        if archive_kind(archive.uri) == "tar":
-            return name.endswith(_SIDECARS)
-        return context.options.captions and name.endswith(".txt")
-
     videos = []
-    for archive, listing in _listings(archives, context, is_sidecar):
+    for archive, listing in _listings(archives, context, in_tars=_SIDECARS):
         names = [name for name in listing.members if is_video(name) or (context.options.images and is_image(name))]
         in_order = sorted(names, key=listing.members.__getitem__) if is_compressed_tar(archive.uri) else sorted(names)
         videos += [_Archived(archive, listing, name) for name in in_order]
@@ -98,7 +91,7 @@ def find_in_archives(entries: Entries, archives: list[Location], context: ListCo
     whole = defaultdict[str, list[_Archived]](list)
     by_file_name = defaultdict[str, list[_Archived]](list)
     takes_captions = context.options.captions
-    for archive, listing in _listings(archives, context, lambda _, name: takes_captions and name.endswith(".txt")):
+    for archive, listing in _listings(archives, context):
         for name in listing.members:
             whole[name].append(_Archived(archive, listing, name))
             by_file_name[name.rpartition("/")[2]].append(whole[name][-1])
@@ -142,15 +135,19 @@ def _stream_order(found: list[_Archived | None]) -> list[int]:
 
 
 def _listings(
-    archives: list[Location], context: ListContext, is_sidecar: Callable[[Location, str], bool]
+    archives: list[Location], context: ListContext, in_tars: tuple[str, ...] = ()
 ) -> Iterator[tuple[Location, Listing]]:
+    """Their sidecars are the captions, if those are asked for, and in tars the files with these extensions."""
+    in_all = (".txt",) if context.options.captions else ()
+
     def list_one(archive: Location) -> Listing:
+        extensions = in_all + in_tars if archive_kind(archive.uri) == "tar" else in_all
         try:
-            return list_archive(archive, lambda name: is_sidecar(archive, name))
+            return list_archive(archive, lambda name: name.endswith(extensions))
         except VideoError as error:
             raise UsageError(f"cannot read {archive}: {error}") from None
 
-    for archive, listing in zip(archives, in_parallel(list_one, archives), strict=True):
+    for archive, listing in zip(archives, context.list_archives(list_one, archives), strict=True):
         if listing.damage:
             last = next(reversed(listing.members), None)
             lost = f"what follows {last} is lost" if last else "nothing in it can be read"

@@ -1,12 +1,18 @@
 """What any kind of input is expanded to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
 import pyarrow as pa
 
 from ..settings import ListOptions
-from ..storage.location import FrameFolder, Member, Storage
+from ..storage.archives import Listing
+from ..storage.location import FrameFolder, Location, Member, Storage
+from ..storage.parallel import in_parallel
+
+# It calls the function for each archive, perhaps on other machines.
+ListArchives = Callable[[Callable[[Location], Listing], list[Location]], list[Listing]]
 
 
 @dataclass
@@ -42,4 +48,5 @@ class ListContext:
     options: ListOptions
     range_unit: str
     storage: Storage
+    list_archives: ListArchives = in_parallel
     notes: list[str] = field(default_factory=list)

@@ -17,10 +17,11 @@ from ..errors import UsageError
 from ..plan.entry import Entry
 from ..settings import ListOptions, flag, values
 from ..storage.location import FrameFolder, Location, Member, Storage
+from ..storage.parallel import in_parallel
 from ..storage.uris import own_part, streamed_archive, unsigned_query
 from .captions import add_captions, unused_caption
 from .classes import classify, read_classes
-from .entries import Entries, ListContext
+from .entries import Entries, ListArchives, ListContext
 from .found import in_ranges
 from .keys import ADDRESS_CHARACTERS, entry_key, source_name
 from .listing import expand
@@ -72,8 +73,14 @@ class Inputs:
         return "xxh3_64:" + xxhash.xxh3_64_hexdigest(repr([plain, self.table["entry_key"].to_pylist()]).encode())
 
 
-def read_inputs(names: InputNames, options: ListOptions, storage: Storage, range_unit: str = "seconds") -> Inputs:
-    context = ListContext(options, range_unit, storage)
+def read_inputs(
+    names: InputNames,
+    options: ListOptions,
+    storage: Storage,
+    range_unit: str = "seconds",
+    list_archives: ListArchives = in_parallel,
+) -> Inputs:
+    context = ListContext(options, range_unit, storage, list_archives)
     parts = _expand_all(names, context)
     for option in ("root", "path_template", "column", "header"):
         if getattr(options, option) and not any(part.reading for part in parts):

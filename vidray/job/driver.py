@@ -18,6 +18,7 @@ from ..settings import Settings
 from ..storage.location import Storage
 from ..worker.model import find_model
 from . import connection
+from .archive_listing import ArchiveLister
 from .bundling import bounds_of
 from .dry_run.report import dry_run
 from .resume import is_finished, take_up, with_stored_corrections
@@ -34,15 +35,16 @@ def run_job(names: InputNames, output: str | os.PathLike[str], settings: Setting
         connection.require_local_device(running)
     model_options, model = find_model(settings.stored.model)
     settings = replace(settings, stored=replace(settings.stored, model=model_options))
-    inputs = read_aloud(names, settings.lists, settings.clips, storage, Console(running.quiet))
-    location = storage.locate(output)
-    settings = with_stored_corrections(Ledger(location), settings)
-
-    with Session(location, inputs, settings, model) as session:
-        if running.dry_run:
-            _dry_run(session)
-            return
-        changes = _write(session)
+    # A dry run needs no cluster to be up.
+    with ArchiveLister(running.address, may_join=not running.dry_run) as list_archives:
+        inputs = read_aloud(names, settings.lists, settings.clips, storage, Console(running.quiet), list_archives)
+        location = storage.locate(output)
+        settings = with_stored_corrections(Ledger(location), settings)
+        with Session(location, inputs, settings, model) as session:
+            if running.dry_run:
+                _dry_run(session)
+                return
+            changes = _write(session)
     _report(session, changes)
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import cached_property
 from importlib import import_module
 from math import inf
@@ -94,6 +94,20 @@ class Cluster:
         finally:
             for unfinished in running:
                 ray.cancel(unfinished)
+
+    def share_out(self, work: Callable[[list[Any]], Any], items: list[Any]) -> Iterator[Any]:
+        """What `work` gives for a share of the items, on each node with cores. A node that is lost gives nothing."""
+        nodes = [node["NodeID"] for node in alive_nodes() if node["Resources"].get("CPU")][: len(items)]
+        answers = [
+            start_on(node, lambda share: work(share), items[first :: len(nodes)]) for first, node in enumerate(nodes)
+        ]
+        try:
+            for answer in answers:
+                with suppress(ray.exceptions.RayError):
+                    yield ray.get(answer)
+        finally:
+            for answer in answers:
+                ray.cancel(answer)
 
     def live_progress(self) -> dict[int, Progress]:
         from .units import live_progress
