@@ -87,6 +87,21 @@ def test_against_gives_only_pairs_between_two_catalogs(catalog):
     assert table["source"].take(pairs["b"]).to_pylist() == pairs["source_b"].to_pylist()
 
 
+def test_joined_catalogs_whose_ids_repeat_are_refused(catalog):
+    table = pq.read_table(catalog)
+    with pytest.raises(vidray.UsageError, match="video_id 0 is in the catalog twice"):
+        vidray.find_duplicates(pa.concat_tables([table, table]))
+
+
+def test_videos_that_were_joined_without_fingerprints_are_not_taken_for_unique(catalog):
+    table = pq.read_table(catalog)
+    joined = pa.concat_tables([table[:2].drop_columns("fingerprint"), table[2:]], promote_options="default")
+    with pytest.raises(vidray.UsageError, match="no fingerprint for 2 videos"):
+        vidray.find_duplicates(table, against=joined)
+    with pytest.warns(UserWarning, match="some videos have no fingerprint"):
+        vidray.split(joined, {"all": 1})
+
+
 def test_an_intro_that_many_videos_share_pairs_none():
     def catalog_of(videos):
         draw = np.random.default_rng(0)

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
-from support.archives import collection, tar
+from support.archives import collection, tar, zipped
 from support.jobs import Killed, content, killed_at, poisoned_environment, write_without_ray
 
 import vidray
@@ -48,6 +48,19 @@ def test_a_filtered_catalog_is_the_list_that_it_was_made_from(folder, tmp_path):
     assert write_without_ray(catalog, tmp_path / "picks", size=16)[0].frame_numbers.tolist() == [3, 1]
     with pytest.raises(vidray.UsageError, match="--range-unit frames"):
         vidray.Loader(vidray.probe(pa.table({"path": paths[:1], "start": [5]}), range_unit="frames"))
+
+
+def test_a_catalog_saved_as_csv_is_its_list_unless_that_would_lose_columns(folder, tmp_path):
+    listed = pa.table({"path": [str(folder / "cat/2.mp4")] * 2, "label": ["b", "a"], "start": [0.2, None]})
+    inputs = [listed, zipped(tmp_path / "a.zip", collection(tmp_path / "loose"))]
+    catalog = vidray.probe(inputs).to_pandas()
+    catalog.to_csv(tmp_path / "catalog.csv", index=False)
+    expected = write_without_ray(inputs, tmp_path / "expected", **SMALL)
+    assert content(write_without_ray(tmp_path / "catalog.csv", tmp_path / "out", **SMALL)) == content(expected)
+
+    catalog.assign(extra=[{"caption": "text"}] * len(catalog)).to_csv(tmp_path / "catalog.csv", index=False)
+    with pytest.raises(vidray.UsageError, match="save the catalog as Parquet"):
+        vidray.Loader(tmp_path / "catalog.csv")
 
 
 def test_a_file_that_crashes_the_probe_is_a_row_and_the_summary_counts_it(folder, tmp_path, monkeypatch, capsys):

@@ -1,11 +1,12 @@
 import json
+import os
 import re
 import shutil
 import subprocess
 import sys
 
 import pytest
-from support.jobs import run_cli, write_without_ray
+from support.jobs import VIDRAY, run_cli, write_without_ray
 from support.stores import free_ports
 
 import vidray
@@ -148,3 +149,12 @@ def test_doctor_decodes_or_names_the_fix(device, monkeypatch):
 def test_an_extra_that_is_too_new_for_the_machine_is_named(cuda_version, capability, finding):
     lacks = extra_lacks([], [EXTRAS[0]], cuda_version, capability)
     assert [finding in str(lack) and lack.is_fault for lack in lacks] == [True] * bool(finding)
+
+
+def test_a_reader_that_has_left_costs_no_file_and_no_traceback(folder, tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [*VIDRAY, "shots", folder / "cat/0.mp4", "--output", tmp_path / "shots.html", "--device", "cpu"]
+    result = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert (result.returncode, result.stderr) == (1, "") and (tmp_path / "shots.html").exists()

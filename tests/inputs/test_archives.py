@@ -131,7 +131,7 @@ def test_a_cut_archive_gives_its_whole_members_and_names_the_rest(name, loose, t
     assert "what follows dog/a.mp4 is lost" in capsys.readouterr().err
 
 
-def test_litter_links_and_climbing_names_are_harmless(loose, tmp_path):
+def test_litter_links_and_climbing_names_are_harmless(loose, tmp_path, capsys):
     with tarfile.open(tmp_path / "a.tar", "w") as archive:
         for name in ("__MACOSX/a.mp4", "x/._a.mp4", "../../escaped.mp4", "/absolute.mp4"):
             info = tarfile.TarInfo(name)
@@ -143,6 +143,29 @@ def test_litter_links_and_climbing_names_are_harmless(loose, tmp_path):
     dataset = write_without_ray(tmp_path / "a.tar", tmp_path / "out", **SMALL)
     assert [clip.source.partition("::")[0] for clip in dataset] == ["tar://../../escaped.mp4", "tar://absolute.mp4"]
     assert sorted(os.listdir(tmp_path)) == ["a.tar", "out"]
+    assert "passed over 1 video that the archive holds only as a link" in capsys.readouterr().err
+
+
+def test_a_zip_with_the_backslashes_of_windows_has_folders(loose, tmp_path):
+    with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
+        archive.writestr("cat\\b.mp4", (loose / "cat/b.mp4").read_bytes())
+    (clip,) = write_without_ray(tmp_path / "a.zip", tmp_path / "out", label_from_folder=True, **SMALL)
+    assert (clip.label, clip.source) == ("cat", f"zip://cat/b.mp4::{tmp_path}/a.zip")
+
+
+def test_a_zip_in_several_volumes_is_refused_by_name(loose, tmp_path):
+    data = bytearray(zipped(tmp_path / "a.zip", loose).read_bytes())
+    data[data.rindex(b"PK\1\2") + 34] = 1  # the volume in which the last member starts
+    (tmp_path / "a.zip").write_bytes(data)
+    with pytest.raises(vidray.UsageError, match="last of several volumes"):
+        write_without_ray(tmp_path / "a.zip", tmp_path / "out")
+
+
+@pytest.mark.parametrize("given", ["UCF101.rar", "*.rar", ""])
+def test_other_kinds_of_archive_are_refused_by_name(given, tmp_path):
+    (tmp_path / "UCF101.rar").write_bytes(b"Rar!")
+    with pytest.raises(vidray.UsageError, match=r"UCF101\.rar must be unpacked first"):
+        write_without_ray(tmp_path / given, tmp_path / "out")
 
 
 def test_a_member_past_the_limit_is_refused_before_it_is_unpacked(loose, tmp_path, monkeypatch):

@@ -90,11 +90,11 @@ def killed_at(moment):
     writes = itertools.count()
 
     def stopping(real):
-        def act(place, *arguments):
+        def act(place, *arguments, **options):
             is_upload_step = real.__name__ == "publish" and "/tensors/" not in place.uri
             if "/lease/" not in place.uri and not is_upload_step and next(writes) >= moment:
                 raise Killed
-            return real(place, *arguments)
+            return real(place, *arguments, **options)
 
         return act
 

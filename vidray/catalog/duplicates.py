@@ -7,12 +7,15 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ..errors import UsageError
+from ..words import counted
 from .hashes import KINDS, STEP_SECONDS, WORDS, as_words, is_blank, mirrored, turned_back
 from .index import near_pairs
 from .runs import CHANGE_BITS_MOST, Run, covered_seconds, longest_run
 
+PAIR_COLUMNS = ("a", "b", "source_a", "source_b", "start_a", "start_b", "seconds")
 _SECONDS_LEAST = 2
 _COMMON_IN_VIDEOS = 20  # footage in more is a title card or an intro
 _SHIFTS_TRIED = 2
@@ -44,25 +47,49 @@ def has_fingerprints(catalog: pa.Table) -> bool:
     return set(_NEEDED) <= set(catalog.column_names)
 
 
+def count_without_fingerprint(catalog: pa.Table) -> int:
+    """Of the videos that can be read. There are such rows where a catalog was joined with one that has none."""
+    readable = catalog.filter(pc.field("status") != "failed") if "status" in catalog.column_names else catalog
+    return int(readable["fingerprint"].null_count)
+
+
 def duplicates_table(catalog: pa.Table, against: pa.Table | None) -> pa.Table:
     other = catalog if against is None else against
+    for table in (catalog, other):
+        _require_fingerprints(table)
+        _require_distinct_ids(table)
     pairs = duplicate_rows(catalog, against)
-    return pa.table(
-        {
-            "a": catalog["video_id"].take(pairs["a"]),
-            "b": other["video_id"].take(pairs["b"]),
-            "source_a": catalog["source"].cast(pa.large_string()).take(pairs["a"]),
-            "source_b": other["source"].cast(pa.large_string()).take(pairs["b"]),
-            **{name: pairs[name].copy() for name in ("start_a", "start_b", "seconds")},
-        }
-    )
+    columns = {
+        "a": catalog["video_id"].take(pairs["a"]),
+        "b": other["video_id"].take(pairs["b"]),
+        "source_a": catalog["source"].cast(pa.large_string()).take(pairs["a"]),
+        "source_b": other["source"].cast(pa.large_string()).take(pairs["b"]),
+        **{name: pairs[name].copy() for name in ("start_a", "start_b", "seconds")},
+    }
+    return pa.table(columns).select(PAIR_COLUMNS)
+
+
+def _require_fingerprints(catalog: pa.Table) -> None:
+    advice = "make it with `vidray probe --fingerprints`"
+    if not has_fingerprints(catalog):
+        raise UsageError(f"the catalog has no fingerprints; {advice}")
+    lacking = count_without_fingerprint(catalog)
+    if lacking:
+        raise UsageError(f"the catalog has no fingerprint for {counted(lacking, 'video')}; {advice}")
+
+
+def _require_distinct_ids(catalog: pa.Table) -> None:
+    """Pairs name their videos by id, so whoever dropped one of a pair would drop its namesake too."""
+    ids, counts = np.unique(catalog["video_id"].to_numpy(), return_counts=True)
+    if len(ids) < len(catalog):
+        raise UsageError(
+            f"video_id {ids[counts > 1][0]} is in the catalog twice; if catalogs were joined, number the rows anew"
+        )
 
 
 def duplicate_rows(catalog: pa.Table, against: pa.Table | None = None) -> np.ndarray:
     """Each pair once, by row numbers, in their order. Without `against`, `a` is the earlier row."""
     catalogs = [catalog] if against is None else [catalog, against]
-    if not all(map(has_fingerprints, catalogs)):
-        raise UsageError("the catalog has no fingerprints; make it with `vidray probe --fingerprints`")
     rows = [row for table in catalogs for row in table.select(_NEEDED).to_pylist()]
     sides = [0] * len(rows) if against is None else [_FIRST_CATALOG] * len(catalog) + [_SECOND_CATALOG] * len(against)
     footage = _distinct_footage(rows, sides)

@@ -15,7 +15,7 @@ import xxhash
 from ..errors import UsageError
 from ..format.tables import take_rows
 from ..inputs.keys import addresses_of
-from .duplicates import duplicate_rows, has_fingerprints
+from .duplicates import count_without_fingerprint, duplicate_rows, has_fingerprints
 
 _PART_NAME = re.compile(r"\w[\w.-]*")
 _NOTABLE_MISS = 0.02
@@ -123,6 +123,8 @@ def _groups(count: int, links: Iterable[tuple[int, int]]) -> list[list[int]]:
 def _warnings(catalog: pa.Table, parts: dict[str, pa.Table], asked: dict[str, float], largest: int) -> Iterator[str]:
     if not has_fingerprints(catalog):
         yield "the catalog has no fingerprints, so copies that are not the very same file were not looked for"
+    elif count_without_fingerprint(catalog):
+        yield "some videos have no fingerprint, so their copies were not looked for, unless they are the very same file"
     for name, table in parts.items():
         miss = abs(len(table) - asked[name] * len(catalog))
         if miss > max(_NOTABLE_MISS * len(catalog), 1) and largest > miss:

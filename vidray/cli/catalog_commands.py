@@ -1,24 +1,23 @@
 """The commands `probe`, `duplicates` and `split`."""
 
-import io
 from collections.abc import Iterator
 from html import escape
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 
 from .. import api
 from ..catalog.examination import EXAMINER
+from ..catalog.saving import require_room_for_pairs, save_pairs, save_parts
+from ..catalog.split import split_catalog
 from ..catalog.table import read_catalog
 from ..clip import strip_of
 from ..display.catalog import catalog_lines, split_lines
 from ..display.console import Console
 from ..display.preview import is_page, write_page
-from ..errors import UsageError, VidrayError
+from ..errors import VidrayError
 from ..film_strip import Strip, strips_html
-from ..format.tables import to_parquet
 from ..reading.arguments import whole
 from ..settings import Pixels, parse_settings
 from ..words import counted
@@ -45,51 +44,36 @@ def probe(inputs: list[str], output: str | None, fingerprints: bool, **options: 
 def duplicates(catalog: str, against: str | None, output: str | None, **options: Any) -> int:
     storage = api.storage_for(options)
     target = storage.locate(output) if output else None
-    if target and not (is_page(target) or target.uri.lower().endswith((".parquet", ".csv"))):
-        raise UsageError(f"--output must end in .parquet, .csv or .html, not {target}")
+    if target and not is_page(target):
+        require_room_for_pairs(target)
     first = read_catalog(catalog, storage)
     second = read_catalog(against, storage) if against else None
     pairs = api.find_duplicates(first, second)
 
-    print(f"{counted(len(pairs), 'pair')} with shared footage")
-    for pair in pairs[:_PAIRS_PRINTED].to_pylist():
-        print("  {seconds:g} s: {source_a} from {start_a:g} s, and {source_b} from {start_b:g} s".format(**pair))
-    if len(pairs) > _PAIRS_PRINTED and not target:
-        print(f"  and {len(pairs) - _PAIRS_PRINTED:,} more, which --output would save")
     if target and is_page(target):
         shown = pairs.sort_by("seconds")[:_PAIRS_DRAWN]
         heading = f"{counted(len(pairs), 'pair')}; the {len(shown):,} that share the least are shown"
         strips = _pair_strips(shown, first, first if second is None else second, options)
         write_page(strips_html(strips, f"<p><b>{escape(heading)}</b></p>"), target)
     elif target:
-        target.write_alone(_as_csv(pairs) if target.uri.lower().endswith(".csv") else to_parquet(pairs))
+        save_pairs(pairs, target)
+
+    print(f"{counted(len(pairs), 'pair')} with shared footage")
+    for pair in pairs[:_PAIRS_PRINTED].to_pylist():
+        print("  {seconds:g} s: {source_a} from {start_a:g} s, and {source_b} from {start_b:g} s".format(**pair))
+    if len(pairs) > _PAIRS_PRINTED and not target:
+        print(f"  and {len(pairs) - _PAIRS_PRINTED:,} more, which --output would save")
     return 0
 
 
 def split(catalog: str, parts: str, output: str, seed: int, group_by: str | None, **options: Any) -> int:
-    from ..catalog.split import split_catalog
-
     storage = api.storage_for(options)
     result = split_catalog(read_catalog(catalog, storage), parts, whole("--seed", seed), group_by)
-    folder = storage.locate(output)
-    names = {f"{name}.parquet" for name in result.parts}
-    others = [name for name in folder.children() if name.endswith(".parquet") and name not in names]
-    if others and (folder / "classes.txt").info():
-        raise UsageError(f"{folder} has {others[0]} of another split, which could overlap these parts; remove it")
-    for name, table in result.parts.items():
-        (folder / f"{name}.parquet").write_alone(to_parquet(table))
-    classes = sorted(label for label in result.label_counts if label is not None)
-    (folder / "classes.txt").write_alone("".join(f"{label}\n" for label in classes).encode())
+    save_parts(result, storage.locate(output), storage.locate(catalog))
     for warning in result.warnings:
         Console(quiet=False).warn(warning)
     print(*split_lines(result.asked, result.label_counts), sep="\n")
     return 0
-
-
-def _as_csv(table: pa.Table) -> bytes:
-    file = io.BytesIO()
-    pyarrow.csv.write_csv(table, file)
-    return file.getvalue()
 
 
 def _pair_strips(pairs: pa.Table, first: pa.Table, second: pa.Table, options: dict[str, Any]) -> Iterator[Strip]:

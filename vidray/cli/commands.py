@@ -35,7 +35,12 @@ def run_command(arguments: Sequence[str] | None) -> int:
     options: dict[str, Any] = {}
     try:
         command, options = parse(list(sys.argv[1:] if arguments is None else arguments))
-        return _COMMANDS[command](**options)
+        status = _COMMANDS[command](**options)
+        sys.stdout.flush()
+        return status
+    except BrokenPipeError:  # as after `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it ends
+        return 1
     except (VidrayError, KeyboardInterrupt) as error:
         print(f"vidray: {str(error) or 'stopped'}", file=sys.stderr)
         resumable = isinstance(error, KeyboardInterrupt) or (isinstance(error, JobError) and error.resumable)
@@ -83,7 +88,6 @@ def _shots(video: str, output: str | None, **options: Any) -> int:
         f"shot {index}: frames {first} to {stop - 1}, {start:.3f} to {end:.3f} s"
         for index, (first, stop, start, end) in enumerate(shots)
     ]
-    print(*titles, sep="\n")
     if page:
         picks = [number for first, stop, _, _ in shots for number in (first, (first + stop) // 2, stop - 1)]
         (clip,) = api.read_video(video, frame_numbers=picks, long_side=_SHOT_THUMBNAIL_SIDE, **options)
@@ -92,6 +96,7 @@ def _shots(video: str, output: str | None, **options: Any) -> int:
             own = slice(3 * index, 3 * index + 3)
             strips.append(Strip(title, clip.frames[own], clip.frame_numbers[own], clip.timestamps[own], Pixels()))
         write_page(strips_html(strips), page)
+    print(*titles, sep="\n")
     return 0
 
 

@@ -17,6 +17,7 @@ from ..storage.filesystems import NoFilesystem
 from ..storage.frame_folders import is_image
 from ..storage.location import NOT_THERE, Location, Member
 from ..storage.uris import archive_kind, is_compressed_tar, is_web, member_uri
+from ..words import counted
 from .entries import Entries, ListContext
 from .found import files_in, files_matching, in_ranges, is_pattern, is_video
 from .text import decode_text
@@ -152,6 +153,10 @@ def _listings(
             last = next(reversed(listing.members), None)
             lost = f"what follows {last} is lost" if last else "nothing in it can be read"
             context.notes.append(f"{archive} is damaged ({listing.damage}), and {lost}")
+        unread = list(filter(is_video, listing.passed_over))
+        if unread:
+            cause = "that the archive holds only as a link or a sparse file"
+            context.notes.append(f"{archive}: passed over {counted(len(unread), 'video')} {cause}, such as {unread[0]}")
         for name in [name for name in listing.members if "::" in name]:
             context.notes.append(f"{archive}: passed over {name}, since an address cannot hold a name with ::")
             del listing.members[name]

@@ -1,12 +1,15 @@
 """A catalog as a list. It carries all that its entries had, and its facts about the files are left behind."""
 
 from dataclasses import replace
+from typing import Any
 
 from ..errors import UsageError
 from ..settings.values import PICKS
 from ..storage.location import Member
+from .cells import is_blank
 from .columns import Columns
 
+MARKING_COLUMNS = ("entry_key", "source", "path")  # a table that has all of these is a catalog
 # Of a catalog's columns, all but `path`, `label`, `start`, `end`, `resize`, `extra` and the picked frames.
 OWN_COLUMNS = (
     *("video_id", "source", "label_id", "entry_key", "range_unit", "member_offset", "status", "error"),
@@ -19,7 +22,7 @@ OWN_COLUMNS = (
 
 
 def is_catalog(columns: Columns) -> bool:
-    return {"entry_key", "source", "path"} <= columns.values.keys()
+    return set(MARKING_COLUMNS) <= columns.values.keys()
 
 
 def picks_role(catalog: Columns) -> str | None:
@@ -31,11 +34,22 @@ def members_in(catalog: Columns) -> list[Member | None] | None:
     if not {"member_offset", "file_size"} <= catalog.values.keys():
         return None
     places = zip(catalog.cells("member_offset"), catalog.cells("file_size"), strict=True)
-    return [None if offset is None or size is None else Member(int(offset), int(size)) for offset, size in places]
+    return [_member_at(offset, size) for offset, size in places]
+
+
+def _member_at(offset: Any, size: Any) -> Member | None:
+    """pandas gives floats where a column has gaps, and a CSV gives text. Without a place, the name is looked up."""
+    try:
+        return Member(int(float(offset)), int(float(size)))
+    except (TypeError, ValueError, OverflowError):
+        return None
 
 
 def as_list(name: str, catalog: Columns, range_unit: str) -> Columns:
-    other_units = set(catalog.cells("range_unit")) - {None, range_unit} if "range_unit" in catalog.values else ()
+    if "extra" in catalog.values and any(isinstance(cell, str) and cell for cell in catalog.cells("extra")):
+        raise UsageError(f"{name} has a catalog's extra as text, which loses its columns; save the catalog as Parquet")
+    units = catalog.cells("range_unit") if "range_unit" in catalog.values else []
+    other_units = {unit for unit in units if not is_blank(unit)} - {range_unit}
     if other_units:
         unit = min(other_units)
         raise UsageError(f"{name} has its ranges in {unit}; add --range-unit {unit}")

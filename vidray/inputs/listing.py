@@ -1,12 +1,12 @@
 """Turn what the user names (files, folders, globs, archives and lists) into entries, without opening a video."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from ..errors import UsageError
 from ..storage.frame_folders import is_image
 from ..storage.location import FrameFolder, Location
-from ..storage.uris import archive_kind, folder_of, is_web, own_part, split_member, split_row
+from ..storage.uris import archive_kind, folder_of, is_web, own_part, public_uri, split_member, split_row
 from ..words import counted
 from .archived import entries_in_archives
 from .entries import Entries, ListContext
@@ -14,6 +14,7 @@ from .found import Files, files_in, files_matching, is_pattern, is_video, named_
 from .lists import list_extension, read_list
 
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
+_UNREAD_ARCHIVES = (".7z", ".rar", ".tar.bz2", ".tar.xz", ".tar.zst")
 _FRAME_FOLDER = -1  # in the place of a file's size
 _IMAGE_ADVICE = "--images takes each as a video of one frame, and --frame-folders FPS each folder of them as a video"
 
@@ -38,6 +39,7 @@ def expand(places: list[Location], context: ListContext, check_remote: bool) -> 
     if archives:
         yield entries_in_archives([Location(storage, uri) for uri in archives], context)
     uris = sorted(meant.keys() - set(archives))
+    _refuse_unread_archives(uris)
     if uris:
         _note_unused(places[0], others, context)
         rate = context.options.frame_folders
@@ -71,9 +73,16 @@ def _find(place: Location, context: ListContext, check_remote: bool) -> tuple[Fi
     meant = by_extension | _videos_among(files, context) or _holders_among(files)
     if meant:
         return meant, {uri: size for uri, size in files.items() if uri not in meant} if is_folder else {}
+    _refuse_unread_archives(files)
     if any(is_image(own_part(uri)) for uri in files):
         raise UsageError(f"no videos in {place}: it holds images; {_IMAGE_ADVICE}")
     raise UsageError(f"no videos in {place}" if files or place.info() else f"nothing matches {place}")
+
+
+def _refuse_unread_archives(uris: Iterable[str]) -> None:
+    for uri in uris:
+        if own_part(uri).lower().endswith(_UNREAD_ARCHIVES):
+            raise UsageError(f"{public_uri(uri)} must be unpacked first; of archives, tar, tar.gz and zip are read")
 
 
 def _videos_among(files: Files, context: ListContext) -> Files:

@@ -9,11 +9,11 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from ..catalog.examination import Examination
+from ..catalog.saving import require_room_for_catalog
 from ..catalog.survey import examine_chunks
 from ..catalog.table import catalog_of
 from ..display.console import Console
 from ..display.intake import read_aloud
-from ..errors import UsageError
 from ..format.files import checksum
 from ..format.tables import from_parquet, to_parquet
 from ..inputs.table import InputNames
@@ -36,8 +36,8 @@ def probe_collection(
 ) -> pa.Table:
     """With `output`, the catalog is saved there, and a stopped probe goes on."""
     storage = Storage(settings.running.storage_option)
-    if output and not output.lower().endswith(".parquet"):
-        raise UsageError(f"--output must end in .parquet, not {storage.locate(output)}")
+    if output:
+        require_room_for_catalog(storage.locate(output))
     entries = read_aloud(names, settings.lists, settings.clips, storage, console).table
     clips = settings.clips
     asked = Examination(storage, clips.ranges, clips.corrections, settings.actors.scan, fingerprints)

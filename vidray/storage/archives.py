@@ -9,6 +9,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import IO, Any
 
 from ..errors import VideoError
@@ -26,6 +27,7 @@ _SIDECAR_BYTES_MOST = 4 << 20
 class Listing:
     members: dict[str, Member] = field(default_factory=dict)  # in stored order
     sidecars: dict[str, bytes] = field(default_factory=dict)
+    passed_over: list[str] = field(default_factory=list)  # links and sparse files, whose bytes do not lie there
     damage: str | None = None
 
 
@@ -36,10 +38,14 @@ def list_archive(archive: Location, is_sidecar: Callable[[str], bool] = lambda n
     try:
         found = _zip_members(file) if archive_kind(archive.uri) == "zip" else _tar_members(archive, file)
         for name, member, read in found:
-            if not _is_litter(name):
-                listing.members[name] = member
-                if is_sidecar(name) and member.size <= _SIDECAR_BYTES_MOST:
-                    listing.sidecars[name] = read()
+            if _is_litter(name):
+                continue
+            if member is None:
+                listing.passed_over.append(name)
+                continue
+            listing.members[name] = member
+            if is_sidecar(name) and member.size <= _SIDECAR_BYTES_MOST:
+                listing.sidecars[name] = read()
     except (*DAMAGE, NotImplementedError, RuntimeError) as error:  # the last two are zipfile's, as for a password
         listing.damage = str(error) or type(error).__name__
     finally:
@@ -62,11 +68,13 @@ def read_tar_header(file: IO[bytes]) -> tarfile.TarInfo:
 
 
 def plain_name(name: str) -> str:
-    """Without the `./` and `/` that some tools put in front."""
-    return posixpath.normpath(name).lstrip("/")
+    """Without the `./` and `/` that some tools put in front, and without the backslashes of Windows PowerShell."""
+    with_slashes = name if "/" in name else name.replace("\\", "/")
+    return posixpath.normpath(with_slashes).lstrip("/")
 
 
-_Found = Iterator[tuple[str, Member, Callable[[], bytes]]]
+# Each file's name, its place unless it is a link or sparse, and a way to read it before the next is found.
+_Found = Iterator[tuple[str, Member | None, Callable[[], bytes]]]
 
 
 def _tar_members(archive: Location, file: IO[bytes]) -> _Found:
@@ -74,8 +82,9 @@ def _tar_members(archive: Location, file: IO[bytes]) -> _Found:
     tar: Any = tarfile.TarFile(fileobj=plain)
     while info := tar.next():
         tar.members.clear()  # it would keep every header
-        if info.isreg() and not info.issparse():
-            yield plain_name(info.name), Member(info.offset, info.size), lambda size=info.size: plain.read(size)  # type: ignore[misc]
+        if not info.isdir():
+            member = Member(info.offset, info.size) if info.isreg() and not info.issparse() else None
+            yield plain_name(info.name), member, partial(plain.read, info.size)
     # tarfile takes a broken or missing header for the end, which is really marked by a block of zeros.
     if plain.tell() - tar.offset != tarfile.BLOCKSIZE or plain.read(tarfile.BLOCKSIZE).strip(b"\0"):
         raise tarfile.ReadError("a header is cut or broken")
@@ -83,10 +92,13 @@ def _tar_members(archive: Location, file: IO[bytes]) -> _Found:
 
 def _zip_members(file: IO[bytes]) -> _Found:
     with zipfile.ZipFile(file) as archive:
+        if any(info.volume for info in archive.infolist()):
+            raise VideoError("it is the last of several volumes; join them with `zip -s 0 PART.zip --out WHOLE.zip`")
         for info in archive.infolist():
-            if not info.is_dir() and not stat.S_ISLNK(info.external_attr >> 16):
-                member = Member(info.header_offset, info.file_size)
-                yield plain_name(info.filename), member, lambda info=info: archive.read(info)  # type: ignore[misc]
+            if not info.is_dir():
+                is_link = stat.S_ISLNK(info.external_attr >> 16)
+                member = None if is_link else Member(info.header_offset, info.file_size)
+                yield plain_name(info.filename), member, partial(archive.read, info)
 
 
 def _is_litter(name: str) -> bool:

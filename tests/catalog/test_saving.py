@@ -1,0 +1,88 @@
+"""The catalog's commands replace their own earlier results, and nothing else."""
+
+import random
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from support.jobs import Killed, killed_at
+
+from vidray.cli import main
+
+SPLIT = "split all.parquet --parts train=0.5,val=0.5 --output"
+
+
+@pytest.fixture(autouse=True)
+def beside_a_catalog(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    draw = random.Random(0)
+    rows = [
+        {"video_id": number, "label": "ab"[number % 2], "fingerprint": draw.randbytes(640)}
+        | dict.fromkeys(("source", "path", "entry_key", "file_hash"), f"{number:04d}.mp4")
+        | {"fingerprint_start": 0.0, "rotation": 0, "file_size": 1, "duration_seconds": 2.5}
+        for number in range(20)
+    ]
+    pq.write_table(pa.Table.from_pylist(rows), "all.parquet")
+
+
+def files():
+    return {path: path.read_bytes() for path in Path().rglob("*") if path.is_file()}
+
+
+def ids_in(file):
+    return set(pq.read_table(file)["video_id"].to_pylist())
+
+
+@pytest.mark.parametrize(
+    ("command", "complaint"),
+    [
+        ("probe videos.parquet --output videos.parquet", "is not a catalog"),
+        ("probe list.csv --output broken.parquet", "is not a catalog"),
+        ("duplicates all.parquet --output all.parquet", "is not a table of pairs"),
+        ("duplicates all.parquet --output list.csv", "is not a table of pairs"),
+        ("split all.parquet --parts all=0.5,val=0.5 --output .", "a part of itself"),
+        ("split parts/train.parquet --parts train=0.5,val=0.5 --output link", "a part of itself"),
+        ("split all.parquet --parts videos=0.5,val=0.5 --output .", "is not a part of a split"),
+        ("split all.parquet --parts train=0.5,test=0.5 --output parts", "val.parquet of another split"),
+        (f"{SPLIT} .", "classes.txt exists"),
+    ],
+)
+def test_inputs_and_other_tables_are_never_replaced(command, complaint, capsys):
+    pq.write_table(pa.table({"video": [b"the only copy"]}), "videos.parquet")
+    Path("broken.parquet").write_text("no table")
+    Path("list.csv").write_text("path,label\na.mp4,cat\n")
+    Path("classes.txt").write_text("b\na\n")
+    Path("link").symlink_to("parts")
+    assert main(f"{SPLIT} parts".split()) == 0
+    before = files()
+    assert main(command.split()) == 2 and complaint in capsys.readouterr().err
+    assert files() == before
+
+
+@pytest.mark.parametrize("output", ["pairs.csv", "pairs.parquet"])
+def test_pairs_replace_earlier_pairs(output):
+    command = ["duplicates", "all.parquet", "--output", output]
+    assert main(command) == 0
+    without_pairs = Path(output).stat().st_size
+    assert main([*command, "--against", "all.parquet"]) == 0
+    assert Path(output).stat().st_size > without_pairs
+
+
+def test_a_split_beside_its_catalog_can_be_made_again():
+    assert main(f"{SPLIT} .".split()) == 0
+    first = ids_in("train.parquet")
+    assert main(f"{SPLIT} . --seed 1".split()) == 0
+    assert ids_in("train.parquet") != first and len(ids_in("all.parquet")) == 20
+
+
+@pytest.mark.parametrize("moment", range(5))
+def test_a_stopped_split_leaves_no_parts_that_overlap(moment):
+    assert main(f"{SPLIT} parts".split()) == 0
+    again = f"{SPLIT} parts --seed 1".split()
+    with suppress(Killed), killed_at(2 * moment):
+        main(again)
+    parts = list(map(ids_in, Path("parts").glob("*.parquet")))
+    assert len(set().union(*parts)) == sum(map(len, parts))
+    assert main(again) == 0
