@@ -1,5 +1,9 @@
 """Images as videos of one frame, and folders of them as videos."""
 
+import io
+import shutil
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 from PIL import Image, ImageOps
@@ -26,6 +30,25 @@ def test_an_image_is_turned_as_its_exif_says(extension, orientation, tmp_path, d
     with Image.open(tmp_path / f"a.{extension}") as image:
         expected = np.asarray(ImageOps.exif_transpose(image))
     assert clip.frames[0].shape == expected.shape and np.abs(clip.frames[0].astype(int) - expected).mean() < 2
+
+
+@pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 1}], ids=str)
+@pytest.mark.parametrize("appended", ["gain map", "film"])
+def test_a_photo_is_one_frame_whatever_a_phone_appends(appended, options, tmp_path):
+    gain_map = io.BytesIO()
+    Image.new("L", (48, 32), 90).save(gain_map, "JPEG")
+    with_thumbnail = b"Exif\0\0II*\0\x08" + bytes(9) + gain_map.getvalue()
+    (tmp_path / "in").mkdir()
+    plain = tmp_path / "in/plain.jpg"
+    Image.fromarray(picture(7, (96, 64))).save(plain, quality=95, exif=with_thumbnail, **options)
+    more = gain_map.getvalue() if appended == "gain map" else encode(tmp_path / "film.mp4", frames=40).read_bytes()
+    (tmp_path / "in/photo.JPG").write_bytes(plain.read_bytes() + more)
+
+    inputs = [tmp_path / "in", shutil.make_archive(tmp_path / "photos", "gztar", tmp_path / "in")]
+    dataset = write_without_ray(inputs, tmp_path / "out", images=True, size=64, sequence_length=1)
+    assert [numbers_in(clip.frames) for clip in dataset] == [[7]] * 4
+    assert dataset.videos["status"].to_pylist() == ["ok"] * 4
+    assert dataset.videos["file_size"][0].as_py() == plain.stat().st_size + len(more)
 
 
 def test_images_share_a_dataset_with_videos_only_when_asked(tmp_path, capsys):
@@ -55,6 +78,25 @@ def test_a_folder_that_cannot_be_one_video_fails_by_name(tmp_path):
     for folder, cause in ((tmp_path / "two", "several formats"), (save_frames(tmp_path / "web", [1], "webp"), "WebP")):
         with pytest.raises(vidray.VideoError, match=cause):
             vidray.read_video(folder, frame_folders=5)
+
+
+@pytest.mark.parametrize(
+    ("names", "cause"),
+    [
+        ("img_1 img_2 flow_x_1 flow_x_2", "img_1.png is not named like flow_x_1.png"),
+        ("1 2 thumbnail", "thumbnail.png is not named like 1.png"),
+        ("1.0 1.25 1.5", "give 1.5.png and 1.25.png equally many digits"),
+        ("first second third", None),
+        ("1.00 1.25 10.50", None),
+        ("s1_f9 s1_f10 s2_f1", None),
+    ],
+)
+def test_a_folders_names_must_leave_no_doubt_of_its_frames(names, cause, tmp_path):
+    for number, name in enumerate(names.split()):
+        Image.fromarray(picture(number, (96, 64))).save(tmp_path / f"{name}.png")
+    with pytest.raises(vidray.VideoError, match=cause) if cause else nullcontext():
+        (clip,) = vidray.read_video(tmp_path, frame_folders=5, size=64, sequence_length=3)
+        assert numbers_in(clip.frames) == [0, 1, 2]
 
 
 def test_an_empty_frame_is_named(tmp_path):

@@ -3,6 +3,7 @@
 import os
 import re
 import struct
+from collections import defaultdict
 from contextlib import closing
 from fractions import Fraction
 from functools import cached_property
@@ -20,6 +21,7 @@ from .versions import Stamp, version_in
 
 _TAGS = {".jpg": b"jpeg", ".jpeg": b"jpeg", ".png": b"png "}
 IMAGE_EXTENSIONS = (*_TAGS, ".webp")
+_DECIMAL_NAME = re.compile(r"[^0-9]*([0-9]+\.[0-9]+)[^0-9]*")
 _IDENTITY_MATRIX = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 
 
@@ -100,6 +102,9 @@ class FrameFolderFile(RandomAccessFile):
             raise VideoError("a folder of WebP frames is not read; convert them to JPEG or PNG")
         if len(tags) > 1:
             raise VideoError("the folder's images are of several formats")
+        names = [image.name for image in images]
+        _require_one_series(names)
+        _require_plain_order(names)
         return images
 
     @cached_property
@@ -132,6 +137,24 @@ def _list_images(folder: Location) -> list[_Image]:
     except PermissionError:
         raise VideoError("no permission to read the folder") from None
     return sorted(images, key=lambda image: (_natural_key(image.name), image.name))
+
+
+def _require_one_series(names: list[str]) -> None:
+    """Optical flow or a thumbnail often lies among numbered frames, and would be played as part of the video."""
+    series = defaultdict[str, list[str]](list)
+    for name in names:
+        series[re.sub("[0-9]+", "0", os.path.splitext(name)[0])].append(name)
+    longest, *others = sorted(series.values(), key=len, reverse=True)
+    if others and len(longest) > 1:
+        raise VideoError(f"the folder's images are not one series: {others[0][0]} is not named like {longest[0]}")
+
+
+def _require_plain_order(names: list[str]) -> None:
+    """As seconds, 1.25.jpg comes before 1.5.jpg. As a scene and a frame, it comes after."""
+    numbered = [(name, match[1]) for name in names if (match := _DECIMAL_NAME.fullmatch(name))]
+    for (before, first), (after, second) in pairwise(numbered):
+        if float(first) > float(second):
+            raise VideoError(f"the order of the images is unclear: give {before} and {after} equally many digits")
 
 
 def _natural_key(name: str) -> list[int | str]:

@@ -6,8 +6,9 @@ from .given import GivenFile
 from .location import FrameFolder, Given, Location
 from .members import member_file
 from .parquet_rows import ParquetRowFile
+from .photos import JPEG_EXTENSIONS, PhotoFile
 from .plain_files import plain_file
-from .uris import container_of, is_web, split_member, split_row
+from .uris import container_of, is_web, own_part, split_member, split_row
 from .versions import Stamp, look_up
 
 
@@ -16,11 +17,10 @@ def source_file(location: Location) -> SourceFile:
         return GivenFile(location.detail.content)
     if isinstance(location.detail, FrameFolder):
         return FrameFolderFile(location, location.detail.rate)
-    if split_member(location.uri):
-        return member_file(location)
     if split_row(location.uri):
         return ParquetRowFile(location)
-    return plain_file(location)
+    file = member_file(location) if split_member(location.uri) else plain_file(location)
+    return PhotoFile(file) if own_part(str(location)).lower().endswith(JPEG_EXTENSIONS) else file
 
 
 def look_up_source(location: Location) -> Stamp | None:
