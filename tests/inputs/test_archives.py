@@ -10,13 +10,18 @@ import zipfile
 from contextlib import suppress
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 from support.archives import NAMES, collection, hugging_face_parquet, tar, webdataset_tar, zipped
 from support.jobs import Killed, content, killed_at, write_without_ray
 from support.stores import counting
 
 import vidray
+from vidray.inputs.table import read_inputs
+from vidray.settings import ListOptions
 from vidray.storage import members, plain_files
+from vidray.storage.location import Storage
 
 SMALL = {"size": 16, "frames_per_video": 3}
 PACKERS = {
@@ -195,14 +200,40 @@ def test_resume_and_update_decode_only_what_is_new(extension, loose, tmp_path):
     )
 
 
+@pytest.mark.parametrize(("name", "given"), [("a.tar", ""), ("a.tar", "**/*.tar"), ("rows.parquet", "")])
+def test_an_output_inside_the_searched_folder_is_no_input(name, given, loose, tmp_path):
+    PACKERS[name](tmp_path / name, loose)
+    options = {**SMALL, "format": "webdataset", "compress": "h264"}
+    first = content(write_without_ray(tmp_path / given, tmp_path / "out", **options))
+    assert content(write_without_ray(tmp_path / given, tmp_path / "out", update=True, **options)) == first
+
+
+@pytest.mark.parametrize("given", ["out/tensors", "out/tensors/*.tar", "link/tensors/00000-00000.tar"])
+def test_a_dataset_is_not_overwritten_from_its_own_shards(given, loose, tmp_path):
+    first = content(write_without_ray(loose, tmp_path / "out", format="webdataset", compress="h264", **SMALL))
+    (tmp_path / "link").symlink_to("out")
+    with pytest.raises(vidray.UsageError, match="name another --output"):
+        write_without_ray(tmp_path / given, tmp_path / "out", overwrite=True, **SMALL)
+    assert content(vidray.open(tmp_path / "out")) == first
+    assert len(write_without_ray(tmp_path / given, tmp_path / "smaller", **SMALL)) > 0
+
+
+def test_an_update_takes_new_rows_of_a_parquet_file_and_refuses_moved_ones(loose, tmp_path):
+    def update_with(*numbers):
+        videos = [(loose / f"{NAMES[number]}.mp4").read_bytes() for number in numbers]
+        pq.write_table(pa.table({"video": videos}), tmp_path / "a.parquet")
+        return write_without_ray(tmp_path / "a.parquet", tmp_path / "out", update=True, **SMALL)
+
+    update_with(0, 1, 2)
+    assert update_with(0, 1, 2, 3).videos["revision"].to_pylist() == [0, 0, 0, 1]
+    vidray.remove(tmp_path / "out", f"{tmp_path}/a.parquet#row=1")
+    before = content(vidray.open(tmp_path / "out"))
+    with pytest.raises(vidray.UsageError, match="row 2 holds the video that was in row 3"):
+        update_with(0, 2, 3)
+    assert content(vidray.open(tmp_path / "out")) == before
+
+
 def test_the_driver_fetches_none_of_a_parquet_files_videos(tmp_path, s3):
-    import pyarrow as pa
-    import pyarrow.parquet as pq
-
-    from vidray.inputs.table import read_inputs
-    from vidray.settings import ListOptions
-    from vidray.storage.location import Storage
-
     table = pa.table({"mp4": [os.urandom(4 << 20) for _ in range(4)], "caption": list("abcd")})
     pq.write_table(table, tmp_path / "a.parquet", write_statistics=False)
     s3.fs.put_file(str(tmp_path / "a.parquet"), "bucket/packed/large.parquet")

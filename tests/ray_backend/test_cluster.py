@@ -133,7 +133,7 @@ def test_the_nodes_list_the_archives_that_they_see_and_the_driver_the_others(clu
     tar(tmp_path / "private.tar.gz", loose)
     names = [*map(str, shared), "/proc/self/cwd/private.tar.gz"]  # another folder for each node
     code = f"""import sys
-from vidray.inputs.entries import ListContext
+from vidray.inputs.entries import ListContext, Search
 from vidray.inputs.archived import entries_in_archives
 from vidray.job.archive_listing import ArchiveLister
 from vidray.settings import ListOptions
@@ -143,7 +143,7 @@ archives = list(map(storage.locate, {names}))
 expected = entries_in_archives(archives, ListContext(ListOptions(), "seconds", storage))
 sys.addaudithook(lambda event, details: opened.append(str(details[0])) if event == "open" else None)
 with ArchiveLister({cluster.address!r}, may_join=True) as lister:
-    assert entries_in_archives(archives, ListContext(ListOptions(), "seconds", storage, lister)) == expected
+    assert entries_in_archives(archives, ListContext(ListOptions(), "seconds", storage, Search(lister))) == expected
 print(len(expected.uris), *sorted({{name for name in opened if name in {names}}}))"""
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=cluster.env, capture_output=True, text=True)
     assert result.stdout == f"36 {names[-1]}\n", result.stderr

@@ -3,12 +3,11 @@
 import warnings
 
 from ..errors import UsageError
-from ..inputs.entries import ListArchives
+from ..inputs.entries import Search
 from ..inputs.table import InputNames, Inputs, read_inputs
 from ..redaction import without_secrets
 from ..settings import CHOOSE_FRAMES, ClipSettings, ListOptions, doubts, flag
 from ..storage.location import Storage
-from ..storage.parallel import in_parallel
 from .console import Console
 
 
@@ -18,9 +17,9 @@ def read_aloud(
     clips: ClipSettings,
     storage: Storage,
     console: Console,
-    list_archives: ListArchives = in_parallel,
+    search: Search = Search(),
 ) -> Inputs:
-    inputs = read_inputs(names, lists, storage, clips.ranges.range_unit, list_archives)
+    inputs = read_inputs(names, lists, storage, clips.ranges.range_unit, search)
     if inputs.picks and not inputs.table[inputs.picks].null_count:
         _refuse_sampling(inputs.picks, clips)
     for reading in inputs.readings:

@@ -84,7 +84,7 @@ def archives_at(root: str, context: ListContext) -> list[Location]:
         return places
     uris = files_matching(places[0])[0] if is_pattern(places[0]) else _top_files(places[0])
     archives = [] if any(map(is_video, uris)) else sorted(filter(archive_kind, uris))
-    return [Location(context.storage, uri) for uri in archives]
+    return [Location(context.storage, uri) for uri in archives if not context.search.is_output(uri)]
 
 
 def find_in_archives(entries: Entries, archives: list[Location], context: ListContext) -> Entries:
@@ -148,7 +148,7 @@ def _listings(
         except VideoError as error:
             raise UsageError(f"cannot read {archive}: {error}") from None
 
-    for archive, listing in zip(archives, context.list_archives(list_one, archives), strict=True):
+    for archive, listing in zip(archives, context.search.list_archives(list_one, archives), strict=True):
         if listing.damage:
             last = next(reversed(listing.members), None)
             lost = f"what follows {last} is lost" if last else "nothing in it can be read"

@@ -42,11 +42,19 @@ class Entries:
 
 
 @dataclass(frozen=True)
+class Search:
+    """What a job adds to the search for its inputs."""
+
+    list_archives: ListArchives = in_parallel
+    is_output: Callable[[str], bool] = lambda uri: False  # a folder or a glob passes over such a file
+
+
+@dataclass(frozen=True)
 class ListContext:
     """What reading any of a command's inputs needs, and where its warnings gather."""
 
     options: ListOptions
     range_unit: str
     storage: Storage
-    list_archives: ListArchives = in_parallel
+    search: Search = Search()
     notes: list[str] = field(default_factory=list)

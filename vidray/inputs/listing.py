@@ -70,9 +70,15 @@ def _find(place: Location, context: ListContext, check_remote: bool) -> tuple[Fi
             by_extension = matched
         else:
             files |= matched
+    output_files = list(filter(context.search.is_output, [*files, *by_extension]))
+    for uri in output_files:
+        files.pop(uri, None)
+        by_extension.pop(uri, None)
     meant = by_extension | _videos_among(files, context) or _holders_among(files)
     if meant:
         return meant, {uri: size for uri, size in files.items() if uri not in meant} if is_folder else {}
+    if output_files:
+        raise UsageError(f"no videos in {place}, but for the output's own files; name another --output")
     _refuse_unread_archives(files)
     if any(is_image(own_part(uri)) for uri in files):
         raise UsageError(f"no videos in {place}: it holds images; {_IMAGE_ADVICE}")

@@ -17,11 +17,10 @@ from ..errors import UsageError
 from ..plan.entry import Entry
 from ..settings import ListOptions, flag, values
 from ..storage.location import FrameFolder, Location, Member, Storage
-from ..storage.parallel import in_parallel
 from ..storage.uris import own_part, streamed_archive, unsigned_query
 from .captions import add_captions, unused_caption
 from .classes import classify, read_classes
-from .entries import Entries, ListArchives, ListContext
+from .entries import Entries, ListContext, Search
 from .found import in_ranges
 from .keys import ADDRESS_CHARACTERS, entry_key, source_name
 from .listing import expand
@@ -78,9 +77,9 @@ def read_inputs(
     options: ListOptions,
     storage: Storage,
     range_unit: str = "seconds",
-    list_archives: ListArchives = in_parallel,
+    search: Search = Search(),
 ) -> Inputs:
-    context = ListContext(options, range_unit, storage, list_archives)
+    context = ListContext(options, range_unit, storage, search)
     parts = _expand_all(names, context)
     for option in ("root", "path_template", "column", "header"):
         if getattr(options, option) and not any(part.reading for part in parts):

@@ -11,6 +11,7 @@ from ..display.summary import summary_lines
 from ..errors import JobError, UsageError
 from ..format.files import MANIFEST
 from ..format.shards import format_for, format_of
+from ..inputs.entries import Search
 from ..inputs.table import InputNames
 from ..ledger.conclusion import conclude
 from ..ledger.ledger import Ledger, Plan
@@ -21,6 +22,7 @@ from . import connection
 from .archive_listing import ArchiveLister
 from .bundling import bounds_of
 from .dry_run.report import dry_run
+from .own_files import own_files_of, refuse_own_shards
 from .resume import is_finished, take_up, with_stored_corrections
 from .revise.update import dry_update, update
 from .session import Session, require_few_failures
@@ -35,10 +37,12 @@ def run_job(names: InputNames, output: str | os.PathLike[str], settings: Setting
         connection.require_local_device(running)
     model_options, model = find_model(settings.stored.model)
     settings = replace(settings, stored=replace(settings.stored, model=model_options))
+    location = storage.locate(output)
     # A dry run needs no cluster to be up.
     with ArchiveLister(running.address, may_join=not running.dry_run) as list_archives:
-        inputs = read_aloud(names, settings.lists, settings.clips, storage, Console(running.quiet), list_archives)
-        location = storage.locate(output)
+        search = Search(list_archives, is_output=own_files_of(location))
+        inputs = read_aloud(names, settings.lists, settings.clips, storage, Console(running.quiet), search)
+        refuse_own_shards(inputs, location)
         settings = with_stored_corrections(Ledger(location), settings)
         with Session(location, inputs, settings, model) as session:
             if running.dry_run:

@@ -14,6 +14,7 @@ from ...settings import ListOptions, Running
 from ...storage.versions import Stamp
 from .freshness import Freshness, check_sources
 from .labels import Labels, merged_classes
+from .moved_rows import refuse_moved_rows
 from .pairing import NEW, pair_entries
 from .stored import FILE_COLUMNS, Stored
 
@@ -60,6 +61,8 @@ def find_changes(
     is_restored = stored.has_status("removed")[ids]
     has_failed = stored.has_status("failed")[ids]
     freshness = _check(stored, inputs, rows, ids, running.update)
+    if not running.redo:
+        refuse_moved_rows(stored.entries, ids, freshness)
     is_unreachable = freshness.is_unreachable
     if lists.captions:
         labels.keep_missing_captions(rows[is_unreachable])
