@@ -99,6 +99,14 @@ def test_a_folders_names_must_leave_no_doubt_of_its_frames(names, cause, tmp_pat
         assert numbers_in(clip.frames) == [0, 1, 2]
 
 
+def test_frames_that_are_given_without_their_flag_name_it(tmp_path):
+    save_frames(tmp_path / "frames", [1, 2])
+    with pytest.raises(vidray.UsageError, match=r"--images.*--frame-folders it must be unpacked"):
+        write_without_ray(shutil.make_archive(tmp_path / "a", "tar", tmp_path / "frames"), tmp_path / "out")
+    with pytest.raises(vidray.VideoError, match="it is a folder, which --frame-folders"):
+        vidray.read_video(tmp_path / "frames")
+
+
 def test_an_empty_frame_is_named(tmp_path):
     (save_frames(tmp_path, [1, 3]) / "frame_2.jpg").touch()
     with pytest.warns(UserWarning, match="frame_2.jpg is empty"):

@@ -177,3 +177,10 @@ def test_a_dry_run_fails_if_every_input_does(tmp_path, capsys):
     (tmp_path / "l.txt").write_text("gone.mp4\n")
     assert main(["run", str(tmp_path / "l.txt"), "--dry-run", "--dtype", "float32", "--mean", "0.45"]) == 1
     assert "every probed video failed" in (said := capsys.readouterr().err) and "add --normalize" in said
+
+
+@pytest.mark.parametrize(("other", "warnings"), [("Café", 1), ("cafe\u0301", 1), ("café.", 1), ("cafe", 0)])
+def test_labels_that_look_like_one_stay_two_and_are_named(other, warnings, read):
+    rows = read("list.csv", f"path,label\na.mp4,café\nb.mp4,{other}\n")
+    assert [row["label"] for row in rows] == ["café", other]
+    assert sum("look like one" in note for note in read.inputs.notes) == warnings

@@ -23,6 +23,7 @@ from .found import files_in, files_matching, in_ranges, is_pattern, is_video
 from .text import decode_text
 
 _SIDECARS = (".txt", ".cls", ".json")
+_IMAGE_ADVICE = "--images takes each of its images as a video of one frame, and for --frame-folders it must be unpacked"
 
 
 class _Archived(NamedTuple):
@@ -55,13 +56,16 @@ class _Archived(NamedTuple):
 def entries_in_archives(archives: list[Location], context: ListContext) -> Entries:
     """By archive. Within one they are in name order, or in stored order where it can be read only front to back."""
     videos = []
+    holds_images = False
     for archive, listing in _listings(archives, context, in_tars=_SIDECARS):
+        holds_images = holds_images or any(map(is_image, listing.members))
         names = [name for name in listing.members if is_video(name) or (context.options.images and is_image(name))]
         in_order = sorted(names, key=listing.members.__getitem__) if is_compressed_tar(archive.uri) else sorted(names)
         videos += [_Archived(archive, listing, name) for name in in_order]
     if not videos:
         where = archives[0] if len(archives) == 1 else f"{archives[0]} or the other archives"
-        raise UsageError("; ".join([f"no videos in {where}", *context.notes[-1:]]))
+        hints = [_IMAGE_ADVICE] if holds_images else context.notes[-1:]
+        raise UsageError("; ".join([f"no videos in {where}", *hints]))
 
     entries = Entries([video.uri for video in videos], [video.member.size for video in videos])
     entries.details = [video.member for video in videos]

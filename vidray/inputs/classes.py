@@ -1,6 +1,7 @@
 """From labels as they are written to classes and their ids."""
 
 import re
+import unicodedata
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -29,6 +30,8 @@ def classify(written: Sequence[str | None], listed: list[str] | None, notes: lis
     unknown = sorted(distinct - set(names))
     if unknown:
         notes.append(f"{len(unknown):,} labels are not in --classes and get label_id -1, such as {unknown[0]!r}")
+    if listed is None:
+        _note_lookalikes(names, notes)
     ids: dict[str | None, int] = {name: index for index, name in enumerate(names)}
     labels = [None if label is None else kind(label) for label in written]
     return Labels(
@@ -50,6 +53,16 @@ def read_classes(location: Location, notes: list[str]) -> list[str]:
         if name and not name.startswith("# "):
             lines[name] = number
     return list(lines)
+
+
+def _note_lookalikes(names: list[str], notes: list[str]) -> None:
+    """macOS stores a folder's accents apart from their letters, so two labels can differ and look the same."""
+    firsts: dict[str, str] = {}
+    for name in names:
+        first = firsts.setdefault(unicodedata.normalize("NFKC", name).casefold().rstrip("."), name)
+        if first != name:
+            notes.append(f"the labels {first!a} and {name!a} look like one, and become two classes")
+            return
 
 
 def _without_zero_fractions(written: Sequence[str | None], listed: list[str]) -> Sequence[str | None]:

@@ -44,7 +44,10 @@ class _LocalFile:
 
     def _open_on_disk(self) -> IO[bytes]:
         try:
-            if not stat.S_ISREG(os.stat(self._path).st_mode):  # a pipe would block for ever
+            mode = os.stat(self._path).st_mode
+            if stat.S_ISDIR(mode):
+                raise VideoError("not a regular file: it is a folder, which --frame-folders FPS would read")
+            if not stat.S_ISREG(mode):  # a pipe would block for ever
                 raise VideoError("not a regular file")
             return open(self._path, "rb", buffering=0)
         except PermissionError:
