@@ -63,6 +63,19 @@ def test_a_catalog_saved_as_csv_is_its_list_unless_that_would_lose_columns(folde
         vidray.Loader(tmp_path / "catalog.csv")
 
 
+def test_a_catalog_may_come_back_with_the_views_that_polars_gives(folder, tmp_path):
+    text = pa.string_view()
+    listed = {"path": [str(folder / "cat/2.mp4")] * 2, "tags": [["a"], []], "kind": ["x", "y"]}
+    views = pa.schema({"path": text, "tags": pa.large_list(text), "kind": text})
+    catalog = vidray.probe(pa.table(listed, views), fingerprints=True, device="cpu")
+    as_view = {pa.string(): text, pa.large_binary(): pa.binary_view()}
+    kinds = {field.name: as_view.get(field.type, field.type) for field in catalog.schema}
+    kinds["extra"] = pa.struct(views.remove(0))
+    catalog = catalog.cast(pa.schema(kinds))
+    assert len(vidray.find_duplicates(catalog)) == 1 and len(vidray.split(catalog, {"all": 1})["all"]) == 2
+    assert write_without_ray(catalog, tmp_path, **SMALL)[0].extra == {"tags": ["a"], "kind": "x"}
+
+
 def test_a_file_that_crashes_the_probe_is_a_row_and_the_summary_counts_it(folder, tmp_path, monkeypatch, capsys):
     for index in range(9):
         shutil.copy(folder / "cat/1.mp4", tmp_path / f"{index}.mp4")

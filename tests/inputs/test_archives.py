@@ -151,6 +151,40 @@ def test_litter_links_and_climbing_names_are_harmless(loose, tmp_path, capsys):
     assert "passed over 1 video that the archive holds only as a link" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("extension", [".tar", ".tar.gz"])
+def test_tars_that_were_joined_with_cat_give_all_their_videos(extension, loose, tmp_path, capsys):
+    parts = [tar(tmp_path / f"{number}{extension}", loose, [name]) for number, name in enumerate(sorted(NAMES))]
+    (tmp_path / f"joined{extension}").write_bytes(b"".join(part.read_bytes() for part in parts))
+    joined = write_without_ray(tmp_path / f"joined{extension}", tmp_path / "out", **SMALL)
+    assert not capsys.readouterr().err
+    expected = write_without_ray(loose, tmp_path / "expected", **SMALL)
+    assert np.array_equal([clip.frames for clip in joined], [clip.frames for clip in expected])
+
+
+def test_what_an_archive_holds_and_does_not_give_is_named(loose, tmp_path, capsys):
+    (tmp_path / "in").mkdir()
+    shutil.copy(loose / "cat/b.mp4", tmp_path / "in/two\nlines.mp4")
+    (tmp_path / "in/two\nlines.json").write_bytes(bytes(5 << 20))
+    zipped(tmp_path / "in/inner.zip", loose)
+    archive = shutil.make_archive(tmp_path / "a", "tar", tmp_path / "in")
+    assert len(write_without_ray(archive, tmp_path / "out", **SMALL)) == 1
+    warnings = capsys.readouterr().err
+    assert "lines.json is not used" in warnings and "1 archive inside it, such as inner.zip" in warnings
+
+
+@pytest.mark.parametrize(("system", "stored"), [(3, "é".encode()), (0, "é".encode("cp437"))], ids=["Unix", "DOS"])
+def test_a_zips_names_need_no_mark_of_their_encoding(system, stored, loose, tmp_path):
+    stand_in = "?" * len(stored) + "/b.mp4"  # zipfile would mark any name but one in ASCII
+    info = zipfile.ZipInfo(stand_in)
+    info.create_system = system
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(info, (loose / "cat/b.mp4").read_bytes())
+    (tmp_path / "a.zip").write_bytes(file.getvalue().replace(stand_in.encode(), stored + b"/b.mp4"))
+    (clip,) = write_without_ray(tmp_path / "a.zip", tmp_path / "out", label_from_folder=True, **SMALL)
+    assert clip.label == "é"
+
+
 def test_a_zip_with_the_backslashes_of_windows_has_folders(loose, tmp_path):
     with zipfile.ZipFile(tmp_path / "a.zip", "w") as archive:
         archive.writestr("cat\\b.mp4", (loose / "cat/b.mp4").read_bytes())

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 from ..errors import UsageError
 from ..format.schema import VIDEO_FIELDS
 from ..format.tables import beside, from_parquet, shared_columns, with_columns
+from ..inputs.arrow_views import without_views
 from ..inputs.catalogs import OWN_COLUMNS
 from ..inputs.keys import source_name, uris_of
 from ..redaction import without_secrets
@@ -62,7 +63,7 @@ def read_catalog(given: Any, storage: Storage) -> pa.Table:
         data = storage.locate(given).read_if_present() if is_name else b""
         if data is None:
             raise UsageError(f"there is no catalog at {name}")
-        catalog = from_parquet(data) if is_name else pa.table(given)
+        catalog = without_views(from_parquet(data) if is_name else pa.table(given))
     except (pa.ArrowException, OSError, TypeError) as error:
         raise UsageError(f"{name} is not a catalog: {error}") from None
     for column in ("entry_key", "source", "video_id"):

@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from ..errors import JobError, UsageError, VideoError
 from ..redaction import without_secrets
-from ..storage.archives import Listing, list_archive, plain_name
+from ..storage.archives import SIDECAR_BYTES_MOST, Listing, list_archive, plain_name
 from ..storage.filesystems import NoFilesystem
 from ..storage.frame_folders import is_image
 from ..storage.location import NOT_THERE, Location, Member
@@ -47,6 +47,9 @@ class _Archived(NamedTuple):
             if sidecar in self.listing.sidecars:
                 text = decode_text(f"{sidecar} in {self.archive}", self.listing.sidecars[sidecar], notes)
                 return text.lstrip("\ufeff").replace("\r\n", "\n").strip()
+            member = self.listing.members.get(sidecar)
+            if member and member.size > SIDECAR_BYTES_MOST:
+                notes.append(f"{self.archive}: {sidecar} is not used, since it is over {SIDECAR_BYTES_MOST >> 20} MiB")
         return None
 
     def caption(self, notes: list[str]) -> str | None:
@@ -153,18 +156,25 @@ def _listings(
             raise UsageError(f"cannot read {archive}: {error}") from None
 
     for archive, listing in zip(archives, context.search.list_archives(list_one, archives), strict=True):
-        if listing.damage:
-            last = next(reversed(listing.members), None)
-            lost = f"what follows {last} is lost" if last else "nothing in it can be read"
-            context.notes.append(f"{archive} is damaged ({listing.damage}), and {lost}")
-        unread = list(filter(is_video, listing.passed_over))
-        if unread:
-            cause = "that the archive holds only as a link or a sparse file"
-            context.notes.append(f"{archive}: passed over {counted(len(unread), 'video')} {cause}, such as {unread[0]}")
+        context.notes.extend(_what_is_not_read(archive, listing))
         for name in [name for name in listing.members if "::" in name]:
             context.notes.append(f"{archive}: passed over {name}, since an address cannot hold a name with ::")
             del listing.members[name]
         yield archive, listing
+
+
+def _what_is_not_read(archive: Location, listing: Listing) -> Iterator[str]:
+    if listing.damage:
+        last = next(reversed(listing.members), None)
+        lost = f"what follows {last} is lost" if last else "nothing in it can be read"
+        yield f"{archive} is damaged ({listing.damage}), and {lost}"
+    links = list(filter(is_video, listing.passed_over))
+    if links:
+        cause = "that the archive holds only as a link or a sparse file"
+        yield f"{archive}: passed over {counted(len(links), 'video')} {cause}, such as {links[0]}"
+    inner = list(filter(archive_kind, listing.members))
+    if inner:
+        yield f"{archive}: passed over {counted(len(inner), 'archive')} inside it, such as {inner[0]}; unpack it first"
 
 
 def _top_files(folder: Location) -> list[str]:

@@ -11,6 +11,7 @@ from typing import Any
 import pyarrow as pa
 
 from ..errors import UsageError
+from .arrow_views import without_views
 from .columns import PATH_NAMES, Columns
 from .dali_lines import read_dali, read_words
 from .text import ListError, content, decode_text, read_lines, without_fence
@@ -63,6 +64,7 @@ def read_columns(
 
 
 def table_columns(table: pa.Table) -> Columns:
+    table = without_views(table)
     values = {column: table[column] for column in table.column_names if not column.startswith("__index_level_")}
     return Columns(values, range(1, len(table) + 1))
 

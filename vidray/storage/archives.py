@@ -1,6 +1,7 @@
 """List a tar or a zip, and read one of its members. Nothing is unpacked under a member's own name."""
 
 import gzip
+import os
 import posixpath
 import stat
 import struct
@@ -20,7 +21,9 @@ from .uris import archive_kind, is_compressed_tar
 # What the standard library raises on bytes that are not what they should be.
 DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, struct.error, UnicodeError)
 _GZIP_MARK = b"\x1f\x8b"
-_SIDECAR_BYTES_MOST = 4 << 20
+SIDECAR_BYTES_MOST = 4 << 20
+_UNIX_SYSTEMS = (3, 19)  # as the zip format numbers Unix and macOS
+_MARKED_AS_UTF_8 = 1 << 11
 
 
 @dataclass
@@ -44,7 +47,7 @@ def list_archive(archive: Location, is_sidecar: Callable[[str], bool] = lambda n
                 listing.passed_over.append(name)
                 continue
             listing.members[name] = member
-            if is_sidecar(name) and member.size <= _SIDECAR_BYTES_MOST:
+            if is_sidecar(name) and member.size <= SIDECAR_BYTES_MOST:
                 listing.sidecars[name] = read()
     except (*DAMAGE, NotImplementedError, RuntimeError) as error:  # the last two are zipfile's, as for a password
         listing.damage = str(error) or type(error).__name__
@@ -78,7 +81,16 @@ _Found = Iterator[tuple[str, Member | None, Callable[[], bytes]]]
 
 
 def _tar_members(archive: Location, file: IO[bytes]) -> _Found:
+    """Also of tars that were joined with `cat`. tarfile's own `ignore_zeros` would pass over damage too."""
     plain = unpacked(archive, file)
+    yield from _members_of_one_tar(plain)
+    while block := plain.read(tarfile.BLOCKSIZE):
+        if block.strip(b"\0"):
+            plain.seek(-len(block), os.SEEK_CUR)
+            yield from _members_of_one_tar(plain)
+
+
+def _members_of_one_tar(plain: IO[bytes]) -> _Found:
     tar: Any = tarfile.TarFile(fileobj=plain)
     while info := tar.next():
         tar.members.clear()  # it would keep every header
@@ -98,7 +110,13 @@ def _zip_members(file: IO[bytes]) -> _Found:
             if not info.is_dir():
                 is_link = stat.S_ISLNK(info.external_attr >> 16)
                 member = None if is_link else Member(info.header_offset, info.file_size)
-                yield plain_name(info.filename), member, partial(archive.read, info)
+                yield plain_name(_name_in_zip(info)), member, partial(archive.read, info)
+
+
+def _name_in_zip(info: zipfile.ZipInfo) -> str:
+    """Linux and macOS store a name's own bytes without a mark, and zipfile takes those for the code page of DOS."""
+    is_misread = info.create_system in _UNIX_SYSTEMS and not info.flag_bits & _MARKED_AS_UTF_8
+    return os.fsdecode(info.orig_filename.encode("cp437")) if is_misread else info.filename
 
 
 def _is_litter(name: str) -> bool:

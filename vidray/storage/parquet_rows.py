@@ -33,7 +33,7 @@ def holds_bytes(kind: pa.DataType) -> bool:
     """Whether a column has bytes, plain or as Hugging Face's {bytes, path}."""
     if pa.types.is_struct(kind) and "bytes" in kind.names:
         kind = kind.field("bytes").type
-    return bool(pa.types.is_binary(kind) or pa.types.is_large_binary(kind))
+    return kind in (pa.binary(), pa.large_binary(), pa.binary_view())
 
 
 def video_column(schema: pa.Schema) -> str | None:

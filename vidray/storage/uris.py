@@ -10,7 +10,7 @@ from ..redaction import is_signature_part
 
 _PROTOCOL = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")
 _CACHES = re.compile(r"(?:(?:simplecache|filecache|blockcache|cached)::)+")
-_IN_ARCHIVE = re.compile(r"(?:zip|tar|libarchive)://.*?(?=::)")
+_IN_ARCHIVE = re.compile(r"(?:zip|tar|libarchive)://.*?(?=::)", re.DOTALL)
 _PARQUET_ROW = re.compile(r"(.*\.parquet)#row=(\d{1,18})", re.IGNORECASE | re.DOTALL)
 _COMPRESSED_TARS = (".tar.gz", ".tgz")
 
@@ -27,7 +27,7 @@ def split_chain(uri: str) -> tuple[str, str, str]:
 
 
 def archive_kind(uri: str) -> str | None:
-    """ "zip" or "tar", if the file is named like such an archive."""
+    """Gives "zip" or "tar", if the file is named like such an archive."""
     name = own_part(public_uri(uri)).lower()
     return "zip" if name.endswith(".zip") else "tar" if name.endswith((".tar", *_COMPRESSED_TARS)) else None
 
