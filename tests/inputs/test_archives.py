@@ -136,6 +136,22 @@ def test_a_cut_archive_gives_its_whole_members_and_names_the_rest(name, loose, t
     assert "what follows dog/a.mp4 is lost" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("bytes_left", [-tarfile.BLOCKSIZE, 2], ids=["before it", "inside it"])
+@pytest.mark.parametrize("captions", [False, True])
+def test_a_cut_at_a_caption_stores_no_half_of_it_and_loses_no_stored_one(bytes_left, captions, loose, tmp_path):
+    def stored_captions(output, **options):
+        videos = write_without_ray(path, tmp_path / output, captions=captions, **options, **SMALL).videos
+        return [extra["caption"] for extra in videos["extra"].to_pylist()]
+
+    path = tar(tmp_path / "a.tar", loose, sorted(NAMES)[:2])
+    whole = stored_captions("out")
+    with tarfile.open(path) as archive:
+        last_caption = archive.getmembers()[-1]
+    path.write_bytes(path.read_bytes()[: last_caption.offset_data + bytes_left])
+    assert all(whole) and stored_captions("out", update=True) == whole
+    assert stored_captions("new") == [whole[0], None]
+
+
 def test_litter_links_and_climbing_names_are_harmless(loose, tmp_path, capsys):
     with tarfile.open(tmp_path / "a.tar", "w") as archive:
         for name in ("__MACOSX/a.mp4", "x/._a.mp4", "../../escaped.mp4", "/absolute.mp4"):

@@ -72,6 +72,7 @@ def entries_in_archives(archives: list[Location], context: ListContext) -> Entri
 
     entries = Entries([video.uri for video in videos], [video.member.size for video in videos])
     entries.details = [video.member for video in videos]
+    entries.in_damaged_archive = [bool(video.listing.damage) for video in videos]
     entries.label = [without_secrets(video.sidecar(".cls", context.notes)) or None for video in videos]
     captions = [video.caption(context.notes) for video in videos]
     rows = [_json_beside(video, context.notes) for video in videos]
@@ -127,6 +128,7 @@ def find_in_archives(entries: Entries, archives: list[Location], context: ListCo
     entries.details = [one.member if one else NOT_THERE for one in found]
     if takes_captions:
         entries.captions = [one.caption(context.notes) if one else None for one in found]
+        entries.in_damaged_archive = [bool(one and one.listing.damage) for one in found]
     return entries.reordered(_stream_order(found))
 
 

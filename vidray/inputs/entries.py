@@ -32,6 +32,7 @@ class Entries:
     reading: str | None = None  # how a list was read; only lists have one
     beside: set[str] | None = None  # the other files in their folders, where a listing showed them
     captions: list[str | None] | None = None  # for --captions, where an archive's listing has read them
+    in_damaged_archive: list[bool] | None = None
 
     def reordered(self, rows: list[int]) -> "Entries":
         columns: dict[str, Any] = {item.name: getattr(self, item.name) for item in fields(self)}

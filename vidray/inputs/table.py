@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any
 
@@ -43,6 +43,7 @@ class Inputs:
     readings: list[str]  # how each list was understood
     given: list[tuple[int, set[str]]]  # for each input: its count of entries, and which of label and extra.NAME it has
     has_queries: bool
+    in_damaged_archive: np.ndarray  # for each entry
 
     @property
     def public(self) -> pa.Table:
@@ -97,6 +98,7 @@ def read_inputs(
         readings=readings,
         given=[(len(part.uris), _given_by(part, options)) for part in parts],
         has_queries=any(unsigned_query(uri) for part in parts for uri in part.uris if "?" in uri),
+        in_damaged_archive=np.array(_column(parts, "in_damaged_archive", False), bool),
     )
 
 
@@ -188,10 +190,7 @@ def _add_captions(parts: list[Entries], context: ListContext) -> list[str]:
 
 def _as_table(parts: list[Entries], context: ListContext) -> tuple[pa.Table, list[Any]]:
     """The table, and the classes that its `label_id` refers to."""
-
-    def column(name: str, blank: Any = None) -> list[Any]:
-        return [cell for part in parts for cell in getattr(part, name) or [blank] * len(part.uris)]
-
+    column = partial(_column, parts)
     options = context.options
     uris, starts, ends, resizes, picks = map(column, ("uris", "start", "end", "resize", "picks"))
     sources = [source_name(uri) for uri in uris]
@@ -225,6 +224,10 @@ def _as_table(parts: list[Entries], context: ListContext) -> tuple[pa.Table, lis
     private_uris = [None if uri == source else os.fsencode(uri) for uri, source in zip(uris, sources, strict=True)]
     columns["uri"] = pa.array(private_uris, pa.binary())
     return pa.table({name: cells for name, cells in columns.items() if cells is not None}), labels.classes
+
+
+def _column(parts: list[Entries], name: str, blank: Any = None) -> list[Any]:
+    return [cell for part in parts for cell in getattr(part, name) or [blank] * len(part.uris)]
 
 
 def _folder_name(source: str) -> str | None:

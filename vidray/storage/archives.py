@@ -48,7 +48,10 @@ def list_archive(archive: Location, is_sidecar: Callable[[str], bool] = lambda n
                 continue
             listing.members[name] = member
             if is_sidecar(name) and member.size <= SIDECAR_BYTES_MOST:
-                listing.sidecars[name] = read()
+                content = read()
+                if len(content) < member.size:
+                    raise EOFError(f"it ends inside {name}")
+                listing.sidecars[name] = content
     except (*DAMAGE, NotImplementedError, RuntimeError) as error:  # the last two are zipfile's, as for a password
         listing.damage = str(error) or type(error).__name__
     finally:

@@ -27,6 +27,8 @@ class Labels:
         self._is_given = {
             name: np.repeat([name in names for _, names in inputs.given], counts) for name in self._schema.names
         }
+        for name, is_given in self._is_given.items():  # the damage may have taken a caption or a label
+            is_given &= ~inputs.in_damaged_archive | self._new[name].is_valid().to_numpy()
         self._given_names = [name for name, is_given in self._is_given.items() if is_given.any()]
 
     def wanted_likeness(self, rows: np.ndarray) -> list[Any]:
