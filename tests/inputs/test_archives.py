@@ -115,6 +115,24 @@ def test_a_shuffled_list_reads_each_compressed_tar_twice(tmp_path, monkeypatch):
     assert sum(read) <= 2 * sum(gzip_mark + path.stat().st_size for path in tmp_path.glob("parts/*"))
 
 
+@pytest.mark.parametrize(("extension", "makes_room"), [(".tar", False), (".tar", True), (".tar.gz", True)])
+def test_a_lists_videos_keep_their_rows_as_archives_come_and_go(extension, makes_room, loose, tmp_path):
+    names = ["cat/b", "cat/d", "dog/a"]
+    (tmp_path / "list.txt").write_text("b.mp4 x\ncat/d.mp4 y\na.mp4 z\n")
+    for arrived, number in enumerate([1, 0, 2], 1):
+        if makes_room:
+            shutil.rmtree(tmp_path / "parts", ignore_errors=True)
+        (tmp_path / "parts").mkdir(exist_ok=True)
+        tar(tmp_path / f"parts/{number}{extension}", loose, [names[number]])
+        options = {"root": tmp_path / "parts", "update": True, **SMALL}
+        dataset = write_without_ray(tmp_path / "list.txt", tmp_path / "out", **options)
+        assert (len(dataset), len(dataset.videos)) == (arrived, 3)
+    assert {clip.label: clip.source for clip in dataset} == {
+        label: f"tar://{names[number]}.mp4::{tmp_path}/parts/{number}{extension}" for number, label in enumerate("xyz")
+    }
+    assert content(write_without_ray(tmp_path / "list.txt", tmp_path / "out", **options)) == content(dataset)
+
+
 def test_a_path_that_ends_two_members_is_refused(loose, tmp_path):
     for name in ("a.tar", "b.tar"):
         tar(tmp_path / name, loose)

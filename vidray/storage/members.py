@@ -20,6 +20,7 @@ from .uris import archive_kind, is_compressed_tar, split_member
 from .versions import version_of
 
 MAX_UNPACKED_BYTES = 64 << 30
+NOT_IN_ARCHIVE = f"{MISSING} in its archive"  # an update finds such rows by this text
 _PIECE_BYTES = 1 << 20
 _ZIP_HEADER = struct.Struct("<4s2xHH16xHH")  # the mark, the flags, the method, and the lengths of two texts
 _STORED = 0
@@ -50,7 +51,7 @@ class _Member(RandomAccessFile):
     def member(self) -> Member:
         self.known = self.known or _listing(self.archive, self.version()).members.get(self.name)
         if not self.known or self.known == NOT_THERE:
-            raise VideoError(f"{MISSING} in its archive")
+            raise VideoError(NOT_IN_ARCHIVE)
         return self.known
 
     def size(self) -> int:

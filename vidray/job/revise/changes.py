@@ -12,6 +12,7 @@ from ...format.tables import take_rows, with_columns
 from ...inputs.table import Inputs, entries_of
 from ...settings import ListOptions, Running
 from ...storage.versions import Stamp
+from .absent_archives import are_stored_from_absent_archives
 from .freshness import Freshness, check_sources
 from .labels import Labels, merged_classes
 from .moved_rows import refuse_moved_rows
@@ -52,7 +53,8 @@ def find_changes(
     labels = Labels(stored.entries, inputs, classes)
     pairing = pair_entries(inputs.table, stored.entries, labels.wanted_likeness, labels.stored_likeness)
     is_skipped = pairing.is_barred & (not running.restore)
-    new_rows = np.flatnonzero((pairing.ids == NEW) & ~is_skipped)
+    is_stored = are_stored_from_absent_archives(inputs.table, stored.entries)
+    new_rows = np.flatnonzero((pairing.ids == NEW) & ~is_skipped & ~is_stored)
 
     # From here on, each array has an item for each entry that has a stored row, in the order of their ids.
     rows = np.flatnonzero((pairing.ids != NEW) & ~is_skipped)

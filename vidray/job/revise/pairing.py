@@ -3,6 +3,7 @@
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ import pyarrow.compute as pc
 from ...format.tables import take_rows
 from ...format.upgrade import former_keys
 from ...inputs.keys import addresses_of
+from .absent_archives import awaited_keys
 
 NEW = -1
 Likeness = Callable[[np.ndarray], list[Any]]  # for some rows, what tells entries with one key apart
@@ -42,7 +44,7 @@ def pair_entries(wanted: pa.Table, stored: pa.Table, wanted_likeness: Likeness, 
     ids = np.full(len(wanted), NEW)
     is_barred = np.zeros(len(wanted), bool)
     is_uncertain = np.zeros(len(wanted), bool)
-    for rows, keys in _keys_to_try(wanted, ids):
+    for rows, keys in _keys_to_try(wanted, stored, ids):
         is_free = np.ones(len(stored), bool)
         is_free[ids[ids != NEW]] = False
         free = np.flatnonzero(is_free)
@@ -62,11 +64,12 @@ def pair_entries(wanted: pa.Table, stored: pa.Table, wanted_likeness: Likeness, 
     return Pairing(ids, is_barred & ~has_live_row, is_uncertain)
 
 
-def _keys_to_try(wanted: pa.Table, ids: np.ndarray) -> Iterator[tuple[np.ndarray, pa.ChunkedArray]]:
-    """All rows with their keys. Then those that `ids` still has as new, with the keys that earlier releases gave."""
+def _keys_to_try(wanted: pa.Table, stored: pa.Table, ids: np.ndarray) -> Iterator[tuple[np.ndarray, pa.ChunkedArray]]:
+    """All rows with their keys. Then those that `ids` still has as new, with other keys that they may be stored by."""
     yield np.arange(len(wanted)), wanted["entry_key"]
     rows = np.flatnonzero(ids == NEW)
-    for keys in former_keys(take_rows(wanted, rows)):
+    unpaired = take_rows(wanted, rows)
+    for keys in chain(former_keys(unpaired), awaited_keys(unpaired, stored)):
         is_new = ids[rows] == NEW
         if is_new.any():
             yield rows[is_new], pa.chunked_array([keys], pa.string()).filter(is_new)

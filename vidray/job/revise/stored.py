@@ -16,7 +16,7 @@ from ...storage.parallel import in_parallel
 
 # What an update may learn of an entry without decoding it.
 FILE_COLUMNS = ("entry_key", "file_size", "file_version", "file_hash")
-_COLUMNS = (*SHARED_COLUMNS, *FILE_COLUMNS, "status", "start", "end", "num_lost_clips", "removed_by")
+_COLUMNS = (*SHARED_COLUMNS, *FILE_COLUMNS, "status", "error", "start", "end", "num_lost_clips", "removed_by")
 
 
 class Stored:
