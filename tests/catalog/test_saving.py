@@ -86,3 +86,17 @@ def test_a_stopped_split_leaves_no_parts_that_overlap(moment):
     parts = list(map(ids_in, Path("parts").glob("*.parquet")))
     assert len(set().union(*parts)) == sum(map(len, parts))
     assert main(again) == 0
+
+
+def test_the_same_holds_in_a_store(s3, monkeypatch, capsys):
+    for name, value in s3.variables().items():
+        monkeypatch.setenv(name, value)
+    for command in (f"{SPLIT} s3://bucket/parts", "duplicates all.parquet --output s3://bucket/parts/pairs.csv") * 2:
+        assert main(command.split()) == 0
+    assert main(["duplicates", "all.parquet", "--output", "s3://bucket/parts/val.parquet"]) == 2
+    assert (
+        main(["split", "s3://bucket/parts/val.parquet", "--parts=train=0.5,val=0.5", "--output=s3://bucket/parts/"])
+        == 2
+    )
+    complaints = capsys.readouterr().err
+    assert "not a table of pairs" in complaints and "a part of itself" in complaints

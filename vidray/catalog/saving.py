@@ -1,7 +1,6 @@
 """Save catalogs, pairs and parts. Each replaces only an earlier one of its kind, and never a user's own table."""
 
 import io
-import os
 from contextlib import suppress
 
 import pyarrow as pa
@@ -48,7 +47,7 @@ def save_parts(split: Split, folder: Location, catalog: Location) -> None:
     present = [name for name in folder.children() if name.endswith(".parquet")]
     earlier_parts = [name for name in present if _is_part(folder, name)]
     for name in present:
-        if name in tables and _is_same_file(folder / name, catalog):
+        if name in tables and (folder / name).real_uri == catalog.real_uri:
             raise UsageError(f"{catalog} would be replaced by a part of itself; name another --output")
         if name in tables and name not in earlier_parts:
             raise UsageError(f"{folder / name} exists, and is not a part of a split; name another --output")
@@ -66,10 +65,6 @@ def save_parts(split: Split, folder: Location, catalog: Location) -> None:
 
 def _is_part(folder: Location, name: str) -> bool:
     return bool((_schema_of(folder / name).metadata or {}).get(_PART_KEY) == name.encode(errors="replace"))
-
-
-def _is_same_file(one: Location, other: Location) -> bool:
-    return os.path.samefile(one.path, other.path) if one.is_local and other.is_local else one.uri == other.uri
 
 
 def _holds_anything(place: Location) -> bool:

@@ -77,6 +77,11 @@ class Location:
         return own_part(self.uri)
 
     @property
+    def real_uri(self) -> str:
+        """The same for two names of one place, through links too."""
+        return os.path.realpath(self.uri) if self.is_local else str(self)
+
+    @property
     def is_local(self) -> bool:
         return protocol_of(self.uri) == "file"
 

@@ -27,11 +27,13 @@ def awaited_keys(wanted: pa.Table, stored: pa.Table) -> Iterator[list[str]]:
 
 def are_stored_from_absent_archives(wanted: pa.Table, stored: pa.Table) -> np.ndarray:
     """For each entry, whether no archive has its video, and the dataset does."""
-    if "member_offset" not in wanted.column_names:
-        return np.zeros(len(wanted), bool)
-    is_absent = wanted["member_offset"].fill_null(0).to_numpy() == NOT_THERE.offset
+    is_absent = np.zeros(len(wanted), bool)
+    if "member_offset" in wanted.column_names:
+        is_absent = wanted["member_offset"].fill_null(0).to_numpy() == NOT_THERE.offset
+    if not is_absent.any():
+        return is_absent
     decoded = stored.select(["source", "entry_key", "status"]).filter(pc.field("status").isin(["ok", "partial"]))
-    known = {name for names, _ in _names_and_keys(decoded) for name in names} if is_absent.any() else set()
+    known = {name for names, _ in _names_and_keys(decoded) for name in names}
     return is_absent & np.array([bool(names) and names[0] in known for names, _ in _names_and_keys(wanted)], bool)
 
 
