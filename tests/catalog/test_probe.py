@@ -50,6 +50,14 @@ def test_a_filtered_catalog_is_the_list_that_it_was_made_from(folder, tmp_path):
         vidray.Loader(vidray.probe(pa.table({"path": paths[:1], "start": [5]}), range_unit="frames"))
 
 
+def test_captions_are_found_beside_the_members_that_a_catalog_names(tmp_path):
+    archive = tar(tmp_path / "a.tar.gz", collection(tmp_path / "loose"))
+    expected = vidray.probe(archive)
+    catalog = expected.drop_columns("extra")
+    assert None not in expected.flatten()["extra.caption"].to_pylist()
+    assert vidray.probe(catalog, captions=True)["extra"] == expected["extra"]
+
+
 def test_a_catalog_saved_as_csv_is_its_list_unless_that_would_lose_columns(folder, tmp_path):
     listed = pa.table({"path": [str(folder / "cat/2.mp4")] * 2, "label": ["b", "a"], "start": [0.2, None]})
     inputs = [listed, zipped(tmp_path / "a.zip", collection(tmp_path / "loose"))]

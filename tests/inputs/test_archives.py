@@ -133,6 +133,11 @@ def test_a_lists_videos_keep_their_rows_as_archives_come_and_go(extension, makes
     assert content(write_without_ray(tmp_path / "list.txt", tmp_path / "out", **options)) == content(dataset)
 
 
+def test_a_list_of_archives_is_refused_by_name(read):
+    with pytest.raises(vidray.UsageError, match="lists archives, and not videos"):
+        read("parts.txt", "part_0.tar.gz\npart_1.tar.gz\n")
+
+
 def test_a_path_that_ends_two_members_is_refused(loose, tmp_path):
     for name in ("a.tar", "b.tar"):
         tar(tmp_path / name, loose)

@@ -107,6 +107,20 @@ def test_frames_that_are_given_without_their_flag_name_it(tmp_path):
         vidray.read_video(tmp_path / "frames")
 
 
+def test_a_list_of_frame_folders_with_counts_captions_and_an_image(read, tmp_path):
+    for name in ("take.1", "take.2"):
+        save_frames(tmp_path / name, [1, 2])
+        (tmp_path / f"{name}.txt").write_text(f"of {name}")
+    with pytest.raises(vidray.UsageError, match="line 1: 2 could be the count of frames or the label"):
+        read("list.txt", "take.1 2 7\ntake.2 2 8\ntake.1/frame_1.jpg 1 9\n", frame_folders=5)
+    rows = read("list.txt", frame_folders=5, header="path,count,label", captions=True)
+    assert [(row["label"], row["extra"]["caption"], row["frame_rate"]) for row in rows] == [
+        (7, "of take.1", "5"),
+        (8, "of take.2", "5"),
+        (9, None, None),
+    ]
+
+
 def test_an_empty_frame_is_named(tmp_path):
     (save_frames(tmp_path, [1, 3]) / "frame_2.jpg").touch()
     with pytest.warns(UserWarning, match="frame_2.jpg is empty"):

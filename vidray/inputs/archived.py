@@ -5,6 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import compress
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -16,7 +17,8 @@ from ..storage.archives import SIDECAR_BYTES_MOST, Listing, list_archive, plain_
 from ..storage.filesystems import NoFilesystem
 from ..storage.frame_folders import is_image
 from ..storage.location import NOT_THERE, Location, Member
-from ..storage.uris import archive_kind, is_compressed_tar, is_web, member_uri
+from ..storage.parallel import in_parallel
+from ..storage.uris import archive_kind, is_compressed_tar, is_web, member_uri, split_member
 from ..words import counted
 from .entries import Entries, ListContext
 from .found import files_in, files_matching, in_ranges, is_pattern, is_video
@@ -130,6 +132,18 @@ def find_in_archives(entries: Entries, archives: list[Location], context: ListCo
         entries.captions = [one.caption(context.notes) if one else None for one in found]
         entries.in_damaged_archive = [bool(one and one.listing.damage) for one in found]
     return entries.reordered(_stream_order(found))
+
+
+def captions_of_members(uris: list[str], context: ListContext) -> dict[str, str | None]:
+    """For those of these addresses that name a member of an archive, as a catalog's do."""
+    members = {uri: archive_and_name for uri in uris if (archive_and_name := split_member(uri))}
+    archives = [Location(context.storage, uri) for uri in sorted({archive for archive, _ in members.values()})]
+    present = list(compress(archives, in_parallel(Location.info, archives)))
+    listed = {archive.uri: (archive, listing) for archive, listing in _listings(present, context)}
+    return {
+        uri: _Archived(*listed[archive], plain_name(name)).caption(context.notes) if archive in listed else None
+        for uri, (archive, name) in members.items()
+    }
 
 
 def _stream_order(found: list[_Archived | None]) -> list[int]:

@@ -1,21 +1,23 @@
 """Captions in text files beside the videos."""
 
 from contextlib import suppress
+from itertools import repeat
 
 import pyarrow as pa
 
 from ..errors import JobError, UsageError
 from ..redaction import without_secrets
-from ..storage.location import Location, Storage
+from ..storage.location import FrameFolder, Location, Storage
 from ..storage.parallel import in_parallel
 from ..storage.uris import container_of, is_web, public_uri, with_extension
-from .entries import Entries
+from .archived import captions_of_members
+from .entries import Entries, ListContext
 from .text import MAX_LINE_CHARACTERS, decode_text
 
 _TRIED_WITHOUT_LISTING = 3
 
 
-def add_captions(entries: Entries, storage: Storage, notes: list[str]) -> int:
+def add_captions(entries: Entries, context: ListContext) -> int:
     """Gives the number of entries that have none."""
     if entries.extra and "caption" in entries.extra.column_names:
         raise UsageError("--captions cannot be used with a list that has a caption column")
@@ -33,14 +35,19 @@ def add_captions(entries: Entries, storage: Storage, notes: list[str]) -> int:
 
     captions = entries.captions
     if captions is None:
-        uris = list(dict.fromkeys(entries.uris))
-        texts = dict(zip(uris, in_parallel(read, (_file_of(uri, storage) for uri in uris)), strict=True))
+        texts = captions_of_members(entries.uris, context)
+        files = {
+            uri: _file_of(uri, context.storage, isinstance(detail, FrameFolder))
+            for uri, detail in zip(entries.uris, entries.details or repeat(None), strict=False)
+            if uri not in texts
+        }
+        texts.update(zip(files, in_parallel(read, files.values()), strict=True))
         captions = [texts[uri] for uri in entries.uris]
     column = pa.array(captions, pa.string())
     entries.extra = entries.extra.append_column("caption", column) if entries.extra else pa.table({"caption": column})
     if guesses:
         others = f" (and {len(guesses) - 1:,} more captions)" if len(guesses) > 1 else ""
-        notes.append(min(guesses) + others)
+        context.notes.append(min(guesses) + others)
     return int(column.null_count)
 
 
@@ -64,5 +71,7 @@ def unused_caption(parts: list[Entries], storage: Storage) -> Location | None:
     return None
 
 
-def _file_of(uri: str, storage: Storage) -> Location:
+def _file_of(uri: str, storage: Storage, is_folder: bool = False) -> Location:
+    if is_folder:  # a dot in its name starts no extension
+        return Location(storage, uri + ".txt")
     return Location(storage, with_extension(public_uri(uri) if is_web(uri) else uri, ".txt"))

@@ -22,6 +22,16 @@ def read_words(name: str, lines: list[str], header: Sequence[str], notes: list[s
     return _read(name, lines, keys, partial(_split_words, keys), notes)
 
 
+def refuse_frame_counts(name: str, columns: Columns) -> None:
+    """TSN and MMAction2 list a folder of frames as `path count label`, which would pass for `path label start`."""
+    if tuple(columns.values) != DALI_COLUMNS:
+        return
+    for line, path, label, start, end in zip(columns.lines, *map(columns.cells, DALI_COLUMNS), strict=True):
+        if label.isdecimal() and start.isdecimal() and not end and not VIDEO_END.search(path):
+            advice = "add --header path,count,label or --header path,label,start"
+            raise ListError(name, line, f"{label} could be the count of frames or the label; {advice}")
+
+
 def _read(
     name: str, lines: list[str], keys: Sequence[str], split: Callable[[str], list[str]], notes: list[str]
 ) -> Columns:

@@ -14,13 +14,15 @@ import pyarrow.parquet as pq
 
 from ..errors import UsageError, VidrayError
 from ..redaction import secret_spans, without_secrets
+from ..storage.frame_folders import is_image
 from ..storage.location import FrameFolder, Location
 from ..storage.parallel import in_parallel
-from ..storage.uris import absolute, archive_kind, folder_of, own_part, public_uri
+from ..storage.uris import absolute, archive_kind, container_of, folder_of, own_part, public_uri
 from ..words import counted
 from . import catalogs, cells
 from .archived import archives_at, find_in_archives
 from .columns import Columns, column_key
+from .dali_lines import refuse_frame_counts
 from .entries import Entries, ListContext
 from .found import is_video
 from .list_formats import LIST_EXTENSIONS, read_columns, table_columns
@@ -44,6 +46,8 @@ def read_list(location: Location, context: ListContext) -> Entries:
     extension = list_extension(location) or ""
     if extension != ".parquet":
         columns = read_columns(str(location), extension, location.read(), path_keys, options.header, context.notes)
+        if options.frame_folders and not options.header and extension.startswith((".txt", ".list")):
+            refuse_frame_counts(str(location), columns)
     elif options.header:
         raise UsageError(f"--header is for text lists without one, and {location} names its own columns")
     else:
@@ -58,6 +62,11 @@ def read_table_object(table: Any, context: ListContext) -> Entries:
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise UsageError(f"the table cannot be a list: {error}") from None
     return _List("the table", os.getcwd(), context).entries(columns)
+
+
+def _is_file(uri: str) -> bool:
+    """As far as its name tells."""
+    return is_video(uri) or is_image(own_part(uri)) or bool(container_of(uri))
 
 
 class _List:
@@ -90,6 +99,8 @@ class _List:
         if archives:
             self._base = "/"  # the paths lie within them
         entries = self._parse(columns, roles)
+        if all(map(archive_kind, entries.uris)):
+            raise UsageError(f"{name} lists archives, and not videos; give those as inputs, or with a glob")
         self._blank_secret_cells(columns, entries.uris)
         entries.extra = self._extra(columns, [written for written in columns.values if written not in roles.values()])
         entries.reading = self._reading(entries, roles, columns.remarks)
@@ -97,7 +108,8 @@ class _List:
             entries.details = list(members)
         rate = self._options.frame_folders
         if rate:
-            entries.details = [None if is_video(uri) else FrameFolder(rate) for uri in entries.uris]
+            details = zip(entries.uris, entries.details or [None] * len(entries.uris), strict=True)
+            entries.details = [detail if _is_file(uri) else FrameFolder(rate) for uri, detail in details]
         odd = [index for index, uri in enumerate(entries.uris) if "." not in uri[uri.rfind("/") :] and not rate]
         if 0 < len(odd) < len(entries.uris) / 2:
             path = public_uri(entries.uris[odd[0]])

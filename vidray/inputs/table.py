@@ -180,7 +180,7 @@ def _add_captions(parts: list[Entries], context: ListContext) -> list[str]:
             advice = "--captions would put it in extra.caption"
             context.notes.append(f"{caption} looks like a caption, and is not used; {advice}")
         return []
-    missing = sum(add_captions(part, context.storage, context.notes) for part in parts)
+    missing = sum(add_captions(part, context) for part in parts)
     line = f"{missing:,} of {sum(len(part.uris) for part in parts):,} videos have no caption"
     if not missing:
         return [line]
