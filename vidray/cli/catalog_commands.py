@@ -8,7 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from .. import api
-from ..catalog.examination import EXAMINER
 from ..catalog.saving import require_room_for_pairs, save_pairs, save_parts
 from ..catalog.split import split_catalog
 from ..catalog.table import read_catalog
@@ -21,7 +20,6 @@ from ..film_strip import Strip, strips_html
 from ..reading.arguments import whole
 from ..settings import Pixels, parse_settings
 from ..words import counted
-from ..worker.crew import head_start
 
 _PAIRS_PRINTED = 20
 _PAIRS_DRAWN = 100
@@ -30,12 +28,11 @@ _THUMBNAIL_SIDE = 112
 
 
 def probe(inputs: list[str], output: str | None, fingerprints: bool, **options: Any) -> int:
+    from ..job.cataloguing import probe_collection
+
     settings = parse_settings(options, api.PROBE_OPTIONS)
     console = Console(settings.running.quiet)
-    with head_start(EXAMINER):
-        from ..job.cataloguing import probe_collection
-
-        catalog = probe_collection(inputs, fingerprints, settings, console, output)
+    catalog = probe_collection(inputs, fingerprints, settings, console, output)
     for line in catalog_lines(catalog):
         console.result(line)
     return int(set(catalog["status"].to_pylist()) == {"failed"})

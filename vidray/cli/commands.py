@@ -4,7 +4,6 @@ import json
 import os
 import signal
 import sys
-from collections.abc import Sequence
 from typing import Any
 
 from .. import api
@@ -26,7 +25,7 @@ from .parser import parse
 _SHOT_THUMBNAIL_SIDE = 112
 
 
-def run_command(arguments: Sequence[str] | None) -> int:
+def run_command(arguments: list[str]) -> int:
     """Gives the exit status."""
     for stream in (sys.stdout, sys.stderr):  # a file's name may not fit the terminal's encoding
         if hasattr(stream, "reconfigure"):
@@ -34,7 +33,7 @@ def run_command(arguments: Sequence[str] | None) -> int:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     options: dict[str, Any] = {}
     try:
-        command, options = parse(list(sys.argv[1:] if arguments is None else arguments))
+        command, options = parse(arguments)
         status = _COMMANDS[command](**options)
         sys.stdout.flush()
         return status
