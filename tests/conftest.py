@@ -113,8 +113,9 @@ def ray_running():
     ray.shutdown()
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def s3(tmp_path_factory):
+    """Each file of tests has its own server, so their names cannot clash, and none idles beside other tests."""
     from support.stores import s3_server
 
     with s3_server(tmp_path_factory.mktemp("s3")) as server:
