@@ -133,9 +133,13 @@ def test_a_lists_videos_keep_their_rows_as_archives_come_and_go(extension, makes
     assert content(write_without_ray(tmp_path / "list.txt", tmp_path / "out", **options)) == content(dataset)
 
 
-def test_a_list_of_archives_is_refused_by_name(read):
-    with pytest.raises(vidray.UsageError, match="lists archives, and not videos"):
-        read("parts.txt", "part_0.tar.gz\npart_1.tar.gz\n")
+def test_a_list_of_archives_is_named_as_an_input_and_serves_a_removal(read, loose, tmp_path):
+    read("parts.txt", "0.tar\n")
+    assert any("lists archives, and not videos" in note for note in read.inputs.notes)
+    archives = [tar(tmp_path / f"{number}.tar", loose, NAMES[:1]) for number in range(2)]
+    write_without_ray(archives, tmp_path / "out", **SMALL)
+    vidray.remove(tmp_path / "out", tmp_path / "parts.txt")
+    assert vidray.open(tmp_path / "out").videos["status"].to_pylist() == ["removed", "ok"]
 
 
 def test_a_path_that_ends_two_members_is_refused(loose, tmp_path):

@@ -99,8 +99,8 @@ class _List:
         if archives:
             self._base = "/"  # the paths lie within them
         entries = self._parse(columns, roles)
-        if all(map(archive_kind, entries.uris)):
-            raise UsageError(f"{name} lists archives, and not videos; give those as inputs, or with a glob")
+        if all(map(archive_kind, entries.uris)):  # no error, since `remove` takes such a list
+            notes.append(f"{name} lists archives, and not videos; give those as inputs, or with a glob")
         self._blank_secret_cells(columns, entries.uris)
         entries.extra = self._extra(columns, [written for written in columns.values if written not in roles.values()])
         entries.reading = self._reading(entries, roles, columns.remarks)
