@@ -1,7 +1,6 @@
 """The catalog's commands replace their own earlier results, and nothing else."""
 
 import random
-from contextlib import suppress
 from pathlib import Path
 
 import pyarrow as pa
@@ -81,7 +80,7 @@ def test_a_split_beside_its_catalog_can_be_made_again():
 def test_a_stopped_split_leaves_no_parts_that_overlap(moment):
     assert main(f"{SPLIT} parts".split()) == 0
     again = f"{SPLIT} parts --seed 1".split()
-    with suppress(Killed), killed_at(2 * moment):
+    with pytest.raises(Killed), killed_at(moment):
         main(again)
     parts = list(map(ids_in, Path("parts").glob("*.parquet")))
     assert len(set().union(*parts)) == sum(map(len, parts))

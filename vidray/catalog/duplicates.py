@@ -49,13 +49,13 @@ def has_fingerprints(catalog: pa.Table) -> bool:
 
 def count_without_fingerprint(catalog: pa.Table) -> int:
     """Of the videos that can be read. There are such rows where a catalog was joined with one that has none."""
-    readable = catalog.filter(pc.field("status") != "failed") if "status" in catalog.column_names else catalog
-    return int(readable["fingerprint"].null_count)
+    lacking = catalog.filter(pc.field("fingerprint").is_null())
+    return len(lacking.filter(pc.field("status") != "failed") if "status" in catalog.column_names else lacking)
 
 
 def duplicates_table(catalog: pa.Table, against: pa.Table | None) -> pa.Table:
     other = catalog if against is None else against
-    for table in (catalog, other):
+    for table in [catalog] if against is None else [catalog, against]:
         _require_fingerprints(table)
         _require_distinct_ids(table)
     pairs = duplicate_rows(catalog, against)

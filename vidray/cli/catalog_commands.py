@@ -8,8 +8,6 @@ import numpy as np
 import pyarrow as pa
 
 from .. import api
-from ..catalog.saving import require_room_for_pairs, save_pairs, save_parts
-from ..catalog.split import split_catalog
 from ..catalog.table import read_catalog
 from ..clip import strip_of
 from ..display.catalog import catalog_lines, split_lines
@@ -39,6 +37,8 @@ def probe(inputs: list[str], output: str | None, fingerprints: bool, **options: 
 
 
 def duplicates(catalog: str, against: str | None, output: str | None, **options: Any) -> int:
+    from ..catalog.saving import require_room_for_pairs, save_pairs
+
     storage = api.storage_for(options)
     target = storage.locate(output) if output else None
     if target and not is_page(target):
@@ -64,6 +64,9 @@ def duplicates(catalog: str, against: str | None, output: str | None, **options:
 
 
 def split(catalog: str, parts: str, output: str, seed: int, group_by: str | None, **options: Any) -> int:
+    from ..catalog.saving import save_parts
+    from ..catalog.split import split_catalog
+
     storage = api.storage_for(options)
     result = split_catalog(read_catalog(catalog, storage), parts, whole("--seed", seed), group_by)
     save_parts(result, storage.locate(output), storage.locate(catalog))

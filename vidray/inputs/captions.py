@@ -1,7 +1,6 @@
 """Captions in text files beside the videos."""
 
 from contextlib import suppress
-from itertools import repeat
 
 import pyarrow as pa
 
@@ -38,7 +37,7 @@ def add_captions(entries: Entries, context: ListContext) -> int:
         texts = captions_of_members(entries.uris, context)
         files = {
             uri: _file_of(uri, context.storage, isinstance(detail, FrameFolder))
-            for uri, detail in zip(entries.uris, entries.details or repeat(None), strict=False)
+            for uri, detail in zip(entries.uris, entries.column("details"), strict=True)
             if uri not in texts
         }
         texts.update(zip(files, in_parallel(read, files.values()), strict=True))

@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+
 from ..errors import UsageError
 from ..settings.values import PICKS
 from ..storage.location import Member
@@ -45,8 +47,16 @@ def _member_at(offset: Any, size: Any) -> Member | None:
         return None
 
 
+def _has_extra_as_text(catalog: Columns) -> bool:
+    extra = catalog.values.get("extra")
+    is_struct = isinstance(extra, pa.ChunkedArray) and pa.types.is_struct(extra.type)
+    if extra is None or is_struct:  # its cells would take long to convert
+        return False
+    return any(isinstance(cell, str) and cell for cell in catalog.cells("extra"))
+
+
 def as_list(name: str, catalog: Columns, range_unit: str) -> Columns:
-    if "extra" in catalog.values and any(isinstance(cell, str) and cell for cell in catalog.cells("extra")):
+    if _has_extra_as_text(catalog):
         raise UsageError(f"{name} has a catalog's extra as text, which loses its columns; save the catalog as Parquet")
     units = catalog.cells("range_unit") if "range_unit" in catalog.values else []
     other_units = {unit for unit in units if not is_blank(unit)} - {range_unit}

@@ -34,6 +34,10 @@ class Entries:
     captions: list[str | None] | None = None  # for --captions, where an archive's listing has read them
     in_damaged_archive: list[bool] | None = None
 
+    def column(self, name: str, blank: Any = None) -> list[Any]:
+        """A cell for each entry, also of a column that none of them has."""
+        return getattr(self, name) or [blank] * len(self.uris)
+
     def reordered(self, rows: list[int]) -> "Entries":
         columns: dict[str, Any] = {item.name: getattr(self, item.name) for item in fields(self)}
         lists: dict[str, Any] = {

@@ -108,7 +108,7 @@ class _List:
             entries.details = list(members)
         rate = self._options.frame_folders
         if rate:
-            details = zip(entries.uris, entries.details or [None] * len(entries.uris), strict=True)
+            details = zip(entries.uris, entries.column("details"), strict=True)
             entries.details = [detail if _is_file(uri) else FrameFolder(rate) for uri, detail in details]
         odd = [index for index, uri in enumerate(entries.uris) if "." not in uri[uri.rfind("/") :] and not rate]
         if 0 < len(odd) < len(entries.uris) / 2:

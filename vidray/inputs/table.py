@@ -227,7 +227,7 @@ def _as_table(parts: list[Entries], context: ListContext) -> tuple[pa.Table, lis
 
 
 def _column(parts: list[Entries], name: str, blank: Any = None) -> list[Any]:
-    return [cell for part in parts for cell in getattr(part, name) or [blank] * len(part.uris)]
+    return [cell for part in parts for cell in part.column(name, blank)]
 
 
 def _folder_name(source: str) -> str | None:

@@ -27,8 +27,8 @@ class Labels:
         self._is_given = {
             name: np.repeat([name in names for _, names in inputs.given], counts) for name in self._schema.names
         }
-        for name, is_given in self._is_given.items():  # the damage may have taken a caption or a label
-            is_given &= ~inputs.in_damaged_archive | self._new[name].is_valid().to_numpy()
+        for name in self._schema.names:  # the damage may have taken a caption or a label
+            self._keep_where_blank(name, np.flatnonzero(inputs.in_damaged_archive))
         self._given_names = [name for name, is_given in self._is_given.items() if is_given.any()]
 
     def wanted_likeness(self, rows: np.ndarray) -> list[Any]:
@@ -39,8 +39,7 @@ class Labels:
 
     def keep_missing_captions(self, rows: np.ndarray) -> None:
         """These entries' videos cannot be reached, and a caption file that went with its video was not deleted."""
-        is_missing = self._new["extra.caption"].is_null().to_numpy()
-        self._is_given["extra.caption"][rows[is_missing[rows]]] = False
+        self._keep_where_blank("extra.caption", rows)
 
     def differ(self, rows: np.ndarray, ids: np.ndarray) -> np.ndarray:
         """For each pair of an input's row and a stored id, whether the input changes anything."""
@@ -64,6 +63,11 @@ class Labels:
             names = [name.removeprefix("extra.") for name in extra.column_names]
             shared["extra"] = struct_of(extra.rename_columns(names))
         return with_columns(take_rows(entries, np.append(rows, new_rows)), **shared)
+
+    def _keep_where_blank(self, name: str, rows: np.ndarray) -> None:
+        """In these rows, a blank cell of this column leaves the stored one as it is."""
+        is_blank = self._new[name].is_null().to_numpy()
+        self._is_given[name][rows[is_blank[rows]]] = False
 
     def _label_ids(self, labels: pa.ChunkedArray) -> Any:
         names = pa.array(map(str, self._classes), pa.string())
