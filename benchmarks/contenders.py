@@ -25,8 +25,9 @@ WHOLE_JOB = "whole job, s"
 Measures = dict[str, float]
 
 _TIMING = Timing(warm_seconds=1, seconds=2.5)
-# A card makes about eight decoders a second, and every process needs its own.
-_DECODER_MAKING_SECONDS = 4
+_NVDEC_TIMING = Timing(warm_seconds=4, seconds=2.5)
+_TRIES_MOST = 6
+_SETTLED_GAIN = 1.03
 _GPU_SPLITS = ((4, 4), (14, 2))  # processes and threads
 _MULTI_PROCESSES = 7  # each has four decoders
 _NVDEC_PROCESSES = 7
@@ -114,7 +115,7 @@ class Contest:
             lineups["both"] = Lineup([on_nvdec, on_a_core], CORES)
         with closing(Team(CORES)) as team:
             return {
-                f"{name}, frames/s": team.steady_rate(lineup, self.items, _timing(uses_nvdec=name != "cores"))[0]
+                f"{name}, frames/s": self._settled_rate(team, lineup, uses_nvdec=name != "cores")[0]
                 for name, lineup in lineups.items()
             }
 
@@ -136,10 +137,21 @@ class Contest:
     def _steady(self, lineup: Lineup, uses_nvdec: bool = False, checked: str | None = None) -> Measures:
         """In new processes: the decoders that one contender keeps would leave the card none for the next."""
         with closing(Team(lineup.processes)) as team:
-            rate, clip = team.steady_rate(lineup, self.items, _timing(uses_nvdec))
+            rate, clip = self._settled_rate(team, lineup, uses_nvdec)
         if checked:
             require_same_frames(checked, clip, self.expected)
         return {STEADY: rate}
+
+    def _settled_rate(self, team: Team, lineup: Lineup, uses_nvdec: bool) -> tuple[float, Any]:
+        """A card makes decoders slowly, and a contender may need a hundred. So it runs until it stops gaining."""
+        timing = _NVDEC_TIMING if uses_nvdec else _TIMING
+        rate, clip = team.steady_rate(lineup, self.items, timing)
+        for _ in range(_TRIES_MOST - 1 if uses_nvdec else 0):
+            earlier = rate
+            rate, clip = team.steady_rate(lineup, self.items, timing)
+            if rate < _SETTLED_GAIN * earlier:
+                break
+        return rate, clip
 
     def _whole_job(self, lineup: Lineup) -> Measures:
         if not self.times_whole_jobs:
@@ -150,7 +162,7 @@ class Contest:
             return {WHOLE_JOB: time.monotonic() - began}
 
     def _torchcodec_rate(self, team: Team, mode: Mode) -> float:
-        rate, clip = team.steady_rate(self._torchcodec_lineup(mode), self.items, _timing(mode.device == "cuda"))
+        rate, clip = self._settled_rate(team, self._torchcodec_lineup(mode), uses_nvdec=mode.device == "cuda")
         require_same_frames("it", clip, self.expected)
         return rate
 
@@ -161,7 +173,3 @@ class Contest:
 
     def _one_decoder_for_one_file(self, lineup: Lineup) -> Lineup:
         return lineup if self.workload.files > 1 else Lineup(lineup.threads[:1], 1)
-
-
-def _timing(uses_nvdec: bool) -> Timing:
-    return _TIMING._replace(warm_seconds=_DECODER_MAKING_SECONDS) if uses_nvdec else _TIMING

@@ -147,21 +147,19 @@ def _steady(shares: list[tuple[Contender, list[Item]]], timing: Timing, barrier:
 
 
 def _rate_of(reader: Iterator[Any], timing: Timing) -> float:
-    """Only clips that end while all threads still run are counted, unless the first takes longer."""
-    began = ended = time.monotonic()
-    warm = began + timing.warm_seconds
+    """All threads count over the same seconds, since one may have a turn while another waits.
+
+    A clip that was under way at either end counts by its share.
+    """
+    times = [time.monotonic()]
+    frames = [0]
+    warm = times[0] + timing.warm_seconds
     deadline = warm + timing.seconds
-    frames = 0
-    for clip in reader:
-        now = time.monotonic()
-        if now <= warm:
-            began = now
-        elif now <= deadline or not frames:
-            frames += len(clip)
-            ended = now
-        if now > deadline:
-            break
-    return frames / (ended - began)
+    while times[-1] < deadline:
+        frames.append(frames[-1] + len(next(reader)))
+        times.append(time.monotonic())
+    first, last = np.interp((warm, deadline), times, frames)
+    return float(last - first) / timing.seconds
 
 
 def _on_threads(works: list[Callable[[threading.Event], Any]]) -> list[Any]:

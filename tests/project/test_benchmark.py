@@ -11,7 +11,7 @@ from benchmarks.inputs import encode_all, link_inputs
 from benchmarks.main import _in_turns
 from benchmarks.peers import reference_clip
 from benchmarks.stream import decode_only
-from benchmarks.team import Timing, _steady, require_same_frames
+from benchmarks.team import Timing, _rate_of, _steady, require_same_frames
 from benchmarks.workloads import WORKLOADS, Encode, Workload
 from vidray.cli import main
 
@@ -51,6 +51,13 @@ def test_torchcodec_gets_its_best_mode_that_gives_the_right_frames(device, threa
     assert (rates[mode], mode) == (30, Mode(device, mode.processes, threads, seek_mode, resizes))
 
 
+def test_a_contender_on_nvdec_is_measured_until_its_decoders_are_made():
+    rates = iter([9, 13, 16, 15.9, 99])
+    team = SimpleNamespace(steady_rate=lambda *_: (next(rates), None))
+    contest = Contest(WORKLOADS[0], [], on_gpu=True, times_whole_jobs=False)
+    assert contest._settled_rate(team, None, uses_nvdec=True) == (15.9, None)
+
+
 def test_contenders_take_turns_and_only_a_peer_may_fail(capsys):
     clock = itertools.count()
 
@@ -65,6 +72,13 @@ def test_contenders_take_turns_and_only_a_peer_may_fail(capsys):
     assert capsys.readouterr().out == "  weak cannot read this workload: no such codec\n"
     with pytest.raises(RuntimeError, match="no such codec"):
         _in_turns([], [("vidray", fails)], repeats=1)
+
+
+@pytest.mark.parametrize(("ends", "rate"), [([0.5, 1.5, 2.5, 3.5], 16), ([1, 1.25, 1.5, 1.75, 2, 6], 34), ([8], 2)])
+def test_a_threads_rate_counts_the_time_in_which_it_waits(ends, rate, monkeypatch):
+    clock = iter([0, *ends])
+    monkeypatch.setattr("benchmarks.team.time", SimpleNamespace(monotonic=lambda: next(clock)))
+    assert _rate_of(itertools.repeat(range(16)), Timing(warm_seconds=1, seconds=2)) == rate
 
 
 @pytest.mark.parametrize("failing", [0, 2])
