@@ -33,10 +33,18 @@ def test_verbose_names_the_limit_and_times_each_stage(folder, tmp_path, capsys):
 
 
 @pytest.mark.parametrize(
-    ("nvdec_busy", "advice"), [(0.4, "NVDEC only 40%; more cores"), (0.8, "more GPUs"), (None, "more GPUs")]
+    ("core_seconds", "nvdec_busy", "advice"),
+    [
+        (19, 0.4, "NVDEC only 40%; more cores"),
+        (19, 0.8, "more GPUs"),
+        (19, None, "more GPUs"),
+        (2, 0.6, "more GPUs"),
+        (2, 0.02, "too few videos"),
+        (2, 0.2, "too few videos"),
+    ],
 )
-def test_lanes_that_wait_for_the_cores_are_not_taken_for_a_full_card(nvdec_busy, advice):
-    seconds = {"nvdec": 20, "probing": 5, "cores": 19}
+def test_lanes_that_wait_for_the_cores_are_not_taken_for_a_full_card(core_seconds, nvdec_busy, advice):
+    seconds = {"nvdec": 20, "probing": 5, "cores": core_seconds}
     marker = Marker(0, [], [], 0, 10, {}, {}, {}, seconds=seconds, nvdec_busy=nvdec_busy)
     (line,) = timing_lines([marker], cores=2, verbose=False)
     assert advice in line

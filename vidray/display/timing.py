@@ -19,6 +19,7 @@ _ADVICE = {
 }
 _SECONDS_WORTH_A_LINE = 5
 _FULL_SHARE = 0.7  # of NVDEC's time, from which more cores would add little
+_IDLE_SHARE = 0.5
 
 
 def timing_lines(markers: Sequence[Marker], cores: float, verbose: bool) -> Iterator[str]:
@@ -33,8 +34,9 @@ def timing_lines(markers: Sequence[Marker], cores: float, verbose: bool) -> Iter
     cores_busy = min(seconds[CORES] / (elapsed * max(cores, 1)), 1)
     nvdec_busy = _mean_nvdec_busy(markers)
     limit = max(STAGES, key=seconds.__getitem__)
-    if limit == "nvdec" and nvdec_busy is not None and nvdec_busy < min(cores_busy, _FULL_SHARE):
-        yield f"  limit     the cores are {cores_busy:.0%} busy, and NVDEC only {nvdec_busy:.0%}; more cores would help"
+    if limit == "nvdec" and nvdec_busy is not None and nvdec_busy < min(max(cores_busy, _IDLE_SHARE), _FULL_SHARE):
+        advice = "more cores would help" if cores_busy >= _IDLE_SHARE else "too few videos or --actors to fill them"
+        yield f"  limit     the cores are {cores_busy:.0%} busy, and NVDEC only {nvdec_busy:.0%}; {advice}"
     else:
         share = seconds[limit] / work
         yield f"  limit     {_WORDS.get(limit, limit)} takes {share:.0%} of the work; {_ADVICE[limit]}"
