@@ -20,6 +20,7 @@ from vidray.plan.resources import Node, Pool
 from vidray.settings import Corrections, parse_settings
 from vidray.storage.location import Storage
 from vidray.video.cpu.decoder import decode_passage
+from vidray.video.cuda.rules import picture_of
 from vidray.video.facts import Depth
 from vidray.video.lane import open_nvdec
 from vidray.video.scheduler import Scheduler
@@ -89,8 +90,9 @@ def _on_a_core(task: Task) -> Iterator[Any]:
 def _on_nvdec(task: Task) -> Iterator[Any]:
     nvdec = _nvdec()
     nvdec.bind_thread()
-    with nvdec.lend(task.video) as decoder:
-        yield from decoder.decode_passage(task.video, task.passage, task.payloads, consume=lambda: None)
+    picture = picture_of(task.video)
+    with nvdec.lend(picture) as decoder:
+        yield from decoder.decode_passage(picture, task.passage, task.payloads, consume=lambda: None)
 
 
 @cache

@@ -1,5 +1,5 @@
 # For `ray job submit --runtime-env`, on nodes that have only Ray. vidray's own code comes with --working-dir.
-# With a driver older than 580 or a card older than Turing, replace the last four lines with the cuda12 extra of pyproject.toml.
+# With a driver older than 580 or a card older than Turing, replace the last three lines with the cuda12 extra of pyproject.toml.
 pip:
   - av>=18,<20
   - chardet>=7.4
@@ -16,7 +16,6 @@ pip:
   - tqdm>=4.66
   - typing-extensions>=4.12
   - xxhash>=3.4
-  - PyNvVideoCodec>=3.0,<4
   - cupy-cuda13x>=14
   - nvidia-cuda-nvrtc>=13,<14
   - nvidia-cuda-runtime>=13,<14

@@ -147,7 +147,7 @@ def test_doctor_decodes_or_names_the_fix(device, monkeypatch):
     ],
 )
 def test_an_extra_that_is_too_new_for_the_machine_is_named(cuda_version, capability, finding):
-    lacks = extra_lacks([], [EXTRAS[0]], cuda_version, capability)
+    lacks = extra_lacks(True, [EXTRAS[0]], cuda_version, capability)
     assert [finding in str(lack) and lack.is_fault for lack in lacks] == [True] * bool(finding)
 
 

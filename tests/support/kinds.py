@@ -153,6 +153,9 @@ KINDS = {
     # Streams
     "two_streams.mkv": Kind(partial(write_streams, sizes=[(64, 48), SIZE])),
     "cover.mp4": Kind(partial(write_streams, sizes=[SIZE], cover=True, audio=True)),
+    "more_references.h264": Kind(
+        joined({"frames": 12, "params": "ref=1:bframes=0"}, {"frames": 28, "first": 12, "params": "ref=9:bframes=0"})
+    ),
     # Pixels
     "bt709.mp4": plain(colorspace=1),
     "bt709_full.mp4": plain(colorspace=1, color_range=2),

@@ -170,7 +170,7 @@ def test_the_cuda_kernel_compiles_and_its_structures_have_the_hosts_sizes(kind):
 
 @pytest.mark.gpu
 def test_the_cards_limits_are_those_that_pynvvideocodec_reports():
-    import PyNvVideoCodec as nvc
+    nvc = pytest.importorskip("PyNvVideoCodec", reason="it comes with the extra [benchmark]")
 
     names = ["H264", "HEVC", "AV1", "VP9", "VP8", "MPEG4", "MPEG2", "MPEG1", "JPEG"]
     assert list(map(nvc.cudaVideoCodec, card.CODECS.values())) == [getattr(nvc.cudaVideoCodec, name) for name in names]

@@ -148,16 +148,15 @@ def pool(monkeypatch):
     ("codec", "sizes", "made_for"),
     [
         ("h264", [(1280, 720), (406, 720), (1920, 1080), (720, 1280)] * 3, [(1280, 720)]),
-        ("h264", [(320, 226), (320, 238), (320, 226), (640, 360)], [(320, 226), (320, 238)]),
+        ("h264", [(320, 226), (320, 238), (320, 226), (640, 360)], [(320, 226)]),
         ("h264", [(640, 360), (3840, 2160), (640, 360), (2560, 1440)], [(640, 360), (3840, 2160)]),
-        ("vp9", [(427, 240), (320, 240), (427, 240), (426, 240)] * 3, [(427, 240), (320, 240)]),
+        ("vp9", [(427, 240), (320, 240), (427, 240), (426, 240)] * 3, [(427, 240)]),
         ("mjpeg", [(720, 576), (720, 480)] * 3, [(720, 576), (720, 480)]),
     ],
 )
 def test_a_decoder_is_reused_wherever_it_stays_exact(codec, sizes, made_for, pool):
     for size in sizes:
-        coded_size = (-(-size[0] // 16), -(-size[1] // 16)) if codec == "h264" else None
-        with pool.lend(reuse.Picture((codec, "420", 8), size, coded_size)):
+        with pool.lend(reuse.Picture((codec, "420", 8), size)):
             pass
     assert pool.made == made_for
 

@@ -65,6 +65,13 @@ def test_frames_carry_the_expected_numbers(name, numbers, kind, device, tmp_path
     assert numbers_in(clip.frames) == list(numbers)
 
 
+@pytest.mark.parametrize("name", ["zeroed.mp4", "cut_slice.mp4"])
+def test_damage_shows_in_a_picture_that_is_decoded_only_for_others(name, kind, device, tmp_path):
+    """It is in frame 16, which 15 and 18 refer to."""
+    (video,) = write_without_ray(kind(name), tmp_path, device, size=SIZE, stride=3).videos.to_pylist()
+    assert video["status"] == "partial"
+
+
 def test_reused_decoders_leak_nothing(kind, device, tmp_path):
     """All kinds through one lane, in one unit, forwards and backwards, give what each gives in a job of its own."""
 

@@ -15,7 +15,7 @@ from ..video.cuda.rules import HIDES_DAMAGE_IN
 from ..video.lane import open_nvdec
 from ..video.selftest import decode_test_video
 
-_LIBRARIES = ("av", "ray", "pyarrow", "numpy", "fsspec", "s3fs", "PyNvVideoCodec", "cupy-cuda12x", "cupy-cuda13x")
+_LIBRARIES = ("av", "ray", "pyarrow", "numpy", "fsspec", "s3fs", "numba", "cupy-cuda12x", "cupy-cuda13x")
 _FORMATS = [(chroma, bits) for chroma in ("420", "422", "444") for bits in (8, 10, 12)]
 
 

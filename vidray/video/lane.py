@@ -15,13 +15,13 @@ from ..stages import timed
 from .corrected import corrected_frames
 from .cpu.resizer import CpuResizer
 from .cuda.reuse import GpuFull
-from .cuda.rules import obstacle
+from .cuda.rules import obstacle, picture_of
 from .facts import Video
 from .frames import Look, Planes, Surface
 from .tasks import Chunk, Task
 
 if TYPE_CHECKING:
-    from .cuda.nvdec import Nvdec
+    from .cuda.nvdec.lending import Nvdec
 
 Receiver = Callable[[np.ndarray, list[Any]], None]
 _KEPT_RESIZERS = 6
@@ -79,7 +79,9 @@ class Lane:
         numbers: list[int] = []
         with ExitStack() as stack:
             # One CUDA stream for decoder and kernel keeps a surface from being overwritten while it is read.
-            decoder = stack.enter_context(self._nvdec.lend(task.video)) if self._nvdec and use_nvdec else None
+            decoder = None
+            if self._nvdec and use_nvdec:
+                decoder = stack.enter_context(self._nvdec.lend(picture_of(task.video)))
             cuda_stream = decoder.cuda_stream if decoder else self._cuda_stream
             sizes = [canvas.size for canvas in canvases]
             capacity = min(resizer.start(size, cuda_stream) for resizer, size in zip(resizers, sizes, strict=True))
@@ -106,7 +108,7 @@ class Lane:
 def open_nvdec(gpu: int | None, lanes: int, most_bytes: float = inf) -> "Nvdec | None":
     if gpu is None:
         return None
-    from .cuda.nvdec import Nvdec
+    from .cuda.nvdec.lending import Nvdec
 
     return Nvdec(gpu, lanes, most_bytes)
 
@@ -138,5 +140,5 @@ def _frames(task: Task, decoder: Any, resizers: list[Resizer]) -> Iterator[tuple
     look = task.video.stream.look
     if look.encoding.hdr:
         task.corrections.add("tone_map")
-    for number, surface in decoder.decode_passage(task.video, task.passage, task.payloads, launch):
+    for number, surface in decoder.decode_passage(picture_of(task.video), task.passage, task.payloads, launch):
         yield number, surface, look

@@ -17,9 +17,9 @@ from .probe import probe
 from .tasks import Output, plan_tasks
 
 if TYPE_CHECKING:
-    from .cuda.nvdec import Nvdec
+    from .cuda.nvdec.lending import Nvdec
 
-_SIZE = (272, 208)  # few videos have it, and a decoder cannot change to a like one
+_SIZE = (272, 208)
 _RATE = 30
 
 

@@ -1,15 +1,17 @@
 """Get a process ready to decode: tune it, open its card, and start its lanes."""
 
 import socket
+import threading
 from collections.abc import Callable
 from functools import partial
 from importlib import import_module
 
 from ..errors import JobError
 from ..plan.resources import LaneCounts, Node, Pool, plan_lanes
-from ..video.cpu.machine_code import load_kernel
+from ..video.cpu.resizer import load_kernel
 from ..video.cuda.card import count_engines
 from ..video.cuda.device import find_lacks, limit_work_queues, shrink_context, sleep_while_waiting
+from ..video.cuda.nvdec.parser import load_callbacks
 from ..video.scheduler import Scheduler
 from ..video.selftest import decode_test_video
 from .tuning import tune_process
@@ -29,13 +31,14 @@ def lanes_on_card(
 ) -> Scheduler:
     """`plan` takes the card's number of NVDEC engines.
 
-    The kernel is proved here. NVDEC is left to prove itself on the first video: a card makes only eight decoders a
-    second, and the cores can begin meanwhile.
+    The kernel is proved here. NVDEC is left to prove itself on the first video: a card makes decoders slowly, and the
+    cores can begin meanwhile.
     """
     limit_work_queues(share_of_card)
     lacks = find_lacks()
     if lacks:
         raise JobError(f"the GPU on {socket.gethostname()} cannot be used: {lacks[0]}")
+    threading.Thread(target=load_callbacks).start()  # on a new machine it compiles, while CUDA starts
     sleep_while_waiting(gpu)
     try:
         import_module("cupy").cuda.runtime.setDevice(gpu)

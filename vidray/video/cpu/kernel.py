@@ -1,30 +1,20 @@
 """The CPU's kernel: from a decoded frame to finished pixels, by the recipe that cuda/resize.cu follows too.
 
-Numba compiles it, and machine_code.py keeps the result. It takes the output a strip of rows at a time, so that its
-work stays in the core's cache. A vector can only sum rows, so each plane is resized down, transposed, resized along
-what is now down again, and transposed back. Colour then works on whole rows.
+It runs as machine code, and takes the output a strip of rows at a time, so that its work stays in the core's cache.
+A vector can only sum rows, so each plane is resized down, transposed, resized along what is now down again, and
+transposed back. Colour then works on whole rows.
 """
 
 import math
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import cfunc, types
 from numpy import float32 as f32
 
 from ...plan.recipe import CUBIC, FRAME, HLG, LANCZOS, NARROWEST_PLANE, NEAREST, RECIPE, SDR
-from .kernel_math import (
-    OPTIONS,
-    clamp,
-    compiled,
-    dimming,
-    half_bits,
-    hlg_nits,
-    inlined,
-    pq_nits,
-    sdr_signal,
-)
-from .simd import BLOCK, moved, pointer, record, transpose_block, weighted_sum
+from ..native.primitives import compiled, inlined, moved, pointer, record
+from .kernel_math import clamp, dimming, half_bits, hlg_nits, pq_nits, sdr_signal
+from .simd import BLOCK, transpose_block, weighted_sum
 
 _STRIP = 16
 _ALIGNMENT = 64
@@ -51,11 +41,6 @@ class Buffers(NamedTuple):
     sums: Any  # resized across too
     lines: Any  # for each of the three planes
     line_pitch: int
-
-
-def compile_kernel() -> Any:
-    signature = types.int64(*[types.int64] * 6)
-    return cfunc(signature, _nrt=OPTIONS["_nrt"], error_model=OPTIONS["error_model"])(finish_frame)
 
 
 def finish_frame(recipe_at: int, frame_at: int, output: int, scratch: int, scratch_bytes: int, has_taps: int) -> int:

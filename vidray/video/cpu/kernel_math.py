@@ -7,16 +7,11 @@ import math
 from typing import Any
 
 import numpy as np
-from numba import njit
 from numpy import float32 as f32
 from numpy import int32 as i32
 
 from ...plan import tone
-
-# Without Numba's runtime and without exceptions, the machine code needs nothing of Numba or Python.
-OPTIONS: dict[str, Any] = {"_nrt": False, "error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-compiled = njit(**OPTIONS)
-inlined = njit(forceinline=True, **OPTIONS)
+from ..native.primitives import inlined
 
 _M1, _M2, _C1, _C2, _C3 = map(f32, (tone.PQ_M1, tone.PQ_M2, tone.PQ_C1, tone.PQ_C2, tone.PQ_C3))
 _PQ_PEAK, _HLG_PEAK, _SDR_WHITE = map(f32, (tone.PQ_PEAK_NITS, tone.HLG_PEAK_NITS, tone.SDR_WHITE_NITS))

@@ -1,5 +1,7 @@
 """Finish frames with the CPU's kernel."""
 
+import ctypes
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -9,9 +11,21 @@ from ...plan.recipe import FRAME, NARROWEST_PLANE, PlaneLayout, pack_axes, pack_
 from ...settings import Pixels
 from ...settings.values import Size
 from ..frames import Look, Planes, Surface
-from .machine_code import load_kernel
+from ..native.machine_code import load_function
 
 _CHUNK_BYTES = 2 << 20
+_KERNEL_SOURCES = (
+    "video/cpu/kernel.py",
+    "video/cpu/kernel_math.py",
+    "video/cpu/simd.py",
+    "plan/recipe.py",
+    "plan/tone.py",
+)
+_Kernel = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 6)
+
+
+def load_kernel() -> Callable[..., int]:
+    return _Kernel(load_function(f"{__package__}.kernel:finish_frame", _KERNEL_SOURCES))
 
 
 class CpuResizer:

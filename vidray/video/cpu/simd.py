@@ -1,4 +1,4 @@
-"""What the CPU kernel needs and Numba lacks: raw pointers, and two operations on whole vectors.
+"""Two operations on whole vectors, which the CPU kernel needs and Numba lacks.
 
 LLVM splits a vector into what the processor has. Nothing is fused or reordered, so all processors give the same bits.
 """
@@ -13,28 +13,6 @@ from numba.extending import intrinsic
 BLOCK = 8
 _FLOAT = ir.FloatType()
 _INDEX = ir.IntType(32)
-
-
-@intrinsic
-def pointer(_: Any, address: Any, item: Any) -> Any:
-    """A pointer to items of this NumPy type, at this address."""
-    return types.CPointer(item.dtype)(address, item), _address_as_result
-
-
-@intrinsic
-def record(_: Any, address: Any, dtype: Any) -> Any:
-    """The structure of this NumPy type at this address."""
-    return dtype.dtype(address, dtype), _address_as_result
-
-
-@intrinsic
-def moved(_: Any, start: Any, items: Any) -> Any:
-    """The pointer so many items further on."""
-
-    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.gep(arguments[0], [arguments[1]])
-
-    return start(start, types.int64), build
 
 
 @intrinsic(prefer_literal=True)
@@ -82,10 +60,6 @@ def transpose_block(_: Any, target: Any, target_pitch: Any, source: Any, source_
             _store(builder, row(target, target_pitch, number), values)
 
     return types.void(target, types.int64, source, types.int64), build
-
-
-def _address_as_result(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-    return builder.inttoptr(arguments[0], context.get_value_type(signature.return_type))
 
 
 def _load(builder: Any, address: Any, kind: Any) -> Any:

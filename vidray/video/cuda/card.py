@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import cache
 from typing import Any
 
+from .libraries import CUDA, CUVID, NVML, call, in_context
+
 # By their numbers in the Video Codec SDK.
 CODECS = {
     "h264": 4,
@@ -18,7 +20,7 @@ CODECS = {
     "mpeg1video": 0,
     "mjpeg": 5,
 }
-_CHROMA_FORMATS = {"420": 1, "422": 2, "444": 3}
+CHROMA_FORMATS = {"420": 1, "422": 2, "444": 3}
 
 
 class Capabilities(ctypes.Structure):
@@ -43,16 +45,9 @@ class Capabilities(ctypes.Structure):
 
 @cache
 def capabilities(gpu: int, codec: str, chroma: str, bits: int) -> Capabilities:
-    """In the process's own CUDA context. PyNvVideoCodec would make a new one for each question."""
-    answer = Capabilities(CODECS[codec], _CHROMA_FORMATS[chroma], bits - 8)
-    context = ctypes.c_void_p()
-    _cuda("cuInit", 0)
-    _cuda("cuDevicePrimaryCtxRetain", ctypes.byref(context), gpu)
-    _cuda("cuCtxPushCurrent_v2", context)
-    try:
-        _call("libnvcuvid.so.1", "cuvidGetDecoderCaps", ctypes.byref(answer))
-    finally:
-        _cuda("cuCtxPopCurrent_v2", ctypes.byref(context))
+    answer = Capabilities(CODECS[codec], CHROMA_FORMATS[chroma], bits - 8)
+    with in_context(gpu):
+        call(CUVID, "cuvidGetDecoderCaps", ctypes.byref(answer))
     return answer
 
 
@@ -64,8 +59,8 @@ def least_free_bytes() -> int | None:
     """On the fullest of the cards that this process sees, or None if the driver does not tell. It makes no context."""
     with suppress(OSError):
         count = ctypes.c_int()
-        _cuda("cuInit", 0)
-        _cuda("cuDeviceGetCount", ctypes.byref(count))
+        call(CUDA, "cuInit", 0)
+        call(CUDA, "cuDeviceGetCount", ctypes.byref(count))
         return min(filter(None, map(free_bytes, range(count.value))), default=None)
     return None
 
@@ -81,15 +76,15 @@ def nvdec_busy_share(gpu: int) -> float | None:
 
 
 def ask_nvml(function: str, *arguments: Any) -> None:
-    _call("libnvidia-ml.so.1", function, *arguments)
+    call(NVML, function, *arguments)
 
 
 @cache
 def nvml_handle(gpu: int) -> ctypes.c_void_p:
     """CUDA and NVML number the cards differently, and agree on their UUIDs."""
     identity = ctypes.create_string_buffer(16)
-    _cuda("cuInit", 0)
-    _cuda("cuDeviceGetUuid_v2", identity, gpu)
+    call(CUDA, "cuInit", 0)
+    call(CUDA, "cuDeviceGetUuid_v2", identity, gpu)
     handle = ctypes.c_void_p()
     ask_nvml("nvmlInit_v2")
     ask_nvml("nvmlDeviceGetHandleByUUID", f"GPU-{uuid.UUID(bytes=identity.raw)}".encode(), ctypes.byref(handle))
@@ -103,13 +98,3 @@ def free_bytes(gpu: int) -> int | None:
         ask_nvml("nvmlDeviceGetMemoryInfo", nvml_handle(gpu), total_free_used)
         return int(total_free_used[1])
     return None
-
-
-def _cuda(function: str, *arguments: Any) -> None:
-    _call("libcuda.so.1", function, *arguments)
-
-
-def _call(library: str, function: str, *arguments: Any) -> None:
-    status = ctypes.CDLL(library)[function](*arguments)
-    if status:
-        raise OSError(f"{function} failed with status {status}")

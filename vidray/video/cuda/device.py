@@ -9,6 +9,7 @@ from importlib.util import find_spec
 from math import ceil
 
 from ...errors import UsageError
+from .libraries import CUDA, CUVID
 
 _CONTAINER_FIX = "in a container set NVIDIA_DRIVER_CAPABILITIES=compute,utility,video, else install the whole driver"
 CUDA_OUT_OF_MEMORY = 2
@@ -37,7 +38,7 @@ class Extra:
         return cuda_version >= self.cuda_version and capability >= self.capability
 
 
-# PyNvVideoCodec sets the oldest driver, and CUDA 13 compiles for nothing before Turing.
+# CUDA 13 compiles for nothing before Turing.
 EXTRAS = (Extra("cuda13", 580, 13000, "Turing", (7, 5)), Extra("cuda12", 530, 12010, "Maxwell", (5, 0)))
 
 
@@ -55,44 +56,41 @@ def find_lacks() -> list[Lack]:
     lacks = []
     version = ctypes.c_int()
     count = ctypes.c_int()
-    missing = [name for name in ("cupy", "PyNvVideoCodec") if not find_spec(name)]
+    has_cupy = bool(find_spec("cupy"))
     try:
-        cuda = ctypes.CDLL("libcuda.so.1")
+        cuda = ctypes.CDLL(CUDA)
     except OSError:
         lacks.append(Lack("no NVIDIA driver", "on a machine with an NVIDIA GPU, install it"))
     else:
         cuda.cuDriverGetVersion(ctypes.byref(version))
         status = cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count))
         if status not in (0, _NO_DEVICE):
-            lacks.append(Lack(f"the NVIDIA driver fails with CUDA error {status}", "see nvidia-smi", not missing))
+            lacks.append(Lack(f"the NVIDIA driver fails with CUDA error {status}", "see nvidia-smi", has_cupy))
         elif not count.value:
             lacks.append(Lack("no GPU is visible", "see nvidia-smi and CUDA_VISIBLE_DEVICES"))
-        for library in ("libnvcuvid.so.1", "libnvidia-encode.so.1") if count.value else ():
-            try:
-                ctypes.CDLL(library)
-            except OSError:
-                lacks.append(Lack(f"the driver lacks {library}", _CONTAINER_FIX, not missing))
     if count.value:
+        try:
+            ctypes.CDLL(CUVID)
+        except OSError:
+            lacks.append(Lack(f"the driver lacks {CUVID}", _CONTAINER_FIX, has_cupy))
         major = ctypes.c_int()
         minor = ctypes.c_int()
         cuda.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, 0)
         cuda.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, 0)
-        installed = [extra for extra in EXTRAS if not missing and any(distributions(name=f"cupy-{extra.name}x"))]
-        lacks += extra_lacks(missing, installed, version.value, (major.value, minor.value))
-    elif missing:
-        lacks += extra_lacks(missing, [], EXTRAS[0].cuda_version, EXTRAS[0].capability)
+        installed = [extra for extra in EXTRAS if has_cupy and any(distributions(name=f"cupy-{extra.name}x"))]
+        lacks += extra_lacks(has_cupy, installed, version.value, (major.value, minor.value))
+    elif not has_cupy:
+        lacks += extra_lacks(has_cupy, [], EXTRAS[0].cuda_version, EXTRAS[0].capability)
     return lacks
 
 
-def extra_lacks(
-    missing: list[str], installed: list[Extra], cuda_version: int, capability: tuple[int, int]
-) -> list[Lack]:
+def extra_lacks(has_cupy: bool, installed: list[Extra], cuda_version: int, capability: tuple[int, int]) -> list[Lack]:
     suitable = [extra for extra in EXTRAS if extra.suits(cuda_version, capability)]
     if not suitable:
-        return [Lack("the driver or the card is too old", str(EXTRAS[-1]), not missing)]
+        return [Lack("the driver or the card is too old", str(EXTRAS[-1]), has_cupy)]
     fix = f"install vidray with the extra [{suitable[0].name}]"
-    if missing:
-        return [Lack(f"{' and '.join(missing)} not installed", fix)]
+    if not has_cupy:
+        return [Lack("cupy is not installed", fix)]
     return [Lack(str(extra), f"{fix} in its place", True) for extra in installed if extra not in suitable]
 
 
@@ -125,7 +123,7 @@ def limit_work_queues(share_of_card: float) -> None:
 
 def sleep_while_waiting(gpu: int = 0) -> None:
     """Make this process's threads sleep, not spin, while they wait for the GPU: the cores have decoding to do."""
-    cuda = ctypes.CDLL("libcuda.so.1")
+    cuda = ctypes.CDLL(CUDA)
     blocking_sync = 4
     cuda.cuInit(0)
     cuda.cuDevicePrimaryCtxSetFlags_v2(gpu, blocking_sync)

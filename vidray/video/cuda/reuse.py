@@ -26,14 +26,13 @@ class GpuFull(JobError):
 
 @dataclass(frozen=True)
 class Picture:
-    kind: tuple[str, str | None, int]  # codec, chroma format and bits
+    kind: tuple[str, str, int]  # codec, chroma format and bits
     size: Size
-    coded_size: object = None
 
     @property
     def may_share(self) -> bool:
-        """Whether a decoder is exact when it changes to this size. VP9 of an odd width comes out resampled."""
-        return self.kind[0] in ("h264", "hevc", "vp8", "vp9") and not self.size[0] % 2
+        """Whether a decoder is known to stay exact when it changes its size."""
+        return self.kind[0] in ("h264", "hevc", "vp8", "vp9")
 
 
 @dataclass(eq=False)
@@ -52,12 +51,8 @@ class _Kept:
     def suits(self, picture: Picture) -> bool:
         if picture == self.picture:
             return True
-        # Where only the crop changes, and not the coded size, a decoder keeps the old crop without a word.
-        is_recoded = picture.coded_size is None or picture.coded_size != self.picture.coded_size
         fits = picture.size[0] <= self.room[0] and picture.size[1] <= self.room[1]
-        return (
-            picture.kind == self.picture.kind and picture.may_share and self.picture.may_share and is_recoded and fits
-        )
+        return picture.kind == self.picture.kind and picture.may_share and fits
 
 
 class DecoderPool:

@@ -6,6 +6,7 @@ import av
 
 from ..facts import Video
 from .card import CODECS, capabilities
+from .reuse import Picture
 
 _CHROMA_FORMATS = {(2, 2): "420", (2, 1): "422", (1, 1): "444"}
 # NVDEC conceals damage in these, and has no status that would tell of it. The cores decode them cheaply.
@@ -26,7 +27,7 @@ def obstacle(device: int, video: Video) -> str | None:
         return video.packet_map.syntax.nvdec_obstacle
     if video.is_deinterlaced:
         return "it is deinterlaced, as asked"
-    chroma = chroma_format(stream.pixel_format)
+    chroma = _chroma_format(stream.pixel_format)
     if stream.codec in HIDES_DAMAGE_IN:
         return f"NVDEC does not report damage in {stream.codec}"
     if stream.codec not in CODECS:
@@ -47,8 +48,17 @@ def obstacle(device: int, video: Video) -> str | None:
     return None
 
 
+def picture_of(video: Video) -> Picture:
+    """For a video that NVDEC takes."""
+    stream = video.stream
+    shape = stream.look.shape
+    chroma = _chroma_format(stream.pixel_format)
+    assert chroma
+    return Picture((stream.codec, chroma, stream.look.encoding.bits), (shape.width, shape.height))
+
+
 @cache
-def chroma_format(pixel_format: str) -> str | None:
+def _chroma_format(pixel_format: str) -> str | None:
     if not pixel_format.startswith(("yuv4", "yuvj4")):
         return None
     described = av.VideoFormat(pixel_format, 16, 16)

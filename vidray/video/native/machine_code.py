@@ -1,10 +1,9 @@
-"""Compile the CPU kernel once for each machine, and load it in later processes without Numba.
+"""Compile a function once for each machine, and load it in later processes without Numba.
 
 Numba's own cache does not fit. It goes by the source's path, which differs for each job that is submitted to Ray, and
 using it means importing Numba, which would double the time to a process's first frame.
 """
 
-import ctypes
 import fcntl
 import os
 import tempfile
@@ -13,6 +12,7 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import xxhash
@@ -20,28 +20,30 @@ import xxhash
 from ... import pulse
 from ...errors import JobError
 
-Kernel = Callable[[int, int, int, int, int, int], int]  # as kernel.finish_frame
-
-_NAME = "vidray_finish_frame"
-_SOURCES = ("kernel.py", "kernel_math.py", "simd.py", "machine_code.py", "../../plan/recipe.py", "../../plan/tone.py")
+_SYMBOL = "vidray_function"
+_PACKAGE_FOLDER = Path(__file__).parents[2]
+_OWN_SOURCES = ("video/native/machine_code.py", "video/native/primitives.py")
 _CHECKSUM_BYTES = 8
 _loading = threading.Lock()
 # A child has none of the threads that may have held it.
 os.register_at_fork(after_in_child=lambda: globals().update(_loading=threading.Lock()))
 
 
-def load_kernel() -> Kernel:
-    """A call to it releases the interpreter's lock."""
+def load_function(name: str, sources: tuple[str, ...]) -> int:
+    """The address of `module:function`, as a C function of 64-bit integers.
+
+    It is compiled again when one of the `sources` changes. They are paths within the package.
+    """
     with pulse.expected(False), _loading:
         try:
-            return _load()[0]
+            return _load(name, sources)[0]
         except Exception as error:  # whatever Numba or LLVM raises, no video is to blame
-            raise JobError(f"the CPU's kernel cannot be compiled or loaded: {error!r}; reinstall numba") from error
+            raise JobError(f"{name} cannot be compiled or loaded: {error!r}; reinstall numba") from error
 
 
 @cache
-def _load() -> tuple[Kernel, Any]:
-    """The kernel, and the engine that owns its memory."""
+def _load(name: str, sources: tuple[str, ...]) -> tuple[int, Any]:
+    """The address, and the engine that owns its memory."""
     import llvmlite
     from llvmlite import binding as llvm
 
@@ -50,25 +52,24 @@ def _load() -> tuple[Kernel, Any]:
     processor = llvm.get_host_cpu_name()
     features = llvm.get_host_cpu_features().flatten()
     machine = llvm.Target.from_default_triple().create_target_machine(processor, features, opt=3, jit=True)
-    sources = [(Path(__file__).parent / name).read_bytes() for name in _SOURCES]
-    key = xxhash.xxh3_64_hexdigest(repr((sources, llvmlite.__version__, processor, features)).encode())
-    code = _cached(f"kernel-{key}.o", lambda: _compile(llvm, machine))
+    texts = [(_PACKAGE_FOLDER / path).read_bytes() for path in sources + _OWN_SOURCES]
+    key = xxhash.xxh3_64_hexdigest(repr((name, texts, llvmlite.__version__, processor, features)).encode())
+    code = _cached(f"code-{key}.o", lambda: _compile(name, llvm, machine))
 
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    signature = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 6)
-    return signature(engine.get_function_address(_NAME)), engine
+    return engine.get_function_address(_SYMBOL), engine
 
 
-def _compile(llvm: Any, machine: Any) -> bytes:
-    from .kernel import compile_kernel
+def _compile(name: str, llvm: Any, machine: Any) -> bytes:
+    from .primitives import as_c_function
 
-    compiled = compile_kernel()
+    compiled = as_c_function(resolve_name(name))
     module = llvm.parse_assembly(compiled.inspect_llvm())
     for function in module.functions:
         if function.name == compiled.native_name:
-            function.name = _NAME
+            function.name = _SYMBOL
         elif not function.is_declaration:
             function.linkage = "internal"
     # With all else internal, this drops the paths on which Numba would report errors through Python.

@@ -1,0 +1,1 @@
+"""Python functions as machine code, which runs without the interpreter's lock."""
