@@ -129,6 +129,7 @@ def test_a_bad_video_is_marked_and_named_once(folder):
         mixed, blank = loader
         list(loader)
     assert len(caught) == 1 and str(bad) in str(caught[0].message) and "HTML" in loader.failures[str(bad)]
+    assert caught[0].filename == __file__
     assert mixed.is_padding.tolist() == [True, False] and mixed.sources == [str(good)] * 2
     assert np.array_equal(*mixed.frames) and mixed.frames.any()
     assert blank.is_padding.all() and blank.label_ids.tolist() == [-1, -1] and not blank.frames.any()
@@ -263,3 +264,13 @@ example["main"]()""")
     assert list(map(len, steps)) == [2, 2] and sorted(" ".join(steps[0] + steps[1]).split()) == list("012345")
     resumed = train(2)
     assert "epoch 0" not in resumed and "epoch 1, step 2 of 2" in resumed
+
+
+def test_a_loop_that_another_has_ended_does_not_pass_for_a_whole_epoch(folder):
+    with loader_of(folder, 1) as loader:
+        with pytest.raises(vidray.UsageError, match="another loop"):
+            list(zip(loader, loader, strict=False))
+        with pytest.raises(vidray.UsageError, match="another loop"):
+            for _ in loader:
+                next(iter(loader))
+        assert len(list(loader)) == len(loader) - 2

@@ -29,7 +29,7 @@ class Failures:
             if (source, is_failure) not in self._warned_of:
                 self._warned_of.add((source, is_failure))
                 outcome = "; its samples are marked in is_padding" if is_failure else ""
-                warnings.warn(f"{source}: {cause}{outcome}", stacklevel=4)
+                warnings.warn(f"{source}: {cause}{outcome}", stacklevel=5)
         self._has_good_sample |= batch.good_samples > 0
         self._require_few()
 

@@ -156,7 +156,7 @@ class Loader:
             self._move_to(self._epoch + 1, 0)
         batches = self._batches()
         self._pass = weakref.ref(batches)  # a loop that breaks drops the last reference, which ends the workers
-        return batches
+        return self._unless_replaced(batches)
 
     def close(self) -> None:
         """End the workers, and give back their memory. A later pass starts new ones."""
@@ -168,6 +168,12 @@ class Loader:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _unless_replaced(self, batches: Iterator[Batch]) -> Iterator[Batch]:
+        """A pass that a newer one has ended must not look like a whole epoch."""
+        yield from batches
+        if self._pass and self._pass() is not batches:
+            raise UsageError("another loop over this loader has begun; make a loader for each loop that runs at once")
 
     def _batches(self) -> Generator[Batch, None, None]:
         order, is_padding = self._order_of((self._seed, self._epoch) if self._shuffle else None)
