@@ -149,7 +149,8 @@ print(len(expected.uris), *sorted({{name for name in opened if name in {names}}}
     assert result.stdout == f"36 {names[-1]}\n", result.stderr
 
     flags = ["--output", tmp_path / "out", "--size", 16, "--address", cluster.address]
-    assert run_cli("run", tmp_path / "*.tar", *flags, env=cluster.env).returncode == 0
+    result = run_cli("run", tmp_path / "*.tar", *flags, env=cluster.env)
+    assert result.returncode == 0, result.stderr
     plain = write_without_ray(tmp_path / "*.tar", tmp_path / "plain", size=16)
     assert content(vidray.open(tmp_path / "out")) == content(plain)
 

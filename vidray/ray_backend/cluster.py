@@ -19,6 +19,7 @@ from ..video.cuda.card import least_free_bytes
 from .local import ray_session
 from .nodes import addable_nodes, alive_nodes, resources_of, start_on
 from .private import Board
+from .tasks import ending_with_the_block
 
 if TYPE_CHECKING:
     from ..extract.events import Progress
@@ -50,9 +51,8 @@ class Cluster:
             return least_free_bytes() or inf
         nodes = [node["NodeID"] for node in alive_nodes() if node["Resources"].get("GPU")]
         questions = [start_on(node, least_free_bytes, num_gpus=_SLIVER_OF_A_GPU, max_calls=1) for node in nodes]
-        answered, unanswered = ray.wait(questions, num_returns=len(questions), timeout=_ANSWER_SECONDS)
-        for question in unanswered:
-            ray.cancel(question)
+        # A late question is left to run. It is brief, and `ray.cancel` is not safe: see tasks.py.
+        answered, _ = ray.wait(questions, num_returns=len(questions), timeout=_ANSWER_SECONDS)
         try:
             return min(filter(None, ray.get(answered)), default=inf)
         except ray.exceptions.RayError:
@@ -77,37 +77,38 @@ class Cluster:
         return run_units(job, bundles, pool, self._board, model)
 
     def run_tasks(
-        self, work: Callable[[Any], Any], items: Iterable[Any], cores: int, on_gpu: bool
+        self, work: Callable[[Any], Any], items: list[Any], cores: int, on_gpu: bool
     ) -> Iterator[tuple[int, Any]]:
         """Each item's number and result, as they finish. A task has so many cores, and if asked a GPU."""
-        task = ray.remote(num_cpus=cores, num_gpus=int(on_gpu))(lambda item: work(item))
-        running = {task.remote(item): number for number, item in enumerate(items)}
+
+        def start_tasks() -> list[Any]:
+            task = ray.remote(num_cpus=cores, num_gpus=int(on_gpu))(lambda item: work(item))
+            return [task.remote(item) for item in items]
+
         try:
-            while running:
-                (done,), _ = ray.wait(list(running))
-                yield running.pop(done), ray.get(done)
+            with ending_with_the_block(start_tasks) as tasks:
+                running = {task: number for number, task in enumerate(tasks)}
+                while running:
+                    (done,), _ = ray.wait(list(running))
+                    yield running.pop(done), ray.get(done)
         except ray.exceptions.RayError as error:
             cause = getattr(error, "cause", None)
             raise JobError(
                 str(cause) if isinstance(cause, VidrayError) else f"Ray could not run a task: {error}"
             ) from None
-        finally:
-            for unfinished in running:
-                ray.cancel(unfinished)
 
     def share_out(self, work: Callable[[list[Any]], Any], items: list[Any]) -> Iterator[Any]:
         """What `work` gives for a share of the items, on each node with cores. A node that is lost gives nothing."""
         nodes = [node["NodeID"] for node in alive_nodes() if node["Resources"].get("CPU")][: len(items)]
-        answers = [
-            start_on(node, lambda share: work(share), items[first :: len(nodes)]) for first, node in enumerate(nodes)
-        ]
-        try:
+        shares = {node: items[first :: len(nodes)] for first, node in enumerate(nodes)}
+
+        def start_tasks() -> list[Any]:
+            return [start_on(node, lambda share: work(share), share) for node, share in shares.items()]
+
+        with suppress(ray.exceptions.RayError), ending_with_the_block(start_tasks) as answers:
             for answer in answers:
                 with suppress(ray.exceptions.RayError):
                     yield ray.get(answer)
-        finally:
-            for answer in answers:
-                ray.cancel(answer)
 
     def live_progress(self) -> dict[int, Progress]:
         from .units import live_progress
