@@ -10,7 +10,7 @@ from typing import Any
 
 import ray
 
-from .nodes import start_on
+from .nodes import start_on, this_node
 
 
 class _Owner:
@@ -21,7 +21,7 @@ class _Owner:
 @contextmanager
 def ending_with_the_block(start_tasks: Callable[[], list[Any]]) -> Iterator[list[Any]]:
     """The references that `start_tasks` returns. Tasks that still wait or run at the block's end are ended."""
-    owner = start_on(ray.get_runtime_context().get_node_id(), _Owner)
+    owner = start_on(this_node()[0], _Owner)
     try:
         yield ray.get(owner.start.remote(start_tasks))
     finally:

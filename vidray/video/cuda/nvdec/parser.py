@@ -7,20 +7,11 @@ from contextlib import contextmanager
 from functools import cache
 
 from ...native.machine_code import load_function
-from ..libraries import CUDA, CUVID, call, find_function
-from .state import Functions, ParserState
+from ..libraries import CUVID, call, find_function
+from .state import DRIVER_FUNCTIONS, Functions, ParserState
 from .structures import ParserParameters
 
 _SOURCES = ("video/cuda/nvdec/callbacks.py", "video/cuda/nvdec/state.py", "video/cuda/nvdec/structures.py")
-_FUNCTIONS = {
-    "parse": (CUVID, "cuvidParseVideoData"),
-    "decode": (CUVID, "cuvidDecodePicture"),
-    "get_status": (CUVID, "cuvidGetDecodeStatus"),
-    "map": (CUVID, "cuvidMapVideoFrame64"),
-    "unmap": (CUVID, "cuvidUnmapVideoFrame64"),
-    "copy": (CUDA, "cuMemcpy2DAsync_v2"),
-    "sleep": ("libc.so.6", "usleep"),
-}
 _DISPLAY_DELAY = 2  # so that the engine has pictures to decode while one is mapped
 _FeedPackets = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_int64] * 3)
 
@@ -63,5 +54,7 @@ def load_callbacks() -> dict[str, int]:
 
 @cache
 def _driver_functions() -> Functions:
-    addresses = {name: ctypes.cast(find_function(*place), ctypes.c_void_p).value for name, place in _FUNCTIONS.items()}
+    addresses = {
+        name: ctypes.cast(find_function(*place), ctypes.c_void_p).value for name, place in DRIVER_FUNCTIONS.items()
+    }
     return Functions(**addresses)

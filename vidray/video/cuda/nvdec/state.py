@@ -3,9 +3,20 @@
 from ctypes import Structure, c_int64, c_ubyte
 from enum import IntEnum
 
+from ..libraries import CUDA, CUVID
 from .structures import Copy, DecodeStatus, MapParameters, Packet, VideoFormat
 
 SURFACES_MOST = 256  # a format gives their number in one byte
+# What the machine code calls, each with its library and its name there.
+DRIVER_FUNCTIONS = {
+    "parse": (CUVID, "cuvidParseVideoData"),
+    "decode": (CUVID, "cuvidDecodePicture"),
+    "get_status": (CUVID, "cuvidGetDecodeStatus"),
+    "map": (CUVID, "cuvidMapVideoFrame64"),
+    "unmap": (CUVID, "cuvidUnmapVideoFrame64"),
+    "copy": (CUDA, "cuMemcpy2DAsync_v2"),
+    "sleep": ("libc.so.6", "usleep"),
+}
 
 
 class Failure(IntEnum):
@@ -20,7 +31,7 @@ class Failure(IntEnum):
 class Functions(Structure):
     """Their addresses."""
 
-    _fields_ = tuple((name, c_int64) for name in ("parse", "decode", "get_status", "map", "unmap", "copy", "sleep"))
+    _fields_ = tuple((name, c_int64) for name in DRIVER_FUNCTIONS)
 
 
 class Value(Structure):
