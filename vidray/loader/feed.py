@@ -51,6 +51,7 @@ class Feed:
         self._sizes: dict[int, int] = {}  # of the orders that are sent
         self._gathered_count = 0
         self._freed_count = 0
+        self._gathered_at_last_wait = 0  # when the training loop last found no batch
         self._copying = deque[tuple[Gathered, int]]()  # each with the position at which it ends
         self._prepared = SimpleQueue[Prepared | BaseException]()
         self._is_stopped = False
@@ -58,6 +59,8 @@ class Feed:
         self._thread.start()
 
     def next_batch(self) -> Prepared:
+        if self._prepared.empty():
+            self._gathered_at_last_wait = self._gathered_count
         prepared = self._prepared.get()
         if isinstance(prepared, BaseException):
             raise prepared
@@ -96,8 +99,13 @@ class Feed:
         self._dealer.deal()
 
     def _is_well_ahead(self) -> bool:
-        """Whether the samples that the training loop will want after the prepared batches are ready too."""
+        """Whether the training loop has not waited lately, and the samples after the prepared batches are ready.
+
+        The second alone also holds just after a slow sample, when all that piled up behind it comes at once.
+        """
         first = self._gathered_count
+        if first - self._gathered_at_last_wait < self._ring.slots:
+            return False
         lead = ceil(_LEAD_SHARE * self._ring.slots)
         return all(position in self._answers for position in range(first, first + lead))
 

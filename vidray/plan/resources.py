@@ -144,4 +144,5 @@ def plan_crew_lanes(cores: int, processes: int, engines: int) -> LaneCounts:
     """In each process of a crew on a GPU. A few cores are enough to keep all engines busy."""
     cpu = ceil(cores / processes)
     nvdec = min(ceil(_CREW_LANES_PER_ENGINE * engines / processes), _CREW_LANES_MOST)
-    return LaneCounts(nvdec, cpu, min(cpu, _HELPERS_MOST), lacks_cores=cores < _CORES_TO_FEED_AN_ENGINE * engines)
+    helpers = min(cpu - 1, _HELPERS_MOST)  # one core is for probing, without which NVDEC would stand idle
+    return LaneCounts(nvdec, cpu, helpers, lacks_cores=cores < _CORES_TO_FEED_AN_ENGINE * engines)

@@ -64,7 +64,7 @@ class GpuResizer:
         self._finished = self._staged = self._uploaded = 0
 
     def start(self, size: Size, cuda_stream: Any) -> int:
-        if self._finished or self._staged:  # a task was left half-way
+        if self._finished or self._staged:  # the last task may have left work on its stream
             self._wait()
         self._cuda_stream = cuda_stream
         self._size = size
@@ -104,14 +104,21 @@ class GpuResizer:
         self._finished += count
 
     def take(self) -> Any:
-        """The frames added since the last call. They stay valid until the next frame is added."""
+        """The frames added since the last call. They stay valid until the next frame is added.
+
+        Those that stay on the GPU are for the caller's current CUDA stream, which waits for them.
+        """
         self.launch()
         size = self._finished * self._frame_bytes
         self._finished = 0
-        if not self._keep_on_gpu:
+        if self._keep_on_gpu:
+            # Were this thread to wait, the caller's copy would interrupt the card's other work a second time.
+            cupy.cuda.get_current_stream().wait_event(self._cuda_stream.record())
+            flat = self._output.device[:size]
+        else:
             self._output.copy(0, size, False, self._cuda_stream)
-        self._wait()
-        flat = (self._output.device if self._keep_on_gpu else self._output.host)[:size]
+            self._wait()
+            flat = self._output.host[:size]
         return flat.view(self._pixels.dtype).reshape(-1, *self._pixels.frame_shape(*self._size))
 
     def _wait(self) -> None:
