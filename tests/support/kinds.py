@@ -84,6 +84,14 @@ def write_fields(path):
     path.write_bytes(b"".join(b"\0\0\0\1" + unit for unit in units))
 
 
+def write_aspect_in_stream_only(path):
+    """Neither the MP4's `pasp` box nor its track's width says that the pixels are wide."""
+    data = bytearray(encode(path, sample_aspect_ratio=Fraction(2)).read_bytes().replace(b"pasp", b"free"))
+    start = data.index(b"tkhd") + 80
+    data[start : start + 4] = (SIZE[0] << 16).to_bytes(4)
+    path.write_bytes(data)
+
+
 def write_streams(path, sizes=(), cover=False, audio=False):
     with av.open(str(path), "w") as output:
         streams = [output.add_stream("libx264", 25, width=width, height=height) for width, height in sizes]
@@ -152,6 +160,7 @@ KINDS = {
     "fields.h264": Kind(write_fields, False),
     # Streams
     "two_streams.mkv": Kind(partial(write_streams, sizes=[(64, 48), SIZE])),
+    "two_streams.mp4": Kind(partial(write_streams, sizes=[(64, 48), SIZE])),
     "cover.mp4": Kind(partial(write_streams, sizes=[SIZE], cover=True, audio=True)),
     "more_references.h264": Kind(
         joined({"frames": 12, "params": "ref=1:bframes=0"}, {"frames": 28, "first": 12, "params": "ref=9:bframes=0"})
@@ -180,6 +189,7 @@ KINDS = {
     "crop_238.mp4": plain(size=(238, 174)),
     "larger.mp4": plain(size=(400, 300)),
     "wide_pixels.mp4": plain(sample_aspect_ratio=Fraction(2)),
+    "wide_pixels_in_stream.mp4": Kind(write_aspect_in_stream_only),
     "turned_90.mp4": turned(0, 1, -1, 0),
     "turned_180.mp4": turned(-1, 0, 0, -1),
     "turned_270.mp4": turned(0, -1, 1, 0),

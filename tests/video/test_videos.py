@@ -16,7 +16,7 @@ from support.videos import encode, numbers_in
 from vidray.settings import Corrections
 from vidray.video.bitstream.vpx import Vp9
 from vidray.video.cuda.rules import obstacle
-from vidray.video.demux.container import Source
+from vidray.video.demux.container import Source, open_video
 from vidray.video.probe import probe
 
 SIZE = (64, 48)
@@ -157,6 +157,19 @@ def test_vp9_is_described_from_a_blank_keyframe_as_from_its_own(pixel_format, si
     from_blank = probe(source, Corrections())
     monkeypatch.setattr(Vp9, "blank", lambda self, data: None)
     assert from_blank.packet_map and from_blank.stream == probe(source, Corrections()).stream
+
+
+@pytest.mark.parametrize("name", [name for name in KINDS if name.endswith((".mp4", ".mov"))])
+def test_an_mp4_is_described_as_if_ffmpeg_had_decoded_its_first_frames(name, kind, monkeypatch):
+    def facts():
+        video = probe(Source(name, partial(open, kind(name), "rb")), Corrections())
+        reorder_depth = video.packet_map and video.packet_map.setup.reorder_depth
+        timeline = video.timeline
+        return video.stream, video.sound, video.why_straight, reorder_depth, timeline.ticks.tolist(), timeline.duration
+
+    quick = facts()
+    monkeypatch.setattr("vidray.video.probe.open_to_scan", open_video)
+    assert quick == facts()
 
 
 @pytest.mark.parametrize("name", ["mpeg1.mpg", "mpeg2.mpg", "mpeg4.mp4"])

@@ -18,7 +18,7 @@ from .bitstream import Irregular, Syntax, syntax_for
 from .colors import tags_of
 from .cpu.alpha import is_transparent
 from .cpu.decoder import CodecSetup, Looks, StraightDecode, decodes_alike, needs_alpha_decoder, packet_of
-from .demux.container import Demuxer, Source, fraction, open_video
+from .demux.container import Demuxer, Source, fraction, open_to_scan, open_video
 from .demux.diagnosis import is_animated_webp
 from .demux.mp4 import Samples, find_track, read_samples
 from .facts import Depth, Stream, Video
@@ -38,7 +38,7 @@ def probe(source: Source, corrections: Corrections, depth: Depth = Depth.TABLES,
     if depth == Depth.FRAMES:
         return _decode_all(source, corrections, why_straight)
     try:
-        with pulse.expected(), open_video(source) as demuxer:
+        with pulse.expected(), open_to_scan(source) as demuxer:
             if needs_alpha_decoder(demuxer, corrections):
                 raise Irregular("the alpha channel is a second stream")
             may_use_tables = depth == Depth.TABLES and corrections.deinterlace != "on"
@@ -121,7 +121,8 @@ class _Scan:
             raise Irregular(demuxer.damage or "the first picture does not decode")
 
         self.hidden, self.pts, self.durations = np.asarray(rows).reshape(-1, 3).T
-        self.setup = setup if syntax.uses_extradata else replace(setup, extradata=b"")
+        extradata = setup.extradata if syntax.uses_extradata else b""
+        self.setup = replace(setup, extradata=extradata, reorder_depth=context.reorder_depth)
         self.stream = _describe(demuxer, first_frame, Looks(demuxer, first_frame, corrections).of(first_frame))
         self.may_be_interlaced = self.stream.interlaced or syntax.allows_interlacing
 

@@ -109,8 +109,8 @@ class Looks:
     """The looks of one stream's frames. What holds for all of them comes from the first."""
 
     def __init__(self, demuxer: Demuxer, first: av.VideoFrame, corrections: Corrections) -> None:
-        aspect = fraction(demuxer.stream.sample_aspect_ratio) or Fraction(1)
-        self._shape = Shape(first.width, first.height, aspect, orientation_of(first), demuxer.crop())
+        stated = fraction(demuxer.stream.sample_aspect_ratio) or fraction(demuxer.context.sample_aspect_ratio)
+        self._shape = Shape(first.width, first.height, stated or Fraction(1), orientation_of(first), demuxer.crop())
         self._colors = Colors(first, _tag_of(demuxer.context), corrections)
         self._context = demuxer.context
 

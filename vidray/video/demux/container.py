@@ -28,15 +28,17 @@ _REFUSED_FORMATS = {
 }
 # By these names FFmpeg would choose image2, which is refused. Without them it goes by the content.
 _PICTURE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".webp")
+_BLOCK_BYTES = 1 << 18
 _OPEN_OPTIONS: dict[str, Any] = {
     "options": {"max_pixels": str(MAX_PIXELS), "threads": "1"},
     "container_options": {
         "protocol_whitelist": "none",
         "format_whitelist": ",".join(sorted(av.formats_available - _REFUSED_FORMATS)),
     },
-    "buffer_size": 1 << 18,
+    "buffer_size": _BLOCK_BYTES,
 }
 _PROBING_DECODERS = ",".join(av.codecs_available - {"vp9", "libvpx-vp9"})  # VP9's first frame tells all, later
+_MP4_SCAN_DECODERS = ",".join(av.codecs_available - {"vp9", "libvpx-vp9", "h264"})
 SOUND_DECODERS = ",".join(av.codecs_available - {"h264", "hevc", "vp8", "libvpx", "vp9", "libvpx-vp9", "libdav1d"})
 if av.__version__.startswith("18."):  # later versions accept any bytes in tags, and refuse this argument
     _OPEN_OPTIONS["metadata_errors"] = "ignore"
@@ -233,19 +235,43 @@ def open_video(source: Source) -> Iterator[Demuxer]:
 
 
 @contextmanager
+def open_to_scan(source: Source) -> Iterator[Demuxer]:
+    """For a caller that decodes the first frame itself, and no others.
+
+    FFmpeg would decode H.264's first frames too, to learn the size and the reordering. An MP4's sample tables tell it
+    both, unless the file is fragmented. And what it has read can decide which of several videos it takes.
+    """
+    with closing(_File(source)) as file:
+        if file.read_at(0, _BLOCK_BYTES)[4:8] == b"ftyp":
+            with _container_in(file, _MP4_SCAN_DECODERS) as container:
+                videos = container.streams.video
+                if len(videos) == 1 and videos[0].frames:
+                    yield Demuxer(container, file)
+                    return
+            file.seek(0)
+        with _container_in(file, _PROBING_DECODERS) as container:
+            yield Demuxer(container, file)
+
+
+@contextmanager
 def open_container(source: Source, decoders: str) -> Iterator[tuple[Any, _File]]:
+    with closing(_File(source)) as file, _container_in(file, decoders) as container:
+        yield container, file
+
+
+@contextmanager
+def _container_in(file: _File, decoders: str) -> Iterator[Any]:
     """FFmpeg decodes a frame of each stream to learn its format. It may do so only with these decoders."""
     options = _OPEN_OPTIONS | {"container_options": _OPEN_OPTIONS["container_options"] | {"codec_whitelist": decoders}}
-    with closing(_File(source)) as file:
+    try:
         try:
-            try:
-                container = av.open(file, "r", **options)  # type: ignore[call-overload]
-            except av.FFmpegError as error:
-                raise VideoError(explain_refusal(file.read_at, file.size, str(error.strerror))) from None
-            with container:
-                yield container, file
-        finally:
-            file.raise_failure()  # the cause of whatever else went wrong
+            container = av.open(file, "r", **options)  # type: ignore[call-overload]
+        except av.FFmpegError as error:
+            raise VideoError(explain_refusal(file.read_at, file.size, str(error.strerror))) from None
+        with container:
+            yield container
+    finally:
+        file.raise_failure()  # the cause of whatever else went wrong
 
 
 def fraction(value: Any) -> Fraction | None:
