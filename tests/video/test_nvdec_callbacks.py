@@ -35,6 +35,7 @@ class Driver:
         self.keep, self.damaged, self.refused, self.found = np.array(keep, np.int64), damaged, refused, found
         self.buffer = np.zeros((capacity, HEIGHT * 3 // 2, WIDTH), np.uint8)
         self.held, self.looks, self.mapped = {}, {}, []
+        self.decoded_when_mapped = []
         self.state = state = ParserState(format=video_format(), keep=self.keep.ctypes.data, pictures=len(keep))
         state.buffer, state.capacity, state.plane_rows = self.buffer.ctypes.data, capacity, (HEIGHT, HEIGHT // 2, 0)
         state.copy.row_bytes = state.copy.target.pitch = WIDTH
@@ -76,6 +77,7 @@ class Driver:
 
     def map(self, decoder, surface, address_at, pitch_at, parameters):
         self.mapped.append(self.held[surface & 0xFF])
+        self.decoded_when_mapped.append(max(self.held.values()) + 1)
         self.surface = surface_of(self.mapped[-1])
         ctypes.c_int64.from_address(address_at).value = self.surface.ctypes.data
         ctypes.c_uint.from_address(pitch_at).value = PITCH
@@ -106,6 +108,12 @@ def test_only_wanted_pictures_are_copied_and_all_are_checked():
     assert driver.looks == dict.fromkeys(range(8), 2)
 
 
+def test_wanted_pictures_are_mapped_together_just_before_a_surface_is_needed_again():
+    driver = Driver(range(8))
+    assert not driver.give(range(8)) and driver.mapped == list(range(8))
+    assert driver.decoded_when_mapped == [3, 3, 3, 6, 6, 6, 8, 8]
+
+
 @pytest.mark.parametrize("damaged", range(8))
 def test_damage_in_any_picture_is_heard(damaged):
     assert Driver([-1, 1, -1, -1, 4, -1, 6, -1], damaged=damaged).give(range(8)) == Failure.DAMAGE
@@ -119,7 +127,7 @@ def test_nothing_is_read_or_written_past_the_end(keep, capacity):
 
 def test_the_drivers_first_refusal_is_kept():
     driver = Driver([0, 1, 2], refused=1)
-    assert (driver.give(range(3)), driver.state.status, driver.mapped) == (Failure.REFUSED, 2, [0])
+    assert (driver.give(range(3)), driver.state.status, driver.mapped) == (Failure.REFUSED, 2, [])
 
 
 @pytest.mark.parametrize(

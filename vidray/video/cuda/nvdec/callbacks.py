@@ -1,7 +1,8 @@
 """The work for each packet and picture. It runs as machine code, so that lanes need not wait for the interpreter.
 
 `feed_packets` gives packets to NVIDIA's parser, which calls the three `on_` functions. They stop it by giving 0.
-A decoder holds each picture in a numbered surface, which must be mapped before CUDA can read it.
+A decoder holds each picture in a numbered surface, which must be mapped before CUDA can read it. Mapping interrupts
+the card's other work, so only the wanted pictures are mapped, and as many at a time as the surfaces allow.
 """
 
 from typing import Any
@@ -32,6 +33,7 @@ def feed_packets(state_at: int, data_at: int, sizes_at: int, count: int, ends_pa
         _parse(state, 0, 0, END_OF_STREAM)
         for surface in range(SURFACES_MOST):
             _check(state, surface)
+    _take_due(state)
     return 0
 
 
@@ -48,7 +50,10 @@ def on_format(state_at: int, format_at: int) -> int:
 def on_decode(state_at: int, picture_at: int) -> int:
     state = record(state_at, _STATE)
     surface = record(picture_at, _CODED).surface % SURFACES_MOST
-    _check(state, surface)  # the last chance, for the picture that it holds
+    # This is the last chance for the picture that the surface holds.
+    if _is_due(state, surface):
+        _take_due(state)
+    _check(state, surface)
     if not state.failure:
         _require(state, call(state.functions.decode, (state.decoder, picture_at)))
         state.is_unchecked[surface] = True
@@ -56,12 +61,14 @@ def on_decode(state_at: int, picture_at: int) -> int:
 
 
 def on_display(state_at: int, picture_at: int) -> int:
-    """An unwanted picture is neither waited for nor mapped: each mapping interrupts the card's other work."""
     state = record(state_at, _STATE)
     if state.shown == state.pictures:
         _fail(state, Failure.MORE_PICTURES)
     if not state.failure and pointer(state.keep, np.int64)[state.shown] >= 0:
-        _take(state, record(picture_at, _SHOWN).surface % SURFACES_MOST)
+        if state.due_count == len(state.due):
+            _take_due(state)
+        state.due[state.due_count] = record(picture_at, _SHOWN).surface % SURFACES_MOST
+        state.due_count += 1
     state.shown += 1
     return not state.failure
 
@@ -82,10 +89,26 @@ def _description(found: Any) -> Any:
 
 
 @compiled
+def _is_due(state: Any, surface: int) -> bool:
+    is_due = False
+    for index in range(state.due_count):
+        is_due |= state.due[index] == surface
+    return is_due
+
+
+@compiled
+def _take_due(state: Any) -> None:
+    for index in range(state.due_count):
+        _check(state, state.due[index])  # mapping would wait too, but by spinning
+    for index in range(state.due_count):
+        _take(state, state.due[index])
+    state.due_count = 0
+
+
+@compiled
 def _take(state: Any, surface: int) -> None:
     if state.copied == state.capacity:
         _fail(state, Failure.MORE_PICTURES)
-    _check(state, surface)  # mapping would wait too, but by spinning
     if state.failure:
         return
     arguments = state.decoder, surface, address_of(state.mapped), address_of(state.pitch), address_of(state.mapping)

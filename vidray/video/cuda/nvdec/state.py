@@ -61,6 +61,8 @@ class ParserState(Structure):
         ("found_format", VideoFormat),
         # For the machine code's own use.
         ("is_unchecked", c_ubyte * SURFACES_MOST),
+        ("due", c_ubyte * SURFACES_MOST),  # the surfaces of wanted pictures that are shown, and not yet copied
+        ("due_count", c_int64),
         ("packet", Packet),
         ("mapping", MapParameters),
         ("mapped", Value),
