@@ -5,6 +5,7 @@ import pickle
 import shutil
 import signal
 import sys
+import threading
 import time
 import warnings
 from collections import Counter
@@ -18,6 +19,7 @@ from support.videos import encode, numbers_in
 
 import vidray
 from vidray.loader.dealer import Dealer
+from vidray.worker.crew import Crew
 
 AUGMENTED = {"shuffle": True, "jitter": True, "augment": [vidray.RandomResizedCrop(), vidray.RandomFlip()]}
 pytestmark = pytest.mark.filterwarnings("ignore:.*broken.mp4")
@@ -99,13 +101,42 @@ def test_a_loader_that_is_ahead_says_so_to_its_workers_and_gives_the_same_batche
     have_time = []
     add = Dealer.add
     monkeypatch.setattr(Dealer, "add", lambda dealer, order: (have_time.append(order.has_time), add(dealer, order)))
-    with loader_of(folder / "cat", clips_per_video=24, device=device, **AUGMENTED) as loader:
+    with loader_of(folder / "cat", clips_per_video=40, device=device, **AUGMENTED) as loader:
         hurried = as_bytes(loader)
         assert not have_time[0]
         have_time.clear()
         loader.set_epoch(0)
         unhurried = as_bytes(time.sleep(0.1) or batch for batch in loader)
     assert any(have_time) and unhurried == hurried
+
+
+def test_what_piled_up_behind_a_slow_sample_does_not_count_as_being_ahead(folder, monkeypatch):
+    slow_position, held, have_time = 32, [], {}
+    add, answers = Dealer.add, Crew.answers
+
+    def with_one_late(crew, timeout_seconds):
+        for position, answer in answers(crew, timeout_seconds):
+            if position == slow_position:
+                held.append((position, answer))
+            else:
+                yield position, answer
+        if held and not crew.backlog(0) and is_waiting.is_set():
+            time.sleep(0.2)
+            have_time.clear()
+            yield held.pop()
+
+    def noting(dealer, order):
+        have_time[order.position] = order.has_time
+        add(dealer, order)
+
+    is_waiting = threading.Event()
+    monkeypatch.setattr(Crew, "answers", with_one_late)
+    monkeypatch.setattr(Dealer, "add", noting)
+    with loader_of(folder / "cat", clips_per_video=24, **AUGMENTED) as loader:
+        for step, _ in enumerate(loader, 1):
+            if 4 * step == slow_position:
+                is_waiting.set()
+    assert list(have_time.values())[:4] == [False] * 4
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 8])

@@ -108,9 +108,10 @@ class Loader:
         cores = share_of_cores() if workers is None else whole("workers", workers, least=1)
         processes = processes_for(listed.table, storage, cores, gpu)
         keeps_on_gpu = gpu is not None and library != "numpy"
+        timeout = settings.actors.video_timeout
         self._plan = WorkersPlan(
             rules=SampleRules(clips, size, augmentation, bool(jitter), self._seed),
-            setup=CrewSetup(storage, cores, processes, gpu, settings.actors.video_timeout, keeps_on_gpu),
+            setup=CrewSetup(storage, cores, processes, gpu, timeout, keeps_on_gpu, fills_batches=True),
             clip_shape=clips.pixels.clip_shape(size, length),
             batch_size=batch_size,
             library=library,

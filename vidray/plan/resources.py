@@ -24,6 +24,7 @@ _CREW_PROCESS_BYTES = 600e6
 _ENGINES_MOST = 8  # on any card so far
 _CREW_LANES_PER_ENGINE = 2
 _CREW_LANES_MOST = 4  # in each process
+_BATCH_HELP_PIXELS_MOST = 500_000  # a core takes so long over larger frames that batches would wait for it
 
 
 @dataclass(frozen=True)
@@ -50,9 +51,12 @@ class LaneCounts:
     helpers: int  # how many of the CPU lanes also take work that NVDEC could do
     lacks_cores: bool = False
     decoder_bytes: float = inf  # of the card's memory, for all NVDEC lanes together
+    help_pixels_most: float = inf  # of the frames that helpers take
 
     def is_worth_helping(self, codec: str, pixels: int) -> bool:
         """A scarce core gives more by feeding NVDEC than by decoding small frames, or HEVC."""
+        if pixels > self.help_pixels_most:
+            return False
         return not self.lacks_cores or (pixels >= _SMALL_FRAME_PIXELS and codec != "hevc")
 
     @property
@@ -140,9 +144,11 @@ def crew_orders_at_once(cores: int, processes: int) -> int:
     return lanes.nvdec + lanes.backlog + lanes.cpu
 
 
-def plan_crew_lanes(cores: int, processes: int, engines: int) -> LaneCounts:
+def plan_crew_lanes(cores: int, processes: int, engines: int, fills_batches: bool = False) -> LaneCounts:
     """In each process of a crew on a GPU. A few cores are enough to keep all engines busy."""
     cpu = ceil(cores / processes)
     nvdec = min(ceil(_CREW_LANES_PER_ENGINE * engines / processes), _CREW_LANES_MOST)
     helpers = min(cpu - 1, _HELPERS_MOST)  # one core is for probing, without which NVDEC would stand idle
-    return LaneCounts(nvdec, cpu, helpers, lacks_cores=cores < _CORES_TO_FEED_AN_ENGINE * engines)
+    lacks_cores = cores < _CORES_TO_FEED_AN_ENGINE * engines
+    help_pixels_most = _BATCH_HELP_PIXELS_MOST if fills_batches else inf
+    return LaneCounts(nvdec, cpu, helpers, lacks_cores, help_pixels_most=help_pixels_most)

@@ -30,6 +30,7 @@ class CrewSetup:
     gpu: int | None
     video_timeout: float
     keep_on_gpu: bool = False
+    fills_batches: bool = False  # so one slow answer holds up those after it
 
     @property
     def threads(self) -> int:

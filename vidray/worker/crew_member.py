@@ -71,7 +71,7 @@ class _Member:
 def _decoders_for(setup: CrewSetup) -> Decoders:
     if setup.gpu is None:
         return OnThisThread(None)
-    plan = partial(plan_crew_lanes, setup.cores, setup.processes)
+    plan = partial(plan_crew_lanes, setup.cores, setup.processes, fills_batches=setup.fills_batches)
     return lanes_on_card(setup.gpu, 1 / setup.processes, plan, setup.keep_on_gpu)
 
 
