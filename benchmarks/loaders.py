@@ -27,9 +27,9 @@ from .workloads import WORKLOADS
 
 Loader = Callable[[Job], Iterator[torch.Tensor]]
 RATE = "clips/s"
-_FILES = 8000  # so many that no contender sees one twice
+_FILES = 24_000  # so many that no contender sees one twice
 _WARM_SECONDS = 3
-_SECONDS = 4
+_SECONDS = 6  # what a loader holds ready is up to a second's worth, so a shorter run would say little
 _PATIENCE_SECONDS = 120
 _MATRIX_SIDE = 4096
 _unfinished: list[object] = []  # some loaders take long to stop, so they are kept until their process is killed
