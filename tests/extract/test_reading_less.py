@@ -125,6 +125,7 @@ def small_blocks(monkeypatch):
         monkeypatch.setattr(plain_files, name, 2048)
     monkeypatch.setattr(versions, "HASHED_WHOLE_BYTES", 512)
     monkeypatch.setitem(container._OPEN_OPTIONS, "buffer_size", 2048)
+    monkeypatch.setattr(container, "_BLOCK_BYTES", 2048)
 
 
 def test_one_clip_of_a_long_file_parses_few_packets(long, monkeypatch):

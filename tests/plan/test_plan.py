@@ -225,8 +225,8 @@ def test_a_pool_fits_the_cards_free_memory(free_gigabytes, actors):
 
 
 def test_a_crew_on_a_gpu_is_large_only_for_small_files_and_a_large_card():
-    cases = [(16, 5e6, 80e9), (16, 1e5, 80e9), (16, 1e5, 15e9), (6, 1e5, 80e9), (2, 5e6, 80e9)]
-    assert [crew_processes(cores, True, size, free) for cores, size, free in cases] == [4, 12, 4, 6, 2]
+    cases = [(16, 5e6, 80e9), (32, 1e5, 140e9), (16, 1e5, 80e9), (16, 1e5, 15e9), (6, 1e5, 80e9), (2, 5e6, 80e9)]
+    assert [crew_processes(cores, True, size, free) for cores, size, free in cases] == [4, 16, 13, 4, 6, 2]
     assert crew_processes(16, on_gpu=False) == 16
 
 

@@ -18,7 +18,7 @@ _LEAST_DECODER_BYTES = 500e6  # one decoder of 4K in 10 bits
 # A crew on a GPU:
 _CREW_PROCESSES = 4  # with more, the loader would take over 4 GB from the model
 _SMALL_FILE_BYTES = 1e6  # such a file costs more in Python than in NVDEC, so it pays to have more processes
-_SMALL_FILES_PROCESSES_MOST = 12
+_SMALL_FILES_PROCESSES_MOST = 16
 _CREW_MEMORY_SHARE = 0.1  # of what is free, for those processes
 _CREW_PROCESS_BYTES = 600e6
 _ENGINES_MOST = 8  # on any card so far
