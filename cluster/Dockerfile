@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f cluster/Dockerfile -t vidray:1.2.0 .
+# From the repository's root: docker build -f cluster/Dockerfile -t vidray:1.3.0 .
 # CUDA's libraries come from the wheels and the driver, so no CUDA base image is needed.
 FROM python:3.12-slim-bookworm
 

@@ -15,7 +15,7 @@ auth:
   ssh_user: ubuntu
 
 docker:
-  image: vidray:1.2.0
+  image: vidray:1.3.0
   container_name: vidray
   # Ray asks for the NVIDIA runtime, which shows a plain image no card.
   worker_run_options: ["--gpus all", "--env NVIDIA_DRIVER_CAPABILITIES=compute,utility,video"]

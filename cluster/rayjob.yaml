@@ -18,7 +18,7 @@ spec:
         spec:
           containers:
             - name: head
-              image: vidray:1.2.0
+              image: vidray:1.3.0
               envFrom:
                 - secretRef: {name: vidray-aws, optional: true}
               resources:
@@ -36,7 +36,7 @@ spec:
               - {key: nvidia.com/gpu, operator: Exists, effect: NoSchedule}
             containers:
               - name: worker
-                image: vidray:1.2.0
+                image: vidray:1.3.0
                 resources:
                   requests: {cpu: "14", memory: 24Gi, ephemeral-storage: 40Gi, nvidia.com/gpu: 1}
                   limits: {cpu: "14", memory: 24Gi, nvidia.com/gpu: 1}

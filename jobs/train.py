@@ -54,9 +54,8 @@ def main() -> None:
     with loader:
         for epoch in range(loader.state_dict()["epoch"], arguments.epochs):
             loader.set_epoch(epoch)
-            for batch in loader:
+            for step, batch in enumerate(loader, loader.state_dict()["step"] + 1):
                 loss = train_step(shared, parts["optimizer"], batch)
-                step = loader.state_dict()["step"]
                 if is_first_rank() and (step % arguments.save_every == 0 or step == len(loader)):
                     print(f"epoch {epoch}, step {step} of {len(loader)}: loss {loss:.3f}", flush=True)
                     save(parts, arguments.checkpoint)
@@ -65,7 +64,7 @@ def main() -> None:
 
 
 def join_ranks() -> torch.device:
-    """Before the loader is made, which takes its rank and its GPU from PyTorch."""
+    """The loader takes its rank and its GPU from PyTorch, as each loop begins."""
     device = torch.device("cpu")
     if torch.cuda.is_available():
         device = torch.device("cuda", int(os.environ.get("LOCAL_RANK", 0)))

@@ -93,3 +93,23 @@ def test_a_column_that_signs_an_address_is_not_kept(folder, tmp_path):
         dataset = write_without_ray(tmp_path / "list.csv", tmp_path / "out", size=8, path_template=template)
     assert dataset[0].extra == {"id": "1", "ticket": None, "width": "1"}
     assert b"HIDDEN" not in stored_bytes(tmp_path / "out")
+
+
+@pytest.mark.parametrize(
+    ("address", "source"),
+    [
+        ("abfs://box@host/a b.mp4?sv=1&sig=HIDDEN", "abfs://box@host/a b.mp4"),
+        ("ftp://me:HID/DEN@host/a.mp4", "ftp://host/a.mp4"),
+        ("https://me:HID/DEN@host/a.mp4?id=1", "https://host/a.mp4"),
+        ("tar://12:00@hall.mp4::s3://KEY:HIDDEN@bucket/a.tar", "tar://12:00@hall.mp4::s3://bucket/a.tar"),
+        ("s3://bucket/12:00@hall.mp4", "s3://bucket/12:00@hall.mp4"),
+    ],
+)
+def test_a_source_loses_its_secrets_and_nothing_else(address, source, read):
+    assert read("list.csv", f"path\n{address}\n")[0]["source"] == source
+
+
+def test_only_columns_that_are_named_as_secrets_are_left_out(read):
+    (row,) = read("list.csv", "path,API_Key,password,key,token,session_id\na.mp4,HIDDEN,HIDDEN,k,t,s\n")
+    assert row["extra"] == {"key": "k", "token": "t", "session_id": "s"}
+    assert [note.split()[2] for note in read.inputs.notes] == ["api_key", "password"]

@@ -77,7 +77,7 @@ def materialize(
     header: Sequence[str] | str | None = None,
     captions: bool = False,
     label_from_folder: bool = False,
-    classes: str | PathLike[str] | None = None,
+    classes: str | PathLike[str] | Sequence[str | int] | None = None,
     images: bool = False,
     frame_folders: float | Fraction | str | None = None,
     sequence_length: int = 16,
@@ -199,7 +199,7 @@ def materialize(
         mean: (R,G,B) Subtract this from each value.
         std: (R,G,B) Divide each value by this, after --mean.
         layout: (THWC|TCHW|CTHW) Order of a clip's axes.
-        hdr: (tonemap|keep) Bring PQ and HLG to BT.709 SDR, or keep the coded values.
+        hdr: (tonemap|keep) Bring HDR and wide colours to BT.709 SDR, or keep the coded values.
         deinterlace: (auto|on|off) Show one moment in frames flagged as interlaced, in all, or in none.
         alpha: (black|white|ignore) What shows through a transparent pixel.
         untagged: (bt601|bt709|by-size) Colour matrix of a video that names none.
@@ -224,7 +224,7 @@ def materialize(
         overwrite: Replace the dataset or unfinished job that is in the output.
         update: Add new inputs to a finished dataset, and correct changed ones.
         redo: Update, and decode the given entries again, changed or not.
-        restore: Update, and let the given entries back in if they were removed.
+        restore: Let the given entries back in if they were removed; updates or overwrites.
         retry_failed: Decode the videos that failed again.
         dry_run: Probe some inputs, print what to expect, and write nothing.
         storage_option: (KEY=VALUE) Option for fsspec.
@@ -259,7 +259,7 @@ def probe(
     header: Sequence[str] | str | None = None,
     captions: bool = False,
     label_from_folder: bool = False,
-    classes: str | PathLike[str] | None = None,
+    classes: str | PathLike[str] | Sequence[str | int] | None = None,
     images: bool = False,
     frame_folders: float | Fraction | str | None = None,
     hdr: Literal['tonemap', 'keep'] = 'tonemap',
@@ -289,7 +289,7 @@ def probe(
         classes: (FILE) Class names, one a line, in the order of ids.
         images: Take JPEG, PNG and WebP files as videos of one frame.
         frame_folders: (F) Take each folder of images as a video at this rate.
-        hdr: (tonemap|keep) Bring PQ and HLG to BT.709 SDR, or keep the coded values.
+        hdr: (tonemap|keep) Bring HDR and wide colours to BT.709 SDR, or keep the coded values.
         deinterlace: (auto|on|off) Show one moment in frames flagged as interlaced, in all, or in none.
         alpha: (black|white|ignore) What shows through a transparent pixel.
         untagged: (bt601|bt709|by-size) Colour matrix of a video that names none.
@@ -312,7 +312,7 @@ def read_clips(
     header: Sequence[str] | str | None = None,
     captions: bool = False,
     label_from_folder: bool = False,
-    classes: str | PathLike[str] | None = None,
+    classes: str | PathLike[str] | Sequence[str | int] | None = None,
     images: bool = False,
     frame_folders: float | Fraction | str | None = None,
     sequence_length: int = 16,
@@ -413,7 +413,7 @@ def read_clips(
         mean: (R,G,B) Subtract this from each value.
         std: (R,G,B) Divide each value by this, after --mean.
         layout: (THWC|TCHW|CTHW) Order of a clip's axes.
-        hdr: (tonemap|keep) Bring PQ and HLG to BT.709 SDR, or keep the coded values.
+        hdr: (tonemap|keep) Bring HDR and wide colours to BT.709 SDR, or keep the coded values.
         deinterlace: (auto|on|off) Show one moment in frames flagged as interlaced, in all, or in none.
         alpha: (black|white|ignore) What shows through a transparent pixel.
         untagged: (bt601|bt709|by-size) Colour matrix of a video that names none.
@@ -530,7 +530,7 @@ def read_video(
         mean: (R,G,B) Subtract this from each value.
         std: (R,G,B) Divide each value by this, after --mean.
         layout: (THWC|TCHW|CTHW) Order of a clip's axes.
-        hdr: (tonemap|keep) Bring PQ and HLG to BT.709 SDR, or keep the coded values.
+        hdr: (tonemap|keep) Bring HDR and wide colours to BT.709 SDR, or keep the coded values.
         deinterlace: (auto|on|off) Show one moment in frames flagged as interlaced, in all, or in none.
         alpha: (black|white|ignore) What shows through a transparent pixel.
         untagged: (bt601|bt709|by-size) Colour matrix of a video that names none.

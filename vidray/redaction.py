@@ -16,6 +16,7 @@ _SECRET_NAME = re.compile(
     r"|(^|_)(sig|jwt|hmac|hdnts|hdnea|hdntl|pw|pwd|pass|cookie|bearer|session_?id)$"
     r"|signature$|secret|passw|passphrase|authoriz|credential"
 )
+_SECRET_COLUMNS = ("password", "passwd", "api_key", "access_token", "secret_key", "secret_access_key", "authorization")
 # Signers add these beside the secret. They change with each signature, and do not say which file is meant.
 _SIGNATURE_DETAIL = re.compile(
     r"x-(amz|goog|oss|ms)-.*|.*(token|accesskeyid|accessid)|expires?|policy|key-pair-id", re.IGNORECASE
@@ -25,6 +26,7 @@ _AZURE_DETAIL = re.compile(r"s(v|s|rt|p|t|e|ip|pr|r|i|dd|es|k(oid|tid|t|e|s|v))"
 _MAY_NAME_A_FILE = re.compile(r"(?!.*(api|access|secret|auth)).*key", re.IGNORECASE)
 
 _ADDRESS = re.compile(r"""(?<![\w+.-])(?P<scheme>[A-Za-z][\w+.-]{0,30})://(?:(?!::[a-z]+://)[^\s'"<>])+""")
+_WHOLE_ADDRESS = re.compile(r"(?P<scheme>[A-Za-z][\w+.-]{0,30})://.*", re.DOTALL)
 _SENTENCE_MARKS = ".,;:!?)]}"
 # A password may hold a slash, as AWS secrets do. Digits after the colon, and before a slash, are a port.
 _USER_AND_PASSWORD = re.compile(r"[^/?#:\[]*:(?!\d*(?:[/?#]|$))[^@]*@(?:[^/?#]*@)?")
@@ -44,6 +46,11 @@ def is_secret(name: str) -> bool:
     """Whether an option, a header or a query parameter of this name holds a secret."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", "_", name).strip("_")
     return bool(_SECRET_NAME.search(words.lower()))
+
+
+def is_secret_column(name: str) -> bool:
+    """Far stricter than for options, since a column named `key`, `token` or `session_id` is usually data."""
+    return name.lower() in _SECRET_COLUMNS
 
 
 def is_signature_part(name: str, all_names: list[str]) -> bool:
@@ -69,6 +76,12 @@ def without_secrets(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return type(value)(map(without_secrets, value))
     return value
+
+
+def public_address(address: str) -> str:
+    """As `without_secrets`, for text that is known to be one address. It may hold spaces and quotes."""
+    match = _WHOLE_ADDRESS.fullmatch(address)
+    return _public_address(match) if match else address
 
 
 def public_options(value: Any) -> Any:

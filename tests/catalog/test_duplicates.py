@@ -1,5 +1,6 @@
 """Which videos share footage, and where."""
 
+import re
 import shutil
 
 import numpy as np
@@ -8,6 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
 from PIL import Image
+from support.jobs import ROOT
 from support.videos import encode, set_matrix
 
 import vidray
@@ -119,3 +121,13 @@ def test_the_page_shows_both_sides_and_a_catalog_without_fingerprints_is_refused
     assert "12 pairs" in capsys.readouterr().out and (tmp_path / "pairs.html").read_text().count("<img") == 12 * 2 * 6
     with pytest.raises(vidray.UsageError, match="--fingerprints"):
         vidray.find_duplicates(pq.read_table(catalog).drop_columns("fingerprint"))
+
+
+def test_the_manuals_recipe_keeps_a_film_over_its_upscaled_excerpt(tmp_path, monkeypatch):
+    for name, frames, size in (("film", 250, (96, 64)), ("small copy", 250, (48, 32)), ("excerpt", 100, (192, 128))):
+        encode(tmp_path / f"videos/{name}.mp4", frames=frames, size=size, draw=lambda n, size=size: scene(0, n, size))
+    recipe = re.search(r"^catalog = vidray.probe.*?^best = .*?$", (ROOT / "docs/catalog.md").read_text(), re.M | re.S)
+    monkeypatch.chdir(tmp_path)
+    names = {"vidray": vidray}
+    exec(recipe[0], names)
+    assert names["best"].source.tolist() == [str(tmp_path / "videos/film.mp4")]

@@ -6,7 +6,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from support.jobs import Killed, killed_at
+from support.jobs import Killed, killed_at, write_without_ray
 
 from vidray.cli import main
 
@@ -99,3 +99,31 @@ def test_the_same_holds_in_a_store(s3, monkeypatch, capsys):
     )
     complaints = capsys.readouterr().err
     assert "not a table of pairs" in complaints and "a part of itself" in complaints
+
+
+@pytest.mark.parametrize(
+    ("command", "output"),
+    [
+        ("probe {videos} --output", "catalog.parquet"),
+        ("duplicates all.parquet --against all.parquet --output", "pairs.parquet"),
+        ("duplicates all.parquet --against all.parquet --output", "pairs.csv"),
+        ("duplicates all.parquet --output", "pairs.html"),
+        ("preview dataset --output", "preview.html"),
+        ("preview dataset --output", "preview.png"),
+        (SPLIT, "parts/val.parquet"),
+        (SPLIT, "parts/classes.txt"),
+    ],
+)
+def test_an_own_file_is_replaced_until_somebody_changes_it(command, output, folder, capsys):
+    write_without_ray(folder / "cat/0.mp4", "dataset", size=8)
+    words = [*command.format(videos=folder / "cat/0.mp4").split(), output.partition("/")[0]]
+    assert [main(words), main(words)] == [0, 0]
+    if output.endswith(".parquet"):
+        table = pq.read_table(output)
+        pq.write_table(table.append_column("checked", pa.nulls(len(table))), output)
+    else:
+        Path(output).write_bytes(Path(output).read_bytes() + b"mine\n")
+    before = files()
+    assert main(words) == 2
+    assert "move it away" in capsys.readouterr().err
+    assert files() == before

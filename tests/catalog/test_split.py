@@ -9,6 +9,7 @@ from support.jobs import write_without_ray
 
 import vidray
 from vidray.cli import main
+from vidray.inputs.keys import entry_key
 
 PARTS = {"train": 0.7, "val": 0.2, "test": 0.1}
 STEP_BYTES = 64  # of a fingerprint
@@ -83,3 +84,31 @@ def test_the_command_writes_lists_that_number_their_labels_alike(folder, tmp_pat
         tmp_path / "parts/val.parquet", tmp_path / "val", classes=tmp_path / "parts/classes.txt", size=8
     )
     assert val.classes == ["cat", "dog"] and len(val.videos) == 2
+
+
+def catalog_in(folder, labels, files=None):
+    paths = [f"{folder}/{label}/{file}.mp4" for label, file in zip(labels, files or range(len(labels)), strict=True)]
+    keys = list(map(entry_key, paths))
+    return pa.table({"video_id": range(len(paths)), "source": paths, "path": paths, "entry_key": keys, "label": labels})
+
+
+@pytest.mark.filterwarnings("ignore:.*no fingerprints")
+@pytest.mark.parametrize(("classes", "files", "entries", "expected"), [(6, 4, 1, 2), (100, 2, 5, 100), (50, 1, 1, 5)])
+def test_small_classes_are_rounded_together(classes, files, entries, expected):
+    labels = [f"class {number}" for number in range(classes) for _ in range(files * entries)]
+    catalog = catalog_in("/data", labels, [row // entries for row in range(len(labels))])
+    val = vidray.split(catalog, {"train": 0.9, "val": 0.1})["val"]
+    assert len(val) == expected
+    assert max(Counter(val["label"].to_pylist()).values()) == entries
+
+
+def test_a_missed_share_is_warned_of():
+    with pytest.warns() as caught:
+        vidray.split(catalog_in("/data", ["a"] * 3), {"train": 0.9, "val": 0.1})
+    assert str(caught[-1].message) == "val got 0.0% of the entries, and not 10.0%, since there are too few entries"
+
+
+@pytest.mark.filterwarnings("ignore:.*no fingerprints")
+def test_the_same_files_split_alike_under_another_folder():
+    here, there = (vidray.split(catalog_in(folder, list("ab" * 20)), PARTS) for folder in ("/data", "s3://bucket/a/b"))
+    assert [here[name]["video_id"] for name in PARTS] == [there[name]["video_id"] for name in PARTS]

@@ -1,4 +1,4 @@
-"""Datasets that releases 1.0 and 1.1 wrote open whole, verify, update and take removals."""
+"""Datasets that earlier releases wrote open whole, verify, update and take removals."""
 
 import shutil
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ DATASETS = {
     "1.0/webdataset": {"format": "webdataset"},
     "1.1/webdataset": {"format": "webdataset"},
     "1.1/model": {"compress": "jpeg", **MODEL},
+    "1.2/webdataset": {"format": "webdataset"},
+    "1.2/model": {"compress": "jpeg", **MODEL},
 }
 
 
@@ -114,6 +116,21 @@ def test_added_videos_get_the_datasets_own_treatment(tmp_path):
 
 def test_an_unfinished_job_is_refused_with_the_way_out(old):
     (old.output / "dataset.json").unlink()
-    with pytest.raises(vidray.UsageError, match=r"unfinished job of vidray 1\.[01]\.0; .* --overwrite"):
+    with pytest.raises(vidray.UsageError, match=r"unfinished job of vidray 1\.[012]\.0; .* --overwrite"):
         old.run()
     assert_sound(old.run(overwrite=True))
+
+
+def test_an_update_of_release_1_2_keeps_its_ids_its_removals_and_its_colours(tmp_path):
+    old, wide = unpack("1.2/numbers", tmp_path), "memory://old/wide.mp4"
+    dataset = old.run(["memory://old/numbers.csv", pa.table({"path": [wide], "label": [1]})], update=True)
+    assert dataset.videos["status"].to_pylist() == ["removed", "ok", "ok", "removed", "ok"]
+    assert dataset.classes == [-1, 0, 2, 1]
+    assert dataset.videos["label_id"].to_pylist() == [None, 2, 0, None, 3]
+    assert dataset.videos["corrections"][-1].as_py() == []
+    assert old.run([wide, "memory://old/0.mp4"], overwrite=True).videos["corrections"].to_pylist() == [["gamut"]]
+
+
+def test_an_export_leaves_out_a_column_of_keys_that_release_1_2_stored(tmp_path):
+    vidray.open(unpack("1.2/webdataset", tmp_path).output).export(tmp_path / "export")
+    assert b"SECRET" not in stored_bytes(tmp_path / "export")

@@ -184,3 +184,8 @@ def test_labels_that_look_like_one_stay_two_and_are_named(other, warnings, read)
     rows = read("list.csv", f"path,label\na.mp4,café\nb.mp4,{other}\n")
     assert [row["label"] for row in rows] == ["café", other]
     assert sum("look like one" in note for note in read.inputs.notes) == warnings
+
+
+def test_a_range_beside_picked_frames_is_not_dropped_without_a_word(read):
+    read("list.csv", 'path,start,end,n\na.mp4,1,2,"[25, 35]"\n', column={"frame_numbers": "n"})
+    assert "the range in start and end is not used" in read.inputs.notes[0]

@@ -19,6 +19,7 @@ from support.videos import cut_before, encode, numbers_in
 
 import vidray
 from vidray.format.verify import find_faults
+from vidray.storage import versions
 
 NAMES = "abcd"
 LENGTH = 4
@@ -36,6 +37,11 @@ stop = st.one_of(st.none(), st.none(), st.integers(0, 25))
 class Content:
     film: int  # 0 for a file that is no video
     frames: int
+    is_edited: bool = False  # it shows other pictures, and has the same size and sampled hash
+
+    @property
+    def sampled(self):
+        return replace(self, is_edited=False)
 
 
 @dataclass
@@ -54,6 +60,7 @@ class Entry:
     clips: set = field(default_factory=set)  # those that have a row
     broken: set = field(default_factory=set)  # of those, the ones in a deleted shard
     is_removed: bool = False
+    bars: Content | None = None  # of a removed one
 
     @property
     def status(self):
@@ -70,19 +77,28 @@ def decoded(source, stored_caption=None):
     return Entry(source.content, source.label, source.caption, set(range(source.content.frames // LENGTH)))
 
 
-def updated(entry, source, redo, restore):
+def bars_in(model):
+    """The content that each removed name bars, if any."""
+    held = {entry.content.sampled for entry in model.values() if entry.content}
+    return {(name, None if entry.bars in held else entry.bars) for name, entry in model.items() if entry.is_removed}
+
+
+def updated(entry, source, redo, restore, barred):
     """The table of docs/updates.md."""
+    is_barred = not restore and not source.is_hidden and source.content.sampled in barred
     if entry is None or (entry.is_removed and restore):
-        return decoded(source)
+        return None if is_barred else decoded(source)
     if entry.is_removed:
         return entry
     fresh = decoded(source, entry.caption)
     if not (redo or entry.lacks_clips or (not source.is_hidden and source.content != entry.content)):
         return replace(entry, label=fresh.label, caption=fresh.caption)
+    if is_barred:
+        return entry
     intact = entry.clips - entry.broken
     if not intact:
         return fresh
-    is_cut = fresh.status == "ok" and fresh.content.film == entry.content.film
+    is_cut = fresh.status == "ok" and first_number(fresh.content) == first_number(entry.content)
     is_cut = is_cut and fresh.content.frames < entry.content.frames
     if fresh.status == "failed" or (is_cut and not redo):
         return replace(entry, clips=intact, broken=set())
@@ -97,6 +113,7 @@ class Dataset(RuleBasedStateMachine):
         self.output = self.folder / "out"
         self.sources = {name: Source(Content(1 + i % 3, WHOLE[1 + i % 3])) for i, name in enumerate(NAMES)}
         self.model = {}  # by name, in the order of the ids
+        self.kept_bars = set()  # those of overwritten datasets
         self.may_have_strays = False
         self.earlier = None  # a reader, and what the dataset held when it was opened
 
@@ -121,6 +138,19 @@ class Dataset(RuleBasedStateMachine):
         except vidray.JobError as error:
             assert "every video failed" in str(error)
 
+    def hits(self, bar, name):
+        source = self.sources[name]
+        return bar[0] == name or (not source.is_hidden and bar[1] == source.content.sampled)
+
+    def let_in(self, names, bars, restore):
+        """The names that these bars let in, and the bars that are left."""
+        bars = {bar for bar in bars if not (restore and any(self.hits(bar, name) for name in names))}
+        return [name for name in names if not any(self.hits(bar, name) for bar in bars)], bars
+
+    def saved_bars(self):
+        file = self.output / "removals.parquet"
+        return file.stat().st_ino if file.exists() else None
+
     def attempt(self, command, expected, moment):
         """A command that is stopped leaves the old dataset or the new one."""
         before = (self.output / "dataset.json").read_bytes()
@@ -143,8 +173,20 @@ class Dataset(RuleBasedStateMachine):
 
     @rule(names=some_names, how=st.sampled_from(["update", "update", "redo", "restore"]), moment=stop)
     def update(self, names, how, moment):
-        changes = {n: updated(self.model.get(n), self.sources[n], how == "redo", how == "restore") for n in names}
-        self.attempt(lambda: self.job(names, **{how: True}), self.model | changes, moment)
+        taken, bars = self.let_in(names, self.kept_bars, how == "restore")
+        if not taken:
+            with pytest.raises(vidray.UsageError, match="every input was removed"):
+                self.job(names, **{how: True})
+            return
+        barred = {content for _, content in bars_in(self.model)}
+        changes = {
+            n: updated(self.model.get(n), self.sources[n], how == "redo", how == "restore", barred) for n in taken
+        }
+        saved = self.saved_bars()
+        expected = self.model | {name: entry for name, entry in changes.items() if entry}
+        self.attempt(lambda: self.job(names, **{how: True}), expected, moment)
+        if self.saved_bars() != saved:
+            self.kept_bars = bars
 
     @rule()
     def update_all(self):
@@ -154,23 +196,54 @@ class Dataset(RuleBasedStateMachine):
     def remove(self, choice, by_id, moment):
         name = list(self.model)[video_id := choice % len(self.model)]
         arguments = [None, [video_id]] if by_id else [self.path(name)]
-        expected = self.model | {name: Entry(None, None, None, is_removed=True)}
+        entry = self.model[name]
+        others = {other.content.sampled for own, other in self.model.items() if own != name and other.content}
+        bars = entry.content.sampled if entry.status == "ok" and entry.content.sampled not in others else entry.bars
+        expected = self.model | {name: Entry(None, None, None, is_removed=True, bars=bars)}
         self.attempt(lambda: vidray.remove(self.output, *arguments), expected, moment)
 
-    @rule(names=some_names, moment=stop)
-    def overwrite(self, names, moment):
-        fresh = {name: decoded(self.sources[name]) for name in names}
+    @rule(names=some_names, restore=st.sampled_from([False, False, True]), moment=stop)
+    def overwrite(self, names, restore, moment):
+        taken, bars = self.let_in(names, self.kept_bars | bars_in(self.model), restore)
+        if not taken:
+            with pytest.raises(vidray.UsageError, match="every input was removed"):
+                self.job(names, overwrite=True, restore=restore)
+            return
+        fresh = {name: decoded(self.sources[name]) for name in taken}
         can_read = any(entry.status == "ok" for entry in fresh.values())
+        saved = self.saved_bars()
         try:
             with killed_at(10**9 if moment is None else moment):
-                self.job(names, overwrite=True)
+                self.job(names, overwrite=True, restore=restore)
         except Killed:
             if (self.output / "dataset.json").exists():
+                self.kept_bars = bars if self.saved_bars() != saved else self.kept_bars
                 return
             assert can_read
-            self.job(names)  # as the message after a stop advises
+            self.job(names, restore=restore)  # as the message after a stop advises
         if can_read:
-            self.model, self.may_have_strays = fresh, False
+            self.model, self.kept_bars, self.may_have_strays = fresh, bars, False
+
+    @rule(choice=st.integers(0, 3), moment=stop)
+    def overwrite_after_a_removal(self, choice, moment):
+        self.remove(choice, False, None)
+        self.overwrite(list(NAMES), False, moment)
+
+    @rule(old=one_name, new=one_name)
+    def move_source(self, old, new):
+        if old != new and not self.sources[old].is_hidden:
+            self.path(old).rename(self.path(new))
+            self.path(new).with_suffix(".txt").write_text(self.sources[new].caption)
+            self.sources[new] = replace(self.sources[new], content=self.sources[old].content, is_hidden=False)
+            self.hide_or_show_source(old)
+
+    @rule(name=one_name)
+    def edit_source_in_place(self, name):
+        source = self.sources[name]
+        if source.content.film and not source.is_hidden:
+            source.content = replace(source.content, is_edited=not source.content.is_edited)
+            with open(self.path(name), "r+b") as file:
+                file.write(self.films[source.content])
 
     @rule(name=one_name, film=st.sampled_from([0, *WHOLE]))
     def replace_source(self, name, film):
@@ -179,8 +252,8 @@ class Dataset(RuleBasedStateMachine):
 
     @rule(name=one_name)
     def truncate_source(self, name):
-        if film := self.sources[name].content.film:
-            self.sources[name].content = Content(film, CUT)
+        if self.sources[name].content.film:
+            self.sources[name].content = replace(self.sources[name].content, frames=CUT)
             self.save(name)
 
     @rule(name=one_name)
@@ -237,14 +310,19 @@ def clips_in(dataset):
 
 def clips_expected(model):
     def shown(name, entry, clip):
-        first = first_number(entry.content.film) + clip * LENGTH
+        first = first_number(entry.content) + clip * LENGTH
         return None if clip in entry.broken else (name, entry.label, entry.caption, list(range(first, first + LENGTH)))
 
     return [shown(name, entry, clip) for name, entry in model.items() for clip in sorted(entry.clips)]
 
 
-def first_number(film):
-    return film * 256
+def first_number(content):
+    return content.film * 256 + content.is_edited * 128
+
+
+def filler(content, packets):
+    """Null packets, which a TS may hold anywhere."""
+    return (b"\x47\x1f\xff\x10" + bytes([content.film]) * 184) * packets
 
 
 @pytest.fixture(scope="module")
@@ -252,14 +330,20 @@ def films(tmp_path_factory):
     """The bytes of each content."""
     contents = {Content(0, 0): b"not a video"}
     for film, frames in WHOLE.items():
-        path = tmp_path_factory.mktemp("films") / "film.ts"
-        encode(path, frames=frames, size=(96, 64), first=first_number(film), params="bframes=0")
-        contents[Content(film, frames)] = path.read_bytes()
-        contents[Content(film, CUT)] = cut_before(path, CUT)
+        for is_edited in (False, True):
+            whole = Content(film, frames, is_edited)
+            path = tmp_path_factory.mktemp("films") / "film.ts"
+            encode(path, frames=frames, size=(96, 64), first=first_number(whole), params="bframes=0")
+            for content, data in ((whole, path.read_bytes()), (replace(whole, frames=CUT), cut_before(path, CUT))):
+                contents[content] = filler(content, 3) + data + filler(content, 20 * content.frames - len(data) // 188)
     return contents
 
 
-def test_any_sequence_of_commands_and_mishaps(films):
+def test_any_sequence_of_commands_and_mishaps(films, monkeypatch):
+    # So that the sampled hash sees only the filler at each end, as it sees little of a large file.
+    monkeypatch.setattr(versions, "HASHED_WHOLE_BYTES", 3 * 188)
+    monkeypatch.setattr(versions, "_BLOCKS", 2)
+
     @seed(2026)
     def machine():
         return Dataset(films)

@@ -204,3 +204,46 @@ def test_the_flags_of_an_update_do_not_go_with_overwrite(tmp_path, capsys):
     for flag in ("--redo", "--restore"):
         assert main(["run", "a.mp4", "--output", str(tmp_path), "--overwrite", flag]) == 2
         assert f"--overwrite and {flag} cannot be used together" in capsys.readouterr().err
+
+
+def test_an_edit_between_the_sampled_blocks_is_noticed_and_a_mere_copy_is_not(run, tmp_path, capsys):
+    path = encode(tmp_path / "a.avi", "rawvideo", frames=4, size=(640, 480))
+    before = run(path)[0].frames
+    os.utime(path, (1, 1))
+    assert run(path, update=True).videos["revision"].to_pylist() == [0]
+    with open(path, "r+b") as file:
+        file.seek(path.stat().st_size // 10)
+        file.write(bytes(100_000))
+    assert not np.array_equal(run(path, update=True)[0].frames, before)
+    assert "no hash" not in capsys.readouterr().err
+
+
+def test_a_file_that_was_read_in_part_is_decoded_again_for_a_new_version_with_a_word(run, tmp_path, capsys):
+    noise = np.random.default_rng(0).integers(0, 256, (5, 64, 64, 3), np.uint8)
+    path = encode(tmp_path / "a.mp4", frames=600, size=(64, 64), draw=lambda number: noise[number % 5], params="ref=1")
+    assert path.stat().st_size > 1 << 20
+    assert run(path, clips_per_video=1).videos["whole_file_hash"].to_pylist() == [None]
+    os.utime(path, (1, 1))
+    assert run(path, clips_per_video=1, update=True).videos["revision"].to_pylist() == [1]
+    assert "1 video will be decoded again, for a new version and no hash" in capsys.readouterr().err
+
+
+def test_a_removed_video_stays_out_when_it_is_moved_and_after_overwrite(run, tmp_path, capsys):
+    videos = tmp_path / "videos"
+    kept, removed = (film(videos / f"{first}.mp4", first, frames=4) for first in (0, 10))
+    run(videos)
+    vidray.remove(tmp_path / "out", removed)
+    moved = removed.rename(videos / "moved.mp4")
+    for how in ("update", "overwrite", "overwrite", "update"):
+        assert {clip.source for clip in run(videos, **{how: True})} == {str(kept)}
+        assert f"with the content of a removed video, such as {moved}" in capsys.readouterr().err
+    assert len(run(videos, overwrite=True, restore=True)) == 2
+    assert len(run(videos, overwrite=True)) == 2
+
+
+def test_removing_one_of_two_copies_does_not_bar_the_other(run, tmp_path):
+    original = film(tmp_path / "videos/a.mp4", frames=4)
+    (tmp_path / "videos/copy.mp4").write_bytes(original.read_bytes())
+    run(original.parent)
+    vidray.remove(tmp_path / "out", tmp_path / "videos/copy.mp4")
+    assert run(original.parent, overwrite=True).videos["source"].to_pylist() == [str(original)]

@@ -1,5 +1,6 @@
 """The loader's samples, epochs and workers."""
 
+import gc
 import os
 import pickle
 import shutil
@@ -89,9 +90,12 @@ def test_workers_change_nothing_and_a_resumed_loader_goes_on_with_the_same_batch
         states = [loader.state_dict() for _ in loader]
         for step in (2, len(first)):
             loader.load_state_dict(states[step - 1])
-            loader.set_epoch(0)
-            assert as_bytes(loader) == first[step:]
-        loader.load_state_dict(states[-1])
+            assert as_bytes(loader) == (first[step:] or second)
+        loader.load_state_dict(states[1])
+        loader.set_epoch(0)
+        assert as_bytes(loader) == first[2:]
+        loader.load_state_dict(states[1])
+        loader.sampler.set_epoch(1)
         assert as_bytes(loader) == second
         with pytest.raises(vidray.UsageError, match="seed=0"):
             loader_of(folder, 3, clips_per_video=2, seed=1, **AUGMENTED).load_state_dict(states[0])
@@ -164,8 +168,8 @@ def test_a_bad_video_is_marked_and_named_once(folder):
     assert mixed.is_padding.tolist() == [True, False] and mixed.sources == [str(good)] * 2
     assert np.array_equal(*mixed.frames) and mixed.frames.any()
     assert blank.is_padding.all() and blank.label_ids.tolist() == [-1, -1] and not blank.frames.any()
-    with pytest.raises(vidray.JobError, match=r"first 100 samples all failed.*HTML"):
-        list(loader_of([bad] * 200 + [good]))
+    with pytest.raises(vidray.JobError, match=r"all of the loader's videos failed.*HTML"):
+        next(iter(loader_of([bad] * 200)))
     with pytest.raises(vidray.JobError, match="more than 1 videos failed"):
         list(loader_of([good, bad, bad], max_failures=1))
     assert not workers()
@@ -205,17 +209,28 @@ def test_a_later_epoch_fetches_only_the_packets_that_it_needs(s3, tmp_path):
     assert np.array_equal(first.frames, second.frames)
 
 
-def test_break_an_exception_and_close_leave_nothing_running_and_epochs_leak_nothing(folder):
-    loader = loader_of(folder / "cat", 1, workers=2)
+def test_workers_outlive_a_loop_that_breaks_off_and_the_next_loop_is_whole(folder, device):
+    with loader_of(folder / "cat", 2, clips_per_video=20, device=device, **AUGMENTED) as loader:
+        _, second = as_bytes(loader), as_bytes(loader)
+        first_workers = workers()
+        loader.set_epoch(0)
+        iter(loader)  # as Lightning does; it begins nothing
+        for _ in loader:
+            break
+        assert loader.state_dict()["step"] == 1
+        assert as_bytes(loader) == second
+        assert workers() == first_workers
+
+
+def test_dropping_or_closing_a_loader_leaves_nothing_running_and_epochs_leak_nothing(folder):
+    gc.collect()  # earlier tests' garbage may hold files
     open_files = psutil.Process().num_fds()
-    for _ in loader:
+    for _ in loader_of(folder / "cat", 1, workers=2):
         assert len(workers()) == 2
         break
-    assert not workers() and psutil.Process().num_fds() == open_files
-    with pytest.raises(ZeroDivisionError):
-        for batch in loader:
-            batch.frames = 1 / 0
     assert not workers()
+    assert psutil.Process().num_fds() == open_files
+    loader = loader_of(folder / "cat", 1, workers=2)
     files = []
     for _ in range(6):
         list(loader)
@@ -304,4 +319,4 @@ def test_a_loop_that_another_has_ended_does_not_pass_for_a_whole_epoch(folder):
         with pytest.raises(vidray.UsageError, match="another loop"):
             for _ in loader:
                 next(iter(loader))
-        assert len(list(loader)) == len(loader) - 2
+        assert len(list(loader)) == len(loader)

@@ -143,3 +143,19 @@ def test_a_clip_of_one_frame_is_a_png_on_s3_too(tmp_path, s3):
     dataset.export("s3://bucket/export")
     with s3.fs.open("bucket/export/videos/0-0.png") as file:
         assert np.array_equal(Image.open(file), dataset[0].frames[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "overwrite"),
+    [("videos/0-0.txt", True), ("videos/0-0.mp4", True), ("metadata.jsonl", True), ("metadata.jsonl", False)],
+)
+@pytest.mark.parametrize("has_captions", [True, False])
+def test_what_a_user_wrote_or_changed_is_never_replaced(name, overwrite, has_captions, folder, tmp_path):
+    dataset = write_without_ray(folder / "cat/0.mp4", tmp_path / "dataset", size=32, label_from_folder=has_captions)
+    dataset.export(tmp_path / "out")
+    with open(tmp_path / "out" / name, "a") as file:
+        file.write("my own words")
+    before = modified_times(tmp_path / "out")
+    with pytest.raises(vidray.UsageError, match=f"{name} is not vidray's own, or has been changed"):
+        dataset.export(tmp_path / "out", overwrite=overwrite)
+    assert modified_times(tmp_path / "out") == before

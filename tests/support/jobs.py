@@ -45,6 +45,9 @@ class OneWorker:
     def node_without(self, path, on_gpu):
         return None
 
+    def take_outage_notice(self):
+        return None
+
     def live_progress(self):
         return {}
 

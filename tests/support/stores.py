@@ -120,6 +120,14 @@ def counting(port):
 
 
 @contextmanager
+def switchable(port):
+    """Gives the proxy's port, and an event. While that is set, it answers 503 to every request."""
+    is_away = threading.Event()
+    with _relaying(port, lambda: 0 if is_away.is_set() else 0.5) as (proxy_port, _, _):
+        yield proxy_port, is_away
+
+
+@contextmanager
 def _relaying(port, draw):
     harm, fetched = [], []
 

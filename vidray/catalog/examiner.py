@@ -45,7 +45,8 @@ class Examiner:
         """The facts of some entries, each of which comes with its URI and its location's detail."""
         requests = [
             Request(
-                replace(entry, resize=None, frame_numbers=None, timestamps=None), Location(self._storage, uri, detail)
+                replace(entry, resize=None, frame_numbers=None, timestamps=None, content=None),
+                Location(self._storage, uri, detail),
             )
             for entry, uri, detail in order
         ]

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -14,7 +14,10 @@ import xxhash
 
 from ..errors import UsageError
 from ..format.tables import take_rows
-from ..inputs.keys import addresses_of
+from ..inputs import cells
+from ..inputs.classes import classify, declared_by, declaring, with_categorical_labels
+from ..inputs.keys import addresses_of, portable_names
+from ..plan.allotment import Allotment
 from .duplicates import count_without_fingerprint, duplicate_rows, has_fingerprints
 
 _PART_NAME = re.compile(r"\w[\w.-]*")
@@ -26,6 +29,7 @@ class Split:
     parts: dict[str, pa.Table]
     asked: dict[str, float]
     label_counts: dict[Any, list[int]]  # each label's entries in each part
+    classes: list[Any]  # of the whole catalog
     warnings: list[str]
 
 
@@ -33,27 +37,34 @@ def split_catalog(catalog: pa.Table, parts: Any, seed: int, group_by: str | None
     asked = parse_parts(parts)
     shares = np.array(list(asked.values()))
     labels = catalog["label"].to_pylist() if "label" in catalog.column_names else [None] * len(catalog)
-    keys = catalog["entry_key"].to_pylist()
+    paths = catalog["path" if "path" in catalog.column_names else "source"].to_pylist()
+    names = portable_names([path or "" for path in paths], catalog["entry_key"].to_pylist())
     groups = _groups(len(catalog), _links(catalog, group_by))
 
     def turn(rows: list[int]) -> tuple[int, int]:
         """Large groups go first, while there is room. Nothing here depends on the order of the rows."""
-        return -len(rows), xxhash.xxh3_64_intdigest(f"{seed} {min(keys[row] for row in rows)}".encode())
+        return -len(rows), xxhash.xxh3_64_intdigest(f"{seed} {min(names[row] for row in rows)}".encode())
 
-    totals = Counter(labels)
-    counts = {label: np.zeros(len(asked), np.int64) for label in totals}
+    groups.sort(key=turn)
+    allotment = Allotment([[labels[row] for row in rows] for rows in groups], shares)
     homes = np.zeros(len(catalog), np.int64)
-    for rows in sorted(groups, key=turn):
-        own = sorted(Counter(labels[row] for row in rows).items(), key=repr)
-        # By how much the group would raise each part's squared miss of its share of these labels.
-        costs = sum(count * (2 * (counts[label] - shares * totals[label]) + count) for label, count in own) / shares
-        homes[rows] = part = int(np.argmin(costs))
-        for label, count in own:
-            counts[label][part] += count
+    for rows, part in zip(groups, allotment.parts, strict=True):
+        homes[rows] = part
 
+    classes = _classes_of(catalog, labels)
+    if classes:
+        catalog = declaring(with_categorical_labels(catalog, classes), classes)
     tables = {name: take_rows(catalog, np.flatnonzero(homes == part)) for part, name in enumerate(asked)}
     warnings = list(_warnings(catalog, tables, asked, max(map(len, groups), default=0)))
-    return Split(tables, asked, {label: own.tolist() for label, own in counts.items()}, warnings)
+    return Split(tables, asked, {label: own.tolist() for label, own in allotment.counts.items()}, classes, warnings)
+
+
+def _classes_of(catalog: pa.Table, labels: list[Any]) -> list[Any]:
+    if "label" not in catalog.column_names:
+        return []
+    written = [None if cells.is_blank(label) else cells.label(label) for label in labels]
+    declared = declared_by("the catalog", "label", catalog["label"], catalog.schema.metadata or {})
+    return classify([(written, declared)], listed=None, stored=(), notes=[]).classes
 
 
 def parse_parts(given: Any) -> dict[str, float]:
@@ -86,9 +97,9 @@ def _links(catalog: pa.Table, group_by: str | None) -> Iterator[tuple[int, int]]
         columns.append([None if row["status"] == "failed" else row["file_hash"] for row in files])
     if group_by is not None:
         columns.append([None if cell in (None, "") else repr(cell) for cell in _column(catalog, group_by)])
-    for cells in columns:
+    for column in columns:
         firsts: dict[Any, int] = {}
-        yield from ((firsts.setdefault(cell, row), row) for row, cell in enumerate(cells) if cell is not None)
+        yield from ((firsts.setdefault(cell, row), row) for row, cell in enumerate(column) if cell is not None)
     if has_fingerprints(catalog):
         pairs = duplicate_rows(catalog)
         yield from zip(pairs["a"].tolist(), pairs["b"].tolist(), strict=True)
@@ -125,11 +136,9 @@ def _warnings(catalog: pa.Table, parts: dict[str, pa.Table], asked: dict[str, fl
         yield "the catalog has no fingerprints, so copies that are not the very same file were not looked for"
     elif count_without_fingerprint(catalog):
         yield "some videos have no fingerprint, so their copies were not looked for, unless they are the very same file"
-    for name, table in parts.items():
+    for name, table in sorted(parts.items(), key=lambda part: len(part[1])):
         miss = abs(len(table) - asked[name] * len(catalog))
-        if miss > max(_NOTABLE_MISS * len(catalog), 1) and largest > miss:
-            yield (
-                f"{name} got {len(table) / len(catalog):.1%} of the entries, and not {asked[name]:.1%}, "
-                f"since one group of {largest:,} must stay together"
-            )
+        if len(catalog) and (not len(table) or miss > max(_NOTABLE_MISS * len(catalog), 1)):
+            cause = f"one group of {largest:,} must stay together" if largest > 1 else "there are too few entries"
+            yield f"{name} got {len(table) / len(catalog):.1%} of the entries, and not {asked[name]:.1%}, since {cause}"
             return

@@ -37,7 +37,7 @@ def probe(inputs: list[str], output: str | None, fingerprints: bool, **options: 
 
 
 def duplicates(catalog: str, against: str | None, output: str | None, **options: Any) -> int:
-    from ..catalog.saving import require_room_for_pairs, save_pairs
+    from ..catalog.saving import require_room_for_pairs, save_table
 
     storage = api.storage_for(options)
     target = storage.locate(output) if output else None
@@ -53,7 +53,7 @@ def duplicates(catalog: str, against: str | None, output: str | None, **options:
         strips = _pair_strips(shown, first, first if second is None else second, options)
         write_page(strips_html(strips, f"<p><b>{escape(heading)}</b></p>"), target)
     elif target:
-        save_pairs(pairs, target)
+        save_table(pairs, target)
 
     print(f"{counted(len(pairs), 'pair')} with shared footage")
     for pair in pairs[:_PAIRS_PRINTED].to_pylist():

@@ -7,8 +7,9 @@ import pyarrow as pa
 from PIL import Image, ImageDraw, ImageFont
 
 from ..errors import UsageError
-from ..film_strip import DARK, GAP, LIGHT, PADDING_COLOUR, THUMBNAIL_SIDE, Strip, encoded, strips_html
+from ..film_strip import DARK, GAP, LIGHT, PADDING_COLOUR, THUMBNAIL_SIDE, Strip, strips_html
 from ..storage.location import Location
+from ..storage.seals import BLANK_SEAL, require_replaceable, sealed, sealed_png
 from ..words import counted
 
 _FAILURES_SHOWN = 20
@@ -36,7 +37,8 @@ class Preview:
         if is_page(target):
             write_page(self.html(), target)
         elif target.uri.lower().endswith(".png"):
-            target.write_alone(encoded(self._sheet(), "PNG"))
+            require_replaceable(target)
+            target.write_alone(sealed_png(self._sheet()))
         else:
             raise UsageError(f"--output must end in .html or .png, not {target}")
 
@@ -83,4 +85,5 @@ def is_page(target: Location) -> bool:
 
 
 def write_page(body: str, target: Location) -> None:
-    target.write_alone(f"{_PAGE_HEAD}<body>{body}</body></html>".encode())
+    require_replaceable(target)
+    target.write_alone(sealed(f"{_PAGE_HEAD}<body>{body}</body><!-- {BLANK_SEAL.decode()} --></html>".encode()))

@@ -12,7 +12,7 @@ Facts = Mapping[str, Any]
 STRETCH_ADVICE = "stretching changes the aspect of {} by over 20%; --fit crop or --fit pad would keep it"
 _CAUSES_SHOWN = 8
 _SHAPES_SHOWN = 20
-_CORRECTED = {"tone_map": "tone-mapped", "deinterlace": "deinterlaced", "alpha": "blended"}
+_CORRECTED = {"tone_map": "tone-mapped", "gamut": "recoloured", "deinterlace": "deinterlaced", "alpha": "blended"}
 _CHANGES = ("added", "relabelled", "redone", "removed", "skipped", "left")
 
 

@@ -187,12 +187,18 @@ class Decode:
     def _select(self, entry: _OpenEntry) -> Selection:
         probes = self._tools.probes
         request = entry.request
-        entry.stamp = probes.stamp(request.entry.source, request.location)
+        entry.stamp = probes.stamp(request.entry, request.location)
+        if entry.stamp and request.entry.content not in (None, entry.stamp.content):
+            raise VideoError("the file has changed since its catalog was made; probe it again")
         video = probes.get(request.entry.source, request.location, entry.depth, entry.why_deeper)
         entry.depth = video.depth
         if request.select:
-            return request.select(video, self._survey)
-        return select(video, request.entry, self._settings, self._survey)
+            selection = request.select(video, self._survey)
+        else:
+            selection = select(video, request.entry, self._settings, self._survey)
+        if selection.reads_whole_file:
+            entry.stamp = probes.check_whole(request.entry.source, request.location)
+        return selection
 
     def _submit_tasks(self, entry: _OpenEntry) -> Iterator[_InFlight]:
         if entry.error or not entry.selection:

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field
 
 from .. import pulse
 from ..errors import VideoError
+from ..plan.entry import Entry
 from ..settings import Corrections
 from ..stages import timed
-from ..storage.files import SourceFile
-from ..storage.location import Location
+from ..storage.files import SourceFile, with_hash_of_all
+from ..storage.location import FrameFolder, Location
 from ..storage.sources import source_file, times_out
 from ..storage.uris import own_part, streamed_archive
 from ..storage.versions import Stamp
@@ -18,6 +19,7 @@ from ..video.facts import Depth, Video
 from ..video.probe import probe
 
 _LINGERING_FILES = 2
+_HASHED_BYTES_MOST = 1 << 30  # of a larger file, the bytes would no longer be at hand, and be fetched twice
 
 
 @dataclass
@@ -25,6 +27,7 @@ class _File:
     stored: SourceFile
     source: Source
     stamp: Stamp | None = None
+    whole_stamp: Stamp | None = None  # apart, so that an entry's row does not depend on what another has read
     lock: threading.Lock = field(default_factory=threading.Lock)
     # By the depth asked for, so that an entry's result does not depend on how far another had to look.
     found: dict[Depth, Video | VideoError] = field(default_factory=dict)
@@ -74,14 +77,24 @@ class Probes:
             raise VideoError(str(found))
         return found
 
-    def stamp(self, name: str, location: Location) -> Stamp | None:
+    def stamp(self, entry: Entry, location: Location) -> Stamp | None:
         """Ask before the first `get`: a file that changes meanwhile then counts as changed at the next update."""
-        if not self._stamps_files:
+        if not self._stamps_files and not entry.content:
             return None
-        file = self._file(name, location)
+        file = self._file(entry.source, location)
         with file.lock, pulse.expected(not file.source.times_out), timed("reading"):
             file.stamp = file.stamp or file.stored.stamp()
             return file.stamp
+
+    def check_whole(self, name: str, location: Location) -> Stamp | None:
+        """For a file that is read whole anyway: check any checksum that it has, and stamp it with a whole hash."""
+        file = self._file(name, location)
+        with file.lock, pulse.expected(not file.source.times_out), timed("reading"):
+            file.stored.verify()
+            if self._stamps_files and file.stamp and file.stamp.hash and not file.whole_stamp:
+                is_too_large = (file.stamp.size or 0) > _HASHED_BYTES_MOST
+                file.whole_stamp = file.stamp if is_too_large else with_hash_of_all(file.stamp, file.stored)
+            return file.whole_stamp or file.stamp
 
     def drop_fetched_bytes(self) -> None:
         """Keep what is known of the held files, and give back the room that their downloads take."""
@@ -99,7 +112,8 @@ class Probes:
             file = self._files.get(location.uri)
             if not file:
                 stored = source_file(location)
-                file = _File(stored, Source(own_part(name), stored.open, times_out(location), stored.peek))
+                is_folder = isinstance(location.detail, FrameFolder)
+                file = _File(stored, Source(own_part(name), stored.open, times_out(location), stored.peek, is_folder))
             if self._holders[location.uri]:
                 self._files[location.uri] = file
             return file

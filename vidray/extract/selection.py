@@ -13,7 +13,7 @@ from ..plan.sampling import ClipFacts, Sample, no_clips, resolve_range, sample_c
 from ..settings import ClipSettings, Pixels, Sampling
 from ..settings.limits import oversized_clip, oversized_sound
 from ..settings.rules import VIDEO_FACTS, Rule
-from ..video.facts import Video
+from ..video.facts import Depth, Video
 from ..video.tasks import Output, Task, narrowed, plan_tasks
 from .survey import Survey
 
@@ -39,6 +39,14 @@ class Selection:
             return iter(tasks)
         outputs = [Output(canvas, form) for canvas in (self.canvas, *self.more_canvases) for form in forms]
         return plan_tasks(self.video, outputs, wanted)
+
+    @property
+    def reads_whole_file(self) -> bool:
+        """Whether the probe has, or the wanted frames lie so close that few packets are skipped."""
+        if self.video.depth > Depth.TABLES:
+            return True
+        gaps = np.diff(self.sample.wanted(), prepend=0, append=len(self.video.timeline))
+        return bool(2 * gaps.max() <= max(self.video.keyframe_interval, 2))
 
     @cached_property
     def facts(self) -> ClipFacts:

@@ -8,6 +8,7 @@ from typing import Any
 import xxhash
 
 MANIFEST = "dataset.json"
+REMOVALS = "removals.parquet"
 JOB_FOLDER = "_job"
 DATA_FOLDERS = ("tensors", "clips", "videos")
 LITTER = {".DS_Store", "lost+found", ".ipynb_checkpoints"}  # a folder that holds only these counts as empty

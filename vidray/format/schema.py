@@ -70,6 +70,8 @@ VIDEO_FIELDS = pa.schema(
         "removed_by": pa.string(),
         "untagged": pa.bool_(),
         "corrections": pa.list_(pa.string()),
+        "whole_file_hash": pa.string(),
+        "bars_content": pa.bool_(),
     }
 )
 _SHOT = pa.struct(dict.fromkeys(("start_frame", "end_frame"), pa.int64()))

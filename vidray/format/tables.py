@@ -103,7 +103,8 @@ def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
 
 
-def to_parquet(table: pa.Table) -> bytes:
+def to_parquet(table: pa.Table, remark: bytes = b"") -> bytes:
+    """The remark stands in the file's footer as it is."""
     file = io.BytesIO()
     group_rows = None
     if table.nbytes > _BYTES_AT_ONCE:
@@ -111,6 +112,8 @@ def to_parquet(table: pa.Table) -> bytes:
     with pq.ParquetWriter(file, table.schema, compression="zstd") as writer:
         if len(table):  # Hugging Face's reader fails on an empty row group
             writer.write_table(table, group_rows)
+        if remark:
+            writer.add_key_value_metadata({"vidray.remark": remark})
     return file.getvalue()
 
 

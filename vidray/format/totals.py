@@ -14,7 +14,7 @@ from .shards import ShardFormat
 Counts = dict[str, dict[str, int]]
 # Failures by cause, videos that NVDEC did not take by reason, clips by shape, and dropped clips by rule.
 KINDS = ("totals", "failures", "fallbacks", "shapes", "dropped")
-CORRECTIONS = ("tone_map", "deinterlace", "alpha")
+CORRECTIONS = ("tone_map", "gamut", "deinterlace", "alpha")
 TOTALS = (
     *("videos", "ok", "partial", "failed", "removed", "without_clips", "stretched", "nvdec", "cpu", "mixed"),
     *("clips", "padding_clips", "dropped_clips", "enlarged_clips", "frames", "padded_frames", "bytes"),

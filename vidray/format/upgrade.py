@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -10,19 +11,29 @@ import pyarrow.compute as pc
 import xxhash
 
 from ..errors import UsageError
-from ..inputs.keys import address_hash, addresses_of, details_hash, details_of, entry_key, source_name, uris_of
+from ..inputs.keys import (
+    ADDRESS_CHARACTERS,
+    address_hash,
+    addresses_of,
+    details_hash,
+    details_of,
+    entry_key,
+    uris_of,
+    valid_text,
+)
 from ..inputs.table import Inputs
-from ..redaction import public_options, without_secrets
+from ..redaction import is_secret_column, public_options, without_secrets
 from ..settings import ClipSettings
 from ..storage.location import Location
-from ..storage.uris import query_of
+from ..storage.uris import is_web, public_uri, query_of, split_chain, unsigned_query
 from ..version import __version__
 from .schema import VIDEO_FIELDS
-from .tables import real_rows, with_columns
+from .tables import conformed, real_rows, with_columns
 
 ReadInputs = Callable[[], pa.Table | None]  # gives the inputs that a dataset's job saved, if they are still there
 
-_UNCORRECTED = {"hdr": "keep", "deinterlace": "off", "alpha": "ignore", "untagged": "bt601"}  # as before release 1.2
+# What a release did before it had each correction.
+_UNCORRECTED = {"hdr": "keep", "deinterlace": "off", "alpha": "ignore", "untagged": "bt601", "gamut": False}
 # Release 1.1 left these query parameters out of an entry's key. Today's list is longer.
 _UNKEYED_IN_1_1 = re.compile(
     r"x-(amz|goog|oss|ms)-.*|.*(signature|token|credential|secret|password|accesskeyid|accessid|api_?key)"
@@ -62,7 +73,7 @@ def count_real_clips(record: Mapping[str, Any], read_column: Callable[[list[str]
 
 def has_all_columns(videos: pa.Table) -> bool:
     """Whether a `videos` table, as it is stored, has today's columns."""
-    return "file_version" in videos.column_names
+    return "whole_file_hash" in videos.column_names
 
 
 def current_entries(videos: pa.Table, read_inputs: ReadInputs) -> pa.Table:
@@ -109,11 +120,38 @@ def _with_removal_kinds(videos: pa.Table) -> pa.Table:
     is_removed = pc.equal(videos["status"], "removed")
     others_stayed = pc.is_in(addresses, pc.unique(addresses.filter(pc.invert(is_removed))))
     kinds = pc.if_else(is_removed, pc.if_else(others_stayed, "id", "name"), pa.scalar(None, pa.string()))
-    return with_columns(videos, removed_by=kinds)
+    return with_columns(videos, removed_by=pc.coalesce(videos["removed_by"], kinds))
 
 
 def _without_stored_secrets(videos: pa.Table) -> tuple[pa.Table, np.ndarray]:
-    """Earlier releases let some secrets into `extra`. Gives the clean table, and the ids of the rows that had one."""
+    """Earlier releases let some secrets in. Gives the clean table, and the ids of the rows that had one."""
+    videos, in_sources = _without_secret_sources(videos)
+    videos, in_columns = _without_secret_columns(videos)
+    videos, in_cells = _without_secret_cells(videos)
+    return videos, np.unique(np.concatenate([in_sources, in_columns, in_cells]))
+
+
+def _without_secret_sources(videos: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    rows = videos.select(["source", "entry_key"]).to_pylist()
+    had_secret = np.array([bool(row["source"]) and public_uri(row["source"]) != row["source"] for row in rows], bool)
+    for row in compress(rows, had_secret):
+        row["source"] = public_uri(row["source"])
+        row["entry_key"] = address_hash(row["source"], []) + row["entry_key"][ADDRESS_CHARACTERS:]
+    clean = {name: pa.array([row[name] for row in rows], pa.string()) for name in ("source", "entry_key")}
+    return with_columns(videos, **clean), videos["video_id"].to_numpy()[had_secret]
+
+
+def _without_secret_columns(videos: pa.Table) -> tuple[pa.Table, np.ndarray]:
+    members = list(videos["extra"].type) if "extra" in videos.column_names else []
+    kept = [member for member in members if not is_secret_column(member.name)]
+    if len(kept) == len(members):
+        return videos, np.zeros(0, np.int64)
+    schema = [field.with_type(pa.struct(kept)) if field.name == "extra" else field for field in videos.schema]
+    clean = conformed(videos, pa.schema(schema)) if kept else videos.drop_columns("extra")
+    return clean, videos["video_id"].to_numpy()
+
+
+def _without_secret_cells(videos: pa.Table) -> tuple[pa.Table, np.ndarray]:
     if "extra" not in videos.column_names or "string" not in str(videos["extra"].type):
         return videos, np.zeros(0, np.int64)
     had_secret = np.zeros(len(videos), bool)
@@ -140,13 +178,14 @@ def former_keys(entries: pa.Table) -> Iterator[list[str]]:
     """For each earlier release, the keys by which its rows know these entries."""
     uris = uris_of(entries)
     details = details_of(entries)
-    yield [_address_in_1_1(uri) + details_hash(*own) for uri, own in zip(uris, details, strict=True)]
-    yield [_key_in_1_0(source_name(uri), *own[:2]) for uri, own in zip(uris, details, strict=True)]
+    for address_of in (_address_in_1_2, _address_in_1_1):
+        yield [address_of(uri) + details_hash(*own) for uri, own in zip(uris, details, strict=True)]
+    yield [_key_in_1_0(_former_source(uri), *own[:2]) for uri, own in zip(uris, details, strict=True)]
 
 
 def former_addresses(uri: str) -> list[str]:
     """How the keys of this video's entries began in earlier releases."""
-    return [_address_in_1_1(uri), address_hash(_stand_in_for(source_name(uri)), [])]
+    return [_address_in_1_2(uri), _address_in_1_1(uri), address_hash(_stand_in_for(_former_source(uri)), [])]
 
 
 def was_made_from(
@@ -207,6 +246,20 @@ def _stand_in_for(source: str) -> str:
     return f"1.0 {xxhash.xxh3_64_hexdigest(source.encode())}"
 
 
+def _former_source(uri: str) -> str:
+    """Up to release 1.2, `source` lost only a login without a slash, and on the web its query."""
+    caches, own, archive = split_chain(uri)
+    if is_web(own):
+        own = re.sub("://[^/]*@", "://", re.split("[?#]", own)[0], count=1)
+    else:
+        own = re.sub("^([^/]*://)[^/:]*:[^/]*@", r"\1", own)
+    return valid_text(caches + own) + (archive and "::" + _former_source(archive[2:]))
+
+
+def _address_in_1_2(uri: str) -> str:
+    return address_hash(_former_source(uri), unsigned_query(uri))
+
+
 def _address_in_1_1(uri: str) -> str:
     query = query_of(uri)
     is_azure = "sig" in dict(query)
@@ -215,4 +268,4 @@ def _address_in_1_1(uri: str) -> str:
         for name, value in query
         if not _UNKEYED_IN_1_1.fullmatch(name) and not (is_azure and _UNKEYED_BESIDE_SIG_IN_1_1.fullmatch(name))
     ]
-    return address_hash(source_name(uri), kept)
+    return address_hash(_former_source(uri), kept)

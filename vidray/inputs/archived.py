@@ -5,7 +5,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import compress
+from itertools import compress, pairwise
 from typing import Any, NamedTuple
 
 import pyarrow as pa
@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from ..errors import JobError, UsageError, VideoError
 from ..redaction import without_secrets
-from ..storage.archives import SIDECAR_BYTES_MOST, Listing, list_archive, plain_name
+from ..storage.archives import JOIN_PARTS, REPEATED, SIDECAR_BYTES_MOST, Listing, list_archive, plain_name
 from ..storage.filesystems import NoFilesystem
 from ..storage.frame_folders import is_image
 from ..storage.location import NOT_THERE, Location, Member
@@ -39,20 +39,29 @@ class _Archived(NamedTuple):
 
     @property
     def member(self) -> Member:
+        self._require_single(self.name)
         return self.listing.members[self.name]
 
-    def sidecar(self, extension: str, notes: list[str]) -> str | None:
-        """WebDataset's key ends at a name's first dot, and other tools' at its last."""
+    @property
+    def stems(self) -> tuple[str, str]:
+        """How its sidecars' names may begin. WebDataset's key ends at a name's first dot, and others' at its last."""
         folder, slash, name = self.name.rpartition("/")
-        for stem in (os.path.splitext(name)[0], name.partition(".")[0]):
-            sidecar = folder + slash + stem + extension
+        return folder + slash + os.path.splitext(name)[0], folder + slash + name.partition(".")[0]
+
+    def sidecar(self, extension: str, notes: list[str]) -> str | None:
+        for sidecar in (stem + extension for stem in self.stems):
             if sidecar in self.listing.sidecars:
+                self._require_single(sidecar)
                 text = decode_text(f"{sidecar} in {self.archive}", self.listing.sidecars[sidecar], notes)
                 return text.lstrip("\ufeff").replace("\r\n", "\n").strip()
             member = self.listing.members.get(sidecar)
             if member and member.size > SIDECAR_BYTES_MOST:
                 notes.append(f"{self.archive}: {sidecar} is not used, since it is over {SIDECAR_BYTES_MOST >> 20} MiB")
         return None
+
+    def _require_single(self, name: str) -> None:
+        if name in self.listing.repeated:
+            raise UsageError(f"{self.archive}: {name} {REPEATED}")
 
     def caption(self, notes: list[str]) -> str | None:
         return without_secrets(self.sidecar(".txt", notes))  # type: ignore[no-any-return]
@@ -61,12 +70,15 @@ class _Archived(NamedTuple):
 def entries_in_archives(archives: list[Location], context: ListContext) -> Entries:
     """By archive. Within one they are in name order, or in stored order where it can be read only front to back."""
     videos = []
+    further_texts: list[dict[str, Any]] = []
     holds_images = False
     for archive, listing in _listings(archives, context, in_tars=_SIDECARS):
         holds_images = holds_images or any(map(is_image, listing.members))
         names = [name for name in listing.members if is_video(name) or (context.options.images and is_image(name))]
         in_order = sorted(names, key=listing.members.__getitem__) if is_compressed_tar(archive.uri) else sorted(names)
-        videos += [_Archived(archive, listing, name) for name in in_order]
+        own = [_Archived(archive, listing, name) for name in in_order]
+        videos += own
+        further_texts += _further_texts(own, listing, context.notes)
     if not videos:
         where = archives[0] if len(archives) == 1 else f"{archives[0]} or the other archives"
         hints = [_IMAGE_ADVICE] if holds_images else context.notes[-1:]
@@ -77,7 +89,7 @@ def entries_in_archives(archives: list[Location], context: ListContext) -> Entri
     entries.in_damaged_archive = [bool(video.listing.damage) for video in videos]
     entries.label = [without_secrets(video.sidecar(".cls", context.notes)) or None for video in videos]
     captions = [video.caption(context.notes) for video in videos]
-    rows = [_json_beside(video, context.notes) for video in videos]
+    rows = [texts | _json_beside(video, context.notes) for video, texts in zip(videos, further_texts, strict=True)]
     if context.options.captions:
         entries.captions = captions
         rows = [{name: cell for name, cell in row.items() if name != "caption"} for row in rows]
@@ -171,7 +183,14 @@ def _listings(
         except VideoError as error:
             raise UsageError(f"cannot read {archive}: {error}") from None
 
-    for archive, listing in zip(archives, context.search.list_archives(list_one, archives), strict=True):
+    listed = list(zip(archives, context.search.list_archives(list_one, archives), strict=True))
+    for (archive, listing), (following, next_listing) in pairwise(listed):
+        if listing.damage and next_listing.damage and not next_listing.members:
+            raise UsageError(
+                f"{archive} is cut short, and {following} does not begin as an archive does. If they are parts of one, "
+                f"{JOIN_PARTS}; else leave {following} out"
+            )
+    for archive, listing in listed:
         context.notes.extend(_what_is_not_read(archive, listing))
         for name in [name for name in listing.members if "::" in name]:
             context.notes.append(f"{archive}: passed over {name}, since an address cannot hold a name with ::")
@@ -199,6 +218,26 @@ def _top_files(folder: Location) -> list[str]:
     with suppress(JobError, NoFilesystem):  # the right to read its videos need not include the right to list it
         names = [] if is_web(folder.uri) else folder.children()
     return list(files_in(folder)) if any(map(archive_kind, names)) and not any(map(is_video, names)) else []
+
+
+def _further_texts(videos: list[_Archived], listing: Listing, notes: list[str]) -> list[dict[str, Any]]:
+    """For each of an archive's videos, the texts of sidecars such as KEY.info.json, by what follows the key."""
+    owners = defaultdict[str, set[int]](set)
+    for index, video in enumerate(videos):
+        for stem in video.stems:
+            owners[stem].add(index)
+    texts: list[dict[str, Any]] = [{} for _ in videos]
+    for name in listing.members if listing.sidecars else ():
+        stem, extension = os.path.splitext(name)
+        if extension not in _SIDECARS or stem in owners:
+            continue
+        while stem not in owners and (shorter := os.path.splitext(stem)[0]) != stem:
+            stem = shorter
+        if len(owners.get(stem, ())) == 1:
+            (index,) = owners[stem]
+            ending = name.removeprefix(stem)
+            texts[index][ending[1:]] = without_secrets(videos[index].sidecar(ending, notes))
+    return texts
 
 
 def _json_beside(video: _Archived, notes: list[str]) -> dict[str, Any]:

@@ -4,7 +4,7 @@ import pyarrow as pa
 
 
 def without_views(table: pa.Table) -> pa.Table:
-    schema = pa.schema(map(_plain_field, table.schema))
+    schema = pa.schema(map(_plain_field, table.schema), table.schema.metadata)
     return table if schema.equals(table.schema) else table.cast(schema)
 
 

@@ -8,6 +8,7 @@ import pyarrow as pa
 from ..errors import UsageError
 from ..settings.values import PICKS
 from ..storage.location import Member
+from ..storage.versions import content_id
 from .cells import is_blank
 from .columns import Columns
 
@@ -37,6 +38,17 @@ def members_in(catalog: Columns) -> list[Member | None] | None:
         return None
     places = zip(catalog.cells("member_offset"), catalog.cells("file_size"), strict=True)
     return [_member_at(offset, size) for offset, size in places]
+
+
+def contents_in(catalog: Columns) -> list[str | None] | None:
+    """What its files held when they were probed. Those that failed may have been fetched again since."""
+    if not {"status", "file_size", "file_hash"} <= catalog.values.keys():
+        return None
+    sizes = catalog.cells("file_size")
+    return [
+        None if status == "failed" or is_blank(file_hash) or is_blank(size) else content_id(int(float(size)), file_hash)
+        for status, size, file_hash in zip(catalog.cells("status"), sizes, catalog.cells("file_hash"), strict=True)
+    ]
 
 
 def _member_at(offset: Any, size: Any) -> Member | None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -25,6 +25,7 @@ class Columns:
     comma_divides: bool = False  # so a comma in a number may mark thousands
     remarks: int = 0
     doubtful: list[int] = field(default_factory=list)  # rows that start with #: remarks, unless their video exists
+    metadata: dict[bytes, bytes] = field(default_factory=dict)  # of an Arrow table
 
     def cells(self, written: str) -> list[Any]:
         cells = self.values[written]
@@ -35,7 +36,7 @@ class Columns:
             name: [cells[row] for row in rows] if isinstance(cells, list) else cells.take(pa.array(rows, pa.int64()))
             for name, cells in self.values.items()
         }
-        return Columns(values, [self.lines[row] for row in rows], self.comma_divides, self.remarks)
+        return replace(self, values=values, lines=[self.lines[row] for row in rows], doubtful=[])
 
 
 def column_key(name: str) -> str:

@@ -1,6 +1,6 @@
 """What any kind of input is expanded to."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any
 
@@ -10,6 +10,7 @@ from ..settings import ListOptions
 from ..storage.archives import Listing
 from ..storage.location import FrameFolder, Location, Member, Storage
 from ..storage.parallel import in_parallel
+from .classes import Declared
 
 # It calls the function for each archive, perhaps on other machines.
 ListArchives = Callable[[Callable[[Location], Listing], list[Location]], list[Listing]]
@@ -22,12 +23,14 @@ class Entries:
     uris: list[str]
     sizes: list[int] | None = None
     label: list[str | None] | None = None
+    declared: Declared | None = None  # the classes of those labels, if their table says
     start: list[float | None] | None = None
     end: list[float | None] | None = None
     resize: list[str | None] | None = None
     picks: list[list[float]] | None = None
     picks_role: str | None = None  # whether those are frame numbers or timestamps
     details: list[Member | FrameFolder | None] | None = None  # of their locations
+    contents: list[str | None] | None = None  # of their files, as a catalog recorded them
     extra: pa.Table | None = None
     reading: str | None = None  # how a list was read; only lists have one
     beside: set[str] | None = None  # the other files in their folders, where a listing showed them
@@ -48,10 +51,11 @@ class Entries:
 
 @dataclass(frozen=True)
 class Search:
-    """What a job adds to the search for its inputs."""
+    """What a job adds to the reading of its inputs."""
 
     list_archives: ListArchives = in_parallel
     is_output: Callable[[str], bool] = lambda uri: False  # a folder or a glob passes over such a file
+    stored_classes: Sequence[Any] = ()  # of the dataset in the output, which keep their ids
 
 
 @dataclass(frozen=True)

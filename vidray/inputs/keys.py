@@ -8,7 +8,7 @@ import pyarrow.compute as pc
 import xxhash
 
 from ..settings.values import PICKS
-from ..storage.uris import public_uri, unsigned_query
+from ..storage.uris import container_of, public_uri, split_member, split_row, unsigned_query
 
 ADDRESS_CHARACTERS = 16  # of a key, those that say which file is meant
 
@@ -33,8 +33,22 @@ def addresses_of(keys: Any) -> Any:
 
 def source_name(uri: str) -> str:
     """The URI as tables show it: without secrets, and valid UTF-8 even where the file's name is not."""
-    public = public_uri(uri)
-    return public if public.isascii() else public.encode(errors="surrogateescape").decode(errors="backslashreplace")
+    return valid_text(public_uri(uri))
+
+
+def valid_text(name: str) -> str:
+    return name if name.isascii() else name.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def portable_names(uris: list[str], keys: list[str]) -> list[str]:
+    """A name for each entry that stays when its collection moves: its path below the common folder, and its range."""
+    holders = [source_name(container_of(uri) or uri) for uri in uris]
+    folder_length = os.path.commonprefix(holders).rfind("/") + 1  # noqa: RUF071 (commonpath takes no URIs)
+    names = []
+    for uri, holder, key in zip(uris, holders, keys, strict=True):
+        _, within = split_member(uri) or split_row(uri) or (uri, "")
+        names.append(ascii((holder[folder_length:], within, unsigned_query(uri), key[ADDRESS_CHARACTERS:])))
+    return names
 
 
 def uris_of(entries: pa.Table) -> list[str]:

@@ -64,9 +64,10 @@ def read_columns(
 
 
 def table_columns(table: pa.Table) -> Columns:
+    metadata = table.schema.metadata or {}
     table = without_views(table)
     values = {column: table[column] for column in table.column_names if not column.startswith("__index_level_")}
-    return Columns(values, range(1, len(table) + 1))
+    return Columns(values, range(1, len(table) + 1), metadata=metadata)
 
 
 def _unpacked(name: str, data: bytes) -> bytes:

@@ -1,10 +1,12 @@
 """Turn what the user names (files, folders, globs, archives and lists) into entries, without opening a video."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 
 from ..errors import UsageError
-from ..storage.frame_folders import is_image
+from ..storage.archives import JOIN_PARTS
+from ..storage.frame_folders import UNREAD_IMAGE_EXTENSIONS, is_image
 from ..storage.location import FrameFolder, Location
 from ..storage.uris import archive_kind, folder_of, is_web, own_part, public_uri, split_member, split_row
 from ..words import counted
@@ -15,6 +17,8 @@ from .lists import list_extension, read_list
 
 _METADATA = ("metadata.csv", "metadata.jsonl", "metadata.parquet")
 _UNREAD_ARCHIVES = (".7z", ".rar", ".tar.bz2", ".tar.xz", ".tar.zst")
+# As `split` and 7-Zip name them: videos.tar.gz.aa, videos.tar.part_00, videos.zip.001
+_ARCHIVE_PART = re.compile(r"\.(tar|tar\.gz|tgz|zip)[._-]?(part[._-]?\w+|a[a-z]{1,2}|\d+)$", re.IGNORECASE)
 _FRAME_FOLDER = -1  # in the place of a file's size
 _IMAGE_ADVICE = "--images takes each as a video of one frame, and --frame-folders FPS each folder of them as a video"
 
@@ -82,6 +86,8 @@ def _find(place: Location, context: ListContext, check_remote: bool) -> tuple[Fi
     _refuse_unread_archives(files)
     if any(is_image(own_part(uri)) for uri in files):
         raise UsageError(f"no videos in {place}: it holds images; {_IMAGE_ADVICE}")
+    if unread := _unread_images(files):
+        raise UsageError(f"no videos in {place}: it holds {unread}")
     raise UsageError(f"no videos in {place}" if files or place.info() else f"nothing matches {place}")
 
 
@@ -89,6 +95,15 @@ def _refuse_unread_archives(uris: Iterable[str]) -> None:
     for uri in uris:
         if own_part(uri).lower().endswith(_UNREAD_ARCHIVES):
             raise UsageError(f"{public_uri(uri)} must be unpacked first; of archives, tar, tar.gz and zip are read")
+        if _ARCHIVE_PART.search(own_part(uri)):
+            raise UsageError(f"{public_uri(uri)} is a part of an archive; {JOIN_PARTS}")
+
+
+def _unread_images(files: Files) -> str | None:
+    extensions = [os.path.splitext(own_part(uri))[1].lower() for uri in files]
+    unread = [extension for extension in extensions if extension in UNREAD_IMAGE_EXTENSIONS]
+    kinds = ", ".join(sorted(set(unread)))
+    return f"{counted(len(unread), 'image')} in {kinds}; only JPEG, PNG and WebP are sought" if unread else None
 
 
 def _videos_among(files: Files, context: ListContext) -> Files:
@@ -114,6 +129,11 @@ def _note_unused(folder: Location, others: Files, context: ListContext) -> None:
     if archives:
         advice = "name them, or a glob of them, to read the videos inside"
         context.notes.append(f"{folder}: passed over {counted(archives, 'archive')}; {advice}")
+    parts = sum(bool(_ARCHIVE_PART.search(own_part(uri))) for uri in others)
+    if parts:
+        context.notes.append(f"{folder}: passed over {counted(parts, 'part')} of archives; {JOIN_PARTS}")
+    if unread := _unread_images(others):
+        context.notes.append(f"{folder}: passed over {unread}")
     images = sum(is_image(own_part(uri)) for uri in others)
     if images and not context.options.frame_folders:
         context.notes.append(f"{folder}: passed over {counted(images, 'image')}; {_IMAGE_ADVICE}")

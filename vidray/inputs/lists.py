@@ -21,6 +21,7 @@ from ..storage.uris import absolute, archive_kind, container_of, folder_of, own_
 from ..words import counted
 from . import catalogs, cells
 from .archived import archives_at, find_in_archives
+from .classes import declared_by
 from .columns import Columns, column_key
 from .dali_lines import refuse_frame_counts
 from .entries import Entries, ListContext
@@ -80,9 +81,10 @@ class _List:
     def entries(self, columns: Columns) -> Entries:
         name = self._name
         notes = self._context.notes
-        members = None
+        members = contents = None
         if catalogs.is_catalog(columns):
             members = catalogs.members_in(columns)
+            contents = catalogs.contents_in(columns)
             role = catalogs.picks_role(columns)
             self._options = replace(
                 self._options, column={**({role: role} if role else {}), **(self._options.column or {})}
@@ -106,6 +108,10 @@ class _List:
         entries.reading = self._reading(entries, roles, columns.remarks)
         if members and len(members) == len(entries.uris):
             entries.details = list(members)
+        if contents and len(contents) == len(entries.uris):
+            entries.contents = contents
+        if "label" in roles:
+            entries.declared = declared_by(name, roles["label"], columns.values[roles["label"]], columns.metadata)
         rate = self._options.frame_folders
         if rate:
             details = zip(entries.uris, entries.column("details"), strict=True)

@@ -47,7 +47,7 @@ def _with_row_addresses(location: Location, file: pq.ParquetFile, name: str, pat
     else:
         paths = pa.array([f"{location.uri}#row={row}" for row in range(file.metadata.num_rows)], pa.string())
     columns = {f"original_{own}" if column_key(own) in PATH_NAMES else own: table[own] for own in plain}
-    return pa.table({name if path_keys else "path": paths, **columns})
+    return pa.table({name if path_keys else "path": paths, **columns}, metadata=file.schema_arrow.metadata)
 
 
 def _has_only_paths(file: pq.ParquetFile, name: str) -> bool:

@@ -7,6 +7,7 @@ from ..errors import UsageError
 from ..settings import ListOptions
 from ..settings.values import PICKS
 from ..words import suggestion
+from .cells import is_blank
 from .columns import PATH_NAMES, Columns, column_key
 from .text import ListError
 
@@ -44,9 +45,15 @@ def assign_roles(name: str, columns: Columns, options: ListOptions) -> dict[str,
 
 
 def unused_ranges(name: str, columns: Columns, roles: Mapping[str, str]) -> Iterator[str]:
-    if roles.keys() & PICKS or ("start" in roles and roles.keys() & {"end", "duration"}):
-        return
     unused = [written for written in columns.values if written not in roles.values()]
+    if roles.keys() & PICKS:
+        bounds_given = [written for written in unused if column_key(written) in ("start", "end")]
+        if any(not is_blank(cell) for written in bounds_given for cell in columns.cells(written)):
+            names = " and ".join(bounds_given)
+            yield f"{name}: the range in {names} is not used, and goes to extra; picks count from the video's start"
+        return
+    if "start" in roles and roles.keys() & {"end", "duration"}:
+        return
     alike = {
         role: [written for written in unused if pattern.fullmatch(column_key(written))]
         for role, pattern in _LOOKS_LIKE.items()

@@ -3,7 +3,7 @@
 import io
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
 from itertools import pairwise
@@ -15,11 +15,12 @@ import xxhash
 
 from ..errors import UsageError
 from ..plan.entry import Entry
+from ..redaction import is_secret_column
 from ..settings import ListOptions, flag, values
 from ..storage.location import FrameFolder, Location, Member, Storage
 from ..storage.uris import own_part, streamed_archive, unsigned_query
 from .captions import add_captions, unused_caption
-from .classes import classify, read_classes
+from .classes import Declared, Labels, Written, classify, read_classes
 from .entries import Entries, ListContext, Search
 from .found import in_ranges
 from .keys import ADDRESS_CHARACTERS, entry_key, source_name
@@ -36,12 +37,13 @@ _SLICE_ROWS = 50_000
 class Inputs:
     # Its columns are video_id, source, label, label_id, start, end, resize, size (0 if unknown), entry_key and uri.
     # The last is set where it differs from source; it may hold secrets, and is never stored. Where any entry has
-    # them, there are also extra, the picked frames, member_offset and frame_rate.
+    # them, there are also extra, the picked frames, member_offset, frame_rate and content.
     table: pa.Table
     classes: list[Any]
     notes: list[str]  # warnings
     readings: list[str]  # how each list was understood
     given: list[tuple[int, set[str]]]  # for each input: its count of entries, and which of label and extra.NAME it has
+    has_chosen_classes: bool  # by --classes or by a table, and not by the labels that happen to be there
     has_queries: bool
     in_damaged_archive: np.ndarray  # for each entry
 
@@ -57,6 +59,17 @@ class Inputs:
     def picks(self) -> str | None:
         """The column by which rows pick their own frames, if they do."""
         return next((role for role in values.PICKS if role in self.table.column_names), None)
+
+    def without(self, is_dropped: np.ndarray) -> "Inputs":
+        """The other entries, numbered afresh."""
+        table = self.table.filter(~is_dropped)
+        kept_by_part = np.split(~is_dropped, np.cumsum([count for count, _ in self.given])[:-1])
+        return replace(
+            self,
+            table=table.set_column(0, "video_id", [np.arange(len(table))]),
+            given=[(int(kept.sum()), names) for kept, (_, names) in zip(kept_by_part, self.given, strict=True)],
+            in_damaged_archive=self.in_damaged_archive[~is_dropped],
+        )
 
     def units(self, bounds: list[int]) -> dict[int, pa.Table]:
         return {unit: self.table[first:stop] for unit, (first, stop) in enumerate(pairwise(bounds))}
@@ -89,6 +102,8 @@ def read_inputs(
     if len(readings) > _READINGS_SHOWN:
         readings[_READINGS_SHOWN - 1 :] = [f"and {len(readings) - _READINGS_SHOWN + 1:,} more lists"]
     readings += _add_captions(parts, context)
+    for part in parts:
+        _drop_secret_columns(part, context.notes)
 
     table, classes = _as_table(parts, context)
     return Inputs(
@@ -97,6 +112,7 @@ def read_inputs(
         notes=list(dict.fromkeys(context.notes)),
         readings=readings,
         given=[(len(part.uris), _given_by(part, options)) for part in parts],
+        has_chosen_classes=bool(options.classes) or any(part.declared for part in parts),
         has_queries=any(unsigned_query(uri) for part in parts for uri in part.uris if "?" in uri),
         in_damaged_archive=np.array(_column(parts, "in_damaged_archive", False), bool),
     )
@@ -105,11 +121,11 @@ def read_inputs(
 def entries_of(table: pa.Table, storage: Storage) -> Iterator[tuple[Entry, Location]]:
     """Rows of the inputs' table, as the decoding side takes them."""
     roles = [role for role in values.PICKS if role in table.column_names]
-    details = [name for name in ("member_offset", "frame_rate") if name in table.column_names]
+    details = [name for name in ("member_offset", "frame_rate", "content") if name in table.column_names]
     for row in table.select(["source", "start", "end", "resize", "uri", "size", *roles, *details]).to_pylist():
         picks = {role: tuple(row[role]) for role in roles if row[role] is not None}
         resize = row["resize"] and values.size_or_source(row["resize"])
-        entry = Entry(row["source"], row["start"], row["end"], resize=resize, **picks)  # type: ignore[arg-type]
+        entry = Entry(row["source"], row["start"], row["end"], resize=resize, content=row.get("content"), **picks)  # type: ignore[arg-type]
         yield entry, Location(storage, os.fsdecode(row["uri"] or row["source"]), _detail_in(row))
 
 
@@ -188,6 +204,25 @@ def _add_captions(parts: list[Entries], context: ListContext) -> list[str]:
     return []
 
 
+def _drop_secret_columns(part: Entries, notes: list[str]) -> None:
+    secret = list(filter(is_secret_column, part.extra.column_names)) if part.extra else []
+    if part.extra and secret:
+        notes.extend(f"the column {name} is left out, since its name says that it holds secrets" for name in secret)
+        part.extra = part.extra.drop_columns(secret) if len(secret) < part.extra.num_columns else None
+
+
+def _labels_of(parts: list[Entries], sources: list[str], context: ListContext) -> Labels:
+    given = context.options.classes
+    if isinstance(given, str):
+        listed: list[str] | None = read_classes(context.storage.locate(given), context.notes)
+    else:
+        listed = list(given) if given else None
+    written: list[tuple[Written, Declared | None]] = [(part.column("label"), part.declared) for part in parts]
+    if context.options.label_from_folder:
+        written = [(list(map(_folder_name, sources)), None)]
+    return classify(written, listed, context.search.stored_classes, context.notes)
+
+
 def _as_table(parts: list[Entries], context: ListContext) -> tuple[pa.Table, list[Any]]:
     """The table, and the classes that its `label_id` refers to."""
     column = partial(_column, parts)
@@ -196,9 +231,7 @@ def _as_table(parts: list[Entries], context: ListContext) -> tuple[pa.Table, lis
     sources = [source_name(uri) for uri in uris]
     details = column("details")
     sizes = [getattr(detail, "size", size) for detail, size in zip(details, column("sizes", 0), strict=True)]
-    written_labels = list(map(_folder_name, sources)) if options.label_from_folder else column("label")
-    listed = read_classes(context.storage.locate(options.classes), context.notes) if options.classes else None
-    labels = classify(written_labels, listed, context.notes)
+    labels = _labels_of(parts, sources, context)
     columns = {
         "video_id": np.arange(len(uris)),
         "source": pa.array(sources, pa.string()),
@@ -221,6 +254,8 @@ def _as_table(parts: list[Entries], context: ListContext) -> tuple[pa.Table, lis
     if options.frame_folders:
         rates = [str(detail.rate) if isinstance(detail, FrameFolder) else None for detail in details]
         columns["frame_rate"] = pa.array(rates, pa.string())
+    if any(part.contents for part in parts):
+        columns["content"] = pa.array(column("contents"), pa.string())
     private_uris = [None if uri == source else os.fsencode(uri) for uri, source in zip(uris, sources, strict=True)]
     columns["uri"] = pa.array(private_uris, pa.binary())
     return pa.table({name: cells for name, cells in columns.items() if cells is not None}), labels.classes

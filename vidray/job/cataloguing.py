@@ -9,13 +9,14 @@ import pyarrow as pa
 from tqdm import tqdm
 
 from ..catalog.examination import Examination
-from ..catalog.saving import require_room_for_catalog
+from ..catalog.saving import require_room_for_catalog, save_table
 from ..catalog.survey import examine_chunks
 from ..catalog.table import catalog_of
 from ..display.console import Console
 from ..display.intake import read_aloud
 from ..format.files import checksum
 from ..format.tables import from_parquet, to_parquet
+from ..inputs.classes import declaring
 from ..inputs.table import InputNames
 from ..plan.resources import crew_processes
 from ..settings import Settings
@@ -38,7 +39,8 @@ def probe_collection(
     storage = Storage(settings.running.storage_option)
     if output:
         require_room_for_catalog(storage.locate(output))
-    entries = read_aloud(names, settings.lists, settings.clips, storage, console).table
+    inputs = read_aloud(names, settings.lists, settings.clips, storage, console)
+    entries = inputs.table
     clips = settings.clips
     asked = Examination(storage, clips.ranges, clips.corrections, settings.actors.scan, fingerprints)
     chunks = [entries[first : first + _ENTRIES_A_CHUNK] for first in range(0, len(entries), _ENTRIES_A_CHUNK)]
@@ -61,6 +63,8 @@ def probe_collection(
     catalog = catalog_of(
         entries, pa.concat_tables(facts[number] for number in range(len(chunks))), clips.ranges.range_unit
     )
+    if inputs.has_chosen_classes:
+        catalog = declaring(catalog, inputs.classes)
     if saved:
         saved.finish(catalog)
     return catalog
@@ -116,7 +120,7 @@ class _SavedChunks:
         (self._folder / self._names[number]).write(to_parquet(facts), self._folder)
 
     def finish(self, catalog: pa.Table) -> None:
-        self._output.write_alone(to_parquet(catalog))
+        save_table(catalog, self._output)
         own = [name for name in self._folder.children() if name.endswith((".facts", ".part"))]
         in_parallel(Location.remove, [self._folder / name for name in own])
         if own and self._folder.is_local and not self._folder.children():

@@ -9,7 +9,7 @@ from ..display.console import Console
 from ..display.intake import read_aloud
 from ..display.summary import summary_lines
 from ..errors import JobError, UsageError
-from ..format.files import MANIFEST
+from ..format.files import MANIFEST, REMOVALS
 from ..format.shards import format_for, format_of
 from ..inputs.entries import Search
 from ..inputs.table import InputNames
@@ -23,7 +23,8 @@ from .archive_listing import ArchiveLister
 from .bundling import bounds_of
 from .dry_run.report import dry_run
 from .own_files import own_files_of, refuse_own_shards
-from .resume import is_finished, take_up, with_stored_corrections
+from .resume import is_finished, stored_classes, take_up, with_stored_corrections
+from .revise.kept_removals import bars_to_keep, without_barred
 from .revise.update import dry_update, update
 from .session import Session, require_few_failures
 from .trial import require_readable_video
@@ -40,10 +41,13 @@ def run_job(names: InputNames, output: str | os.PathLike[str], settings: Setting
     location = storage.locate(output)
     # A dry run needs no cluster to be up.
     with ArchiveLister(running.address, may_join=not running.dry_run) as list_archives:
-        search = Search(list_archives, is_output=own_files_of(location))
-        inputs = read_aloud(names, settings.lists, settings.clips, storage, Console(running.quiet), search)
+        ledger = Ledger(location)
+        console = Console(running.quiet)
+        search = Search(list_archives, own_files_of(location), stored_classes(ledger, running))
+        inputs = read_aloud(names, settings.lists, settings.clips, storage, console, search)
         refuse_own_shards(inputs, location)
-        settings = with_stored_corrections(Ledger(location), settings)
+        inputs = without_barred(inputs, bars_to_keep(ledger, inputs, running), ledger, console)
+        settings = with_stored_corrections(ledger, settings)
         with Session(location, inputs, settings, model) as session:
             if running.dry_run:
                 _dry_run(session)
@@ -68,6 +72,10 @@ def _write(session: Session) -> str | None:
     if "/runtime_resources/working_dir_files/" in ledger.output.uri:
         raise UsageError("the output is inside the job's temporary working directory; give an absolute path or a URI")
     ledger.require_ours_or_empty()
+    if running.restore and not running.overwrite and (ledger.output / REMOVALS).info():
+        is_finished(ledger, session.inputs, session.settings)  # a command that is refused must lift no bar
+        session.claim.check()
+        bars_to_keep(ledger, session.inputs, running).keep_in(ledger)
     if not is_finished(ledger, session.inputs, session.settings):
         failed_before = _finish(session)
         return update(session, failed_before) if failed_before.any() else None
@@ -87,6 +95,11 @@ def _finish(session: Session) -> np.ndarray:
         return np.zeros(0, bool)
     if settings.running.overwrite and ledger.has_work_to_lose():
         require_readable_video(session)
+    if settings.running.overwrite:
+        bars = bars_to_keep(ledger, inputs, settings.running)  # again, under the lease
+        if bars.bar_by_name(inputs.table).any():
+            raise JobError(f"videos were removed from {ledger.output} while this job started")
+        bars.keep_in(ledger)
 
     wanted_format = format_for(settings.stored, bool(session.inputs.picks))
     wanted = Plan(

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import pyarrow.compute as pc
 
 from ..errors import UsageError
-from ..format.files import JOB_FOLDER, is_data_file
+from ..format.files import JOB_FOLDER, REMOVALS, is_data_file
 from ..inputs.table import Inputs
 from ..plan.units import MAX_UNITS
 from ..storage.location import Location
@@ -21,7 +21,8 @@ def own_files_of(output: Location) -> Callable[[str], bool]:
             return False
         real_uri = Location(output.storage, uri).real_uri
         path = real_uri.removeprefix(prefix)
-        return real_uri.startswith(prefix) and (path.startswith(f"{JOB_FOLDER}/") or is_data_file(path, MAX_UNITS))
+        is_own_name = path.startswith(f"{JOB_FOLDER}/") or path == REMOVALS or is_data_file(path, MAX_UNITS)
+        return real_uri.startswith(prefix) and is_own_name
 
     return is_own
 

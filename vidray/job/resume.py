@@ -13,12 +13,18 @@ from ..format.reader import Reader
 from ..format.tables import with_columns
 from ..inputs.table import Inputs, describe_difference
 from ..ledger.ledger import Ledger, Plan
-from ..settings import OPTIONS, Corrections, Running, Settings, StoredSettings, flag, options_of
+from ..settings import OPTIONS, Corrections, Running, Settings, StoredSettings, flag
 from ..storage.location import Location
 
 START_OVER = "use --overwrite to start again, or another --output"
 Record = Mapping[str, Any]  # a manifest, or the plan of an unfinished job
 _SEPARATORS = {"size": "x", "crop": "x", "frame_multiple": "+"}
+
+
+def stored_classes(ledger: Ledger, running: Running) -> list[Any]:
+    """Those of the dataset in the output, unless it is to be replaced."""
+    manifest = ledger.manifest() if not running.overwrite and ledger.has_our_manifest() else None
+    return manifest["classes"] if manifest else []
 
 
 def with_stored_corrections(ledger: Ledger, settings: Settings) -> Settings:
@@ -27,7 +33,7 @@ def with_stored_corrections(ledger: Ledger, settings: Settings) -> Settings:
         return settings
     saved = _plan_record(ledger) if not ledger.has_our_manifest() else ledger.manifest()
     stored = saved["settings"] if saved else {}
-    left_out = options_of(Corrections).keys() - settings.given
+    left_out = vars(Corrections()).keys() - settings.given
     return settings.with_stored(**{name: stored[name] for name in left_out if name in stored})
 
 

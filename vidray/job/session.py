@@ -1,26 +1,32 @@
 """What the driver holds while it writes: the lease, and Ray. Each is taken only when it is first needed."""
 
+import time
 from collections.abc import Generator, Iterator
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
 from functools import cached_property, partial
 from math import inf
 from typing import TYPE_CHECKING
+
+import pyarrow.compute as pc
 
 from ..display.console import Console
 from ..display.progress import ProgressDisplay
 from ..display.size_advice import size_advice
 from ..display.timing import timing_lines
-from ..errors import JobError
+from ..errors import DatasetError, JobError
+from ..extract.events import Progress
 from ..format.schema import Fields, own_fields
 from ..format.shards import ShardFormat
-from ..inputs.table import Inputs
+from ..inputs.table import Inputs, entries_of
 from ..ledger.conclusion import all_fields
 from ..ledger.lease import Claim, lease
 from ..ledger.ledger import Ledger, Marker
 from ..plan.resources import plan_pool
+from ..plan.sampling import spread
 from ..plan.units import heaviest_first
 from ..settings import Settings
 from ..storage.location import Location
+from ..storage.outages import add_control, add_readable_controls
 from ..worker.model import ModelCode
 from ..worker.unit import Job
 from . import connection
@@ -28,6 +34,11 @@ from .bundling import Units, bundles_of
 
 if TYPE_CHECKING:
     from ..ray_backend.cluster import Cluster
+
+
+_UNITS_WITH_CONTROLS = 8
+_CONTROLS_A_UNIT = 3
+_OUTAGE_WARNING_SECONDS = 60
 
 
 class Session(ExitStack):
@@ -41,6 +52,7 @@ class Session(ExitStack):
         self._has_shown_a_bug = False
         self._new_markers: list[Marker] = []
         self._cores = 0.0
+        self._warned_of_outage = -inf
 
     @cached_property
     def claim(self) -> Claim:
@@ -67,6 +79,8 @@ class Session(ExitStack):
         done = ledger.markers()
         if done:
             self.console.tell(f"Resuming: {len(done):,} of {len(units):,} work units are done")
+        if len(done) < len(units):
+            self._prepare_for_outages(units, ledger, done)
         for _ in range(2):  # again for units whose files were removed while the job was stopped
             if len(done) < len(units):
                 known = all_fields(done.values(), fields or {})
@@ -102,6 +116,32 @@ class Session(ExitStack):
     def timing_lines(self) -> Iterator[str]:
         return timing_lines(self._new_markers, self._cores, self.settings.running.verbose)
 
+    def _prepare_for_outages(self, units: Units, ledger: Ledger, done: dict[int, Marker]) -> None:
+        """From now on, wait for a store that goes away. Every actor starts with the controls that are found here."""
+        storage = ledger.output.storage
+        self.claim.check()
+        storage.on_outage = self._warn_of_outage
+        self.callback(setattr, storage, "on_outage", None)  # before the lease is given back
+        if self.settings.running.max_failures is None:  # the way on for a job whose sources are gone for good
+            for unit in _some_of(list(done)):
+                with suppress(DatasetError):  # a unit that has lost its table is done again
+                    was_read = pc.not_equal(ledger.read_table(done[unit].tables[1])["status"], "failed")
+                    for _, source in entries_of(units[unit].filter(was_read)[:_CONTROLS_A_UNIT], storage):
+                        add_control(source)
+        firsts = [units[unit][:_CONTROLS_A_UNIT] for unit in _some_of([unit for unit in units if unit not in done])]
+        add_readable_controls(source for some in firsts for _, source in entries_of(some, storage))
+
+    def _warn_of_outage(self, notice: str) -> None:
+        """Every thread of every actor reports the same outage."""
+        if time.monotonic() - self._warned_of_outage > _OUTAGE_WARNING_SECONDS:
+            self._warned_of_outage = time.monotonic()
+            self.console.warn(notice)
+
+    def _live_progress(self) -> dict[int, Progress]:
+        if notice := self._cluster.take_outage_notice():
+            self._warn_of_outage(notice)
+        return self._cluster.live_progress()
+
     def _run_with_progress(self, job: Job, units: Units, done: dict[int, Marker]) -> None:
         running = self.settings.running
         # Those that failed in an earlier run do not count where they are about to be retried.
@@ -112,7 +152,7 @@ class Session(ExitStack):
             self.console,
             {unit: len(table) for unit, table in units.items()},
             done.values(),
-            self._cluster.live_progress,
+            self._live_progress,
             partial(size_advice, job.claim.output, has_raw_frames=job.format.settings.has_raw_frames),
         )
         with display, closing(markers):
@@ -126,6 +166,10 @@ class Session(ExitStack):
                 failed += marker.totals.get("failed", 0)
                 require_few_failures(failed, running.max_failures)
         self._cores = sum(node.cores for node in self._cluster.nodes())
+
+
+def _some_of(units: list[int]) -> list[int]:
+    return [units[index] for index in spread(len(units), min(len(units), _UNITS_WITH_CONTROLS))]
 
 
 def require_few_failures(failed: int, most: int | None) -> None:

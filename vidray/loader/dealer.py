@@ -30,6 +30,11 @@ class Dealer:
     def add(self, order: Order) -> None:
         self._waiting[self._owners[order.video_id]].append(order)
 
+    def clear(self) -> None:
+        """Drop the orders that are not sent yet."""
+        for queue in self._waiting:
+            queue.clear()
+
     def deal(self) -> None:
         """Send orders to the workers that have room, the idlest first."""
         for backlog in range(min(map(self._crew.backlog, range(len(self._crew)))), self._room):

@@ -31,7 +31,7 @@ class SampleDecoder:
         *events, settled = clip_stream([request], settings, Tools(decoders, known.probes), sink)
         assert isinstance(settled, Settled)
         if not settled.selection:
-            return Reply([], str(settled.error))
+            return Reply([], str(settled.error), was_probed=choice.has_seen_video)
         self._memory.keep(location, known, len(settled.selection.video.timeline))
         clip = next(event for event in reversed(events) if isinstance(event, Assembled))
         facts = clip.facts

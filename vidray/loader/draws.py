@@ -20,8 +20,10 @@ class Choice:
         self._rules = rules
         self._order = order
         self.draws: list[CropAndFlip] = []
+        self.has_seen_video = False
 
     def select(self, video: Video, survey: Survey) -> Selection:
+        self.has_seen_video = True
         rules = self._rules
         order = self._order
         geometry = rules.clips.geometry

@@ -20,17 +20,19 @@ _WAIT_SECONDS = 0.005  # nothing wakes the thread when the loop takes a batch, o
 _LEAD_SHARE = 0.25  # of the ring
 
 
-class Problem(NamedTuple):
+class Outcome(NamedTuple):
+    """What became of one sample. One that is decoded and has a problem is damaged, and has what decodes."""
+
     video_id: int
-    cause: str
-    is_failure: bool  # else the video is damaged, and its sample has what decodes
+    decoded: Decoded | None
+    problem: str | None
+    was_probed: bool
 
 
 class Prepared(NamedTuple):
     facts: Batch  # without frames
     gathered: Gathered
-    problems: list[Problem]
-    good_samples: int
+    outcomes: list[Outcome]
 
 
 class Feed:
@@ -47,7 +49,7 @@ class Feed:
         self._batch_size = batch_size
         self._unsent = samples.orders(order, epoch)
         self._next_order = next(self._unsent, None)
-        self._answers: dict[int, tuple[Decoded | None, str | None]] = {}  # by position, with any problem
+        self._answers: dict[int, Outcome] = {}  # by position
         self._sizes: dict[int, int] = {}  # of the orders that are sent
         self._gathered_count = 0
         self._freed_count = 0
@@ -55,6 +57,7 @@ class Feed:
         self._copying = deque[tuple[Gathered, int]]()  # each with the position at which it ends
         self._prepared = SimpleQueue[Prepared | BaseException]()
         self._is_stopped = False
+        self.has_failed = False  # then the workers cannot serve another loop
         self._thread = threading.Thread(target=self._run, name="vidray-feed", daemon=True)
         self._thread.start()
 
@@ -67,23 +70,30 @@ class Feed:
         return prepared
 
     def stop(self) -> None:
+        """Afterwards another loop may have the workers and the slots."""
         self._is_stopped = True
         if self._thread is not threading.current_thread():  # a collection of garbage may run anywhere
             self._thread.join()
+        while self._copying:
+            self._copying.popleft()[0].wait()
 
     def _run(self) -> None:
         try:
+            self._drop_earlier_orders()
             while not self._is_stopped and self._freed_count < len(self._order):
                 self._free_slots()
                 self._send_orders()
                 if not self._gather():
                     self._receive()
         except BaseException as error:
+            self.has_failed = True
             self._prepared.put(error)
 
-    def wait_until_idle(self) -> None:
-        """After the last batch: the next epoch may use the slots once the GPU has copied them."""
-        self._thread.join()
+    def _drop_earlier_orders(self) -> None:
+        """Those of a loop that broke off may still be writing to their slots."""
+        self._dealer.clear()
+        while not self._is_stopped and any(map(self._crew.backlog, range(len(self._crew)))):
+            list(self._crew.answers(_WAIT_SECONDS))
 
     def _free_slots(self) -> None:
         while self._copying and self._copying[0][0].is_copied():
@@ -111,9 +121,11 @@ class Feed:
 
     def _receive(self) -> None:
         for position, answer in self._crew.answers(_WAIT_SECONDS):
-            reply = Reply([], answer.cause) if isinstance(answer, Crashed) else answer
+            reply = Reply([], answer.cause, was_probed=False) if isinstance(answer, Crashed) else answer
+            video_id = int(self._samples.video_id(self._order[position]))
             for index in range(self._sizes.pop(position)):
-                self._answers[position + index] = reply.samples[index] if reply.samples else None, reply.problem
+                decoded = reply.samples[index] if reply.samples else None
+                self._answers[position + index] = Outcome(video_id, decoded, reply.problem, reply.was_probed)
 
     def _gather(self) -> bool:
         """Prepare the next batch, if it is whole and wanted. A failed sample's place repeats the first good one."""
@@ -122,17 +134,12 @@ class Feed:
         if not is_whole or self._prepared.qsize() >= BATCHES_AHEAD:
             return False
         answers = {position: self._answers.pop(position) for position in positions}
-        decoded = {position: sample for position, (sample, _) in answers.items() if sample}
+        decoded = {position: outcome.decoded for position, outcome in answers.items() if outcome.decoded}
         shown = [position if position in decoded else next(iter(decoded), position) for position in positions]
         is_padding = self._is_padding[positions.start : positions.stop] | [p not in decoded for p in positions]
         facts = self._samples.describe(self._order[shown], list(map(decoded.get, shown)), is_padding)
-        problems = [
-            Problem(int(self._samples.video_id(self._order[position])), cause, sample is None)
-            for position, (sample, cause) in answers.items()
-            if cause
-        ]
         gathered = self._ring.gather([position % self._ring.slots for position in shown])
         self._copying.append((gathered, positions.stop))
         self._gathered_count = positions.stop
-        self._prepared.put(Prepared(facts, gathered, problems, len(decoded)))
+        self._prepared.put(Prepared(facts, gathered, list(answers.values())))
         return True

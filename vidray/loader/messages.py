@@ -49,3 +49,4 @@ class Decoded(NamedTuple):
 class Reply(NamedTuple):
     samples: list[Decoded]  # none if the video failed
     problem: str | None  # why it failed, or what the damage is
+    was_probed: bool = True  # else the whole file fails, and not only this entry

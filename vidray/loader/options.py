@@ -1,5 +1,6 @@
 """Check a loader's options, and work out what follows from them."""
 
+import os
 import sys
 from importlib import import_module
 from typing import Any
@@ -75,18 +76,18 @@ def silence(clips: ClipSettings, length: int) -> dict[str, np.ndarray]:
     return {"audio": np.zeros((clips.contents.audio_channels, samples), np.float32)}
 
 
-def array_library(asked: Any) -> str:
+def array_library(asked: Any, device: str) -> str:
     if asked is None:
         return "torch" if "torch" in sys.modules else "numpy"
     if asked not in _LIBRARIES:
         raise UsageError(f"arrays takes one of {', '.join(_LIBRARIES)}, not {asked!r}")
+    if asked == "cupy" and device == "cpu":
+        raise UsageError("arrays='cupy' and device='cpu' cannot be used together")
     return str(asked)
 
 
 def current_gpu(device: str, library: str) -> int | None:
     """The card on which to decode, or None for the CPU."""
-    if library == "cupy" and device == "cpu":
-        raise UsageError("arrays='cupy' and device='cpu' cannot be used together")
     if library != "torch":
         return choose_card("gpu" if library == "cupy" else device)
     if choose_device(device)[0] == "cpu":
@@ -97,9 +98,10 @@ def current_gpu(device: str, library: str) -> int | None:
     return int(torch.cuda.current_device())
 
 
-def distributed_place() -> tuple[int, int]:
-    """This process's rank and the number of ranks, as torch.distributed has them."""
+def distributed_place() -> tuple[int, int] | None:
+    """This process's rank and the number of ranks, from torch.distributed or its launcher. None if neither says."""
     distributed = sys.modules.get("torch.distributed")
     if distributed and distributed.is_available() and distributed.is_initialized():
         return distributed.get_rank(), distributed.get_world_size()
-    return 0, 1
+    rank, ranks = (os.environ.get(name, "") for name in ("RANK", "WORLD_SIZE"))
+    return (int(rank), int(ranks)) if rank.isdecimal() and ranks.isdecimal() else None

@@ -25,6 +25,9 @@ class Gathered(Protocol):
     def is_copied(self) -> bool:
         """Whether the slots may be used again."""
 
+    def wait(self) -> None:
+        """Until the copy has ended, if it has begun."""
+
 
 class Ring(Protocol):
     slots: int
@@ -101,6 +104,9 @@ class _Copied:
     def is_copied(self) -> bool:
         return True
 
+    def wait(self) -> None:
+        """The copy was made at once."""
+
 
 class GpuRing:
     """The user's own library gathers a batch, on the user's stream. That makes it safe to use, and to drop."""
@@ -145,3 +151,7 @@ class _Queued:
         if self._event is None:
             return False
         return bool(self._event.query() if hasattr(self._event, "query") else self._event.done)
+
+    def wait(self) -> None:
+        if self._event is not None:
+            self._event.synchronize()

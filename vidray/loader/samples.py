@@ -12,7 +12,7 @@ from ..clip import Batch, stacked
 from ..format.tables import shared_columns, take_rows
 from ..inputs.table import entries_of
 from ..plan.augment import WHOLE_PICTURE, CropAndFlip
-from ..storage.location import Storage
+from ..storage.location import Location, Storage
 from .messages import Decoded, Order
 
 _SAMPLES_AT_ONCE = 192
@@ -35,6 +35,9 @@ class Samples:
 
     def source(self, video_id: int) -> str:
         return str(self.entries["source"][video_id].as_py())
+
+    def locations(self, video_ids: Sequence[int] | np.ndarray) -> list[Location]:
+        return [location for _, location in entries_of(take_rows(self.entries, video_ids), self.storage)]
 
     def orders(self, samples: np.ndarray, epoch: int) -> Iterator[Order]:
         """Neighbours that are crops of one clip share an order."""

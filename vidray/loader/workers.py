@@ -1,5 +1,6 @@
 """A loader's worker processes, with the ring into which they decode."""
 
+import weakref
 from contextlib import suppress
 from dataclasses import dataclass
 from math import inf, prod
@@ -16,10 +17,11 @@ from ..storage.location import Location, Storage
 from ..storage.parallel import in_parallel
 from ..storage.sources import look_up_source
 from ..video.cuda.card import free_bytes
-from ..worker.crew import Crew, CrewSetup, Handler
+from ..worker.crew import Crew, CrewSetup, Handler, share_of_cores
 from .dealer import Dealer
 from .messages import SampleRules
 from .ring import GpuRing, HostRing, Ring
+from .samples import Samples
 
 BATCHES_AHEAD = 2
 _SAMPLE_DECODER = f"{__package__}.decoding:SampleDecoder"
@@ -31,29 +33,39 @@ _FILES_LOOKED_UP = 16
 
 @dataclass(frozen=True)
 class WorkersPlan:
+    """What is known of the workers when the loader is made."""
+
     rules: SampleRules
-    setup: CrewSetup
     clip_shape: tuple[int, ...]
     batch_size: int
     library: str
-    entries: int
+    cores: int | None  # None: this rank's share
+    video_timeout: float
 
 
 class Workers:
-    def __init__(self, plan: WorkersPlan) -> None:
-        setup = plan.setup
-        self.ring = _ring_for(plan)
+    """The running processes. They end at `close`, or when nothing holds them any more."""
+
+    def __init__(self, plan: WorkersPlan, samples: Samples, gpu: int | None) -> None:
+        cores = plan.cores or share_of_cores()
+        processes = _processes_for(samples.entries, samples.storage, cores, gpu)
+        keeps_on_gpu = gpu is not None and plan.library != "numpy"
+        setup = CrewSetup(samples.storage, cores, processes, gpu, plan.video_timeout, keeps_on_gpu, fills_batches=True)
+        self.gpu = gpu
+        self.ring = _ring_for(plan, setup)
         remembered_bytes = _REMEMBERED_BYTES // setup.processes
         handler = Handler(_SAMPLE_DECODER, (plan.rules, setup.storage, self.ring.share(), remembered_bytes))
         self.crew = Crew(setup, handler, self.ring.descriptors)
-        self.dealer = Dealer(self.crew, setup.threads, plan.entries)
-
-    def close(self) -> None:
-        self.crew.close()
-        self.ring.close()
+        self.dealer = Dealer(self.crew, setup.threads, len(samples.entries))
+        self.close = weakref.finalize(self, _close, self.crew, self.ring)
 
 
-def processes_for(entries: pa.Table, storage: Storage, cores: int, gpu: int | None) -> int:
+def _close(crew: Crew, ring: Ring) -> None:
+    crew.close()
+    ring.close()
+
+
+def _processes_for(entries: pa.Table, storage: Storage, cores: int, gpu: int | None) -> int:
     """On a GPU it depends on the files' sizes, of which a few are looked up."""
     if gpu is None:
         return crew_processes(cores, on_gpu=False)
@@ -70,8 +82,7 @@ def _size_of(location: Location) -> int | None:
     return None
 
 
-def _ring_for(plan: WorkersPlan) -> Ring:
-    setup = plan.setup
+def _ring_for(plan: WorkersPlan, setup: CrewSetup) -> Ring:
     dtype = plan.rules.clips.pixels.dtype
     affordable = _SPARE_SLOT_BYTES // (prod(plan.clip_shape) * np.dtype(dtype).itemsize)
     wanted = max(_SLOTS_A_CORE * setup.cores, 2 * setup.processes * setup.threads)

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from ..settings import Pixels
-from .tone import Hdr
+from .tone import ColorSpace
 
 # Shares of red and blue in luma.
 _LUMA = {
@@ -26,7 +26,7 @@ class Encoding:
     matrix: str  # a key of _LUMA or _PLANES_OF_RGB, or "ycgco"
     full_range: bool
     bits: int
-    hdr: Hdr | None = None  # None: the values are used as they are coded
+    space: ColorSpace | None = None  # None: the values are used as they are coded
 
 
 @dataclass(frozen=True)

@@ -20,6 +20,7 @@ class Entry:
     resize: Size | Literal["source"] | None = None
     roi: tuple[float, ...] | None = None
     flipped: bool = False
+    content: str | None = None  # the size and hash that its file must have, if a catalog recorded them
 
     @property
     def picks_frames(self) -> bool:

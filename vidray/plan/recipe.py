@@ -19,8 +19,8 @@ from .tone import plan_curve, to_bt709
 # Each filter goes by its radius, in samples.
 NEAREST, LINEAR, CUBIC, LANCZOS = range(4)
 FILTERS = {"nearest": NEAREST, "linear": LINEAR, "cubic": CUBIC, "lanczos": LANCZOS}
-SDR, PQ, HLG = range(3)
-_TRANSFERS = {"pq": PQ, "hlg": HLG}
+AS_CODED, PQ, HLG, GAMMA = range(4)
+_TRANSFERS = {"pq": PQ, "hlg": HLG, "gamma": GAMMA}
 
 NARROWEST_PLANE = 32  # the CPU's kernel reads so many samples of a row at a time
 
@@ -40,7 +40,7 @@ RECIPE = np.dtype(
         # Resizing
         ("filter", "i4"),
         ("antialias", "i4"),
-        # Tone mapping, unless `transfer` is SDR
+        # The way to BT.709 SDR, unless `transfer` is AS_CODED. GAMMA needs no curve.
         ("transfer", "i4"),
         ("to_signal", "f4", (3, 4)),
         ("to_bt709", "f4", (3, 3)),
@@ -82,7 +82,7 @@ def pack_recipe(layout: PlaneLayout, encoding: Encoding, transpose: bool, size: 
     row_step = width * pixel_step
     # A power of two, so a frame gives the same bits whether NVDEC or FFmpeg decoded it.
     unshift = np.array([2.0**-layout.shift] * 3 + [1], np.float32)
-    conversion = plan_conversion(RGB_FROM_0_TO_1 if encoding.hdr else encoding, pixels)
+    conversion = plan_conversion(RGB_FROM_0_TO_1 if encoding.space else encoding, pixels)
     values = {
         "sample_bytes": layout.sample_bytes,
         "plane_count": len(layout.pitches),
@@ -99,12 +99,12 @@ def pack_recipe(layout: PlaneLayout, encoding: Encoding, transpose: bool, size: 
         "down_step": pixel_step if transpose else row_step,
         "channel_step": channel_step,
     }
-    hdr = encoding.hdr
-    if hdr:
-        values["transfer"] = _TRANSFERS[hdr.transfer]
+    space = encoding.space
+    if space:
+        values["transfer"] = _TRANSFERS[space.transfer]
         values["to_signal"] = signal_matrix(encoding) * unshift
-        values["to_bt709"] = to_bt709(hdr.primaries)
-        values |= vars(plan_curve(hdr.peak_nits))
+        values["to_bt709"] = to_bt709(space.primaries)
+        values |= vars(plan_curve(space.peak_nits))
     else:
         values["matrix"] = conversion.matrix * unshift
 

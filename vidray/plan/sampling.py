@@ -196,7 +196,8 @@ def _joined(shots: list[Sample]) -> Sample:
 def sample_numbers(numbers: Sequence[int], timeline: Timeline) -> Sample:
     for number in numbers:
         if not 0 <= number < len(timeline):
-            raise NoSuchFrame(f"there is no frame {number}: the video has frames 0 to {len(timeline) - 1}")
+            hint = "; -1 marks a clip's padding, so pass numbers[numbers >= 0]" if number == -1 else ""
+            raise NoSuchFrame(f"there is no frame {number}: the video has frames 0 to {len(timeline) - 1}{hint}")
     clip = np.array([numbers], np.int64)
     return Sample(clip, clip, None, np.array([len(numbers)]))
 

@@ -1,4 +1,4 @@
-"""The numbers of tone mapping, from PQ or HLG to BT.709 SDR. docs/pictures.md gives the method."""
+"""The numbers that bring PQ, HLG and wide primaries to BT.709 SDR. docs/pictures.md gives the method."""
 
 from dataclasses import dataclass
 
@@ -28,10 +28,16 @@ CHROMATICITIES = {
 
 
 @dataclass(frozen=True)
-class Hdr:
-    transfer: str  # "pq" or "hlg"
+class ColorSpace:
+    """What a frame's R, G and B mean, where that is not BT.709 SDR."""
+
+    transfer: str  # "pq", "hlg", or "gamma" for SDR
     primaries: str  # a key of CHROMATICITIES
     peak_nits: float
+
+    @property
+    def is_hdr(self) -> bool:
+        return self.transfer != "gamma"
 
 
 @dataclass(frozen=True)

@@ -110,6 +110,11 @@ class Cluster:
                 with suppress(ray.exceptions.RayError):
                     yield ray.get(answer)
 
+    def take_outage_notice(self) -> str | None:
+        from .units import take_outage_notice
+
+        return take_outage_notice(self._board)
+
     def live_progress(self) -> dict[int, Progress]:
         from .units import live_progress
 

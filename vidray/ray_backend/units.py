@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import asdict
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -32,6 +33,7 @@ from .private import Board
 _PROGRESS_SECONDS = 0.5
 _PROGRESS = "progress/"
 _OVER = "over"
+_OUTAGE = "outage"
 
 
 def run_units(
@@ -62,6 +64,14 @@ def live_progress(board: Board) -> dict[int, Progress]:
     return {int(unit): Progress(**counts) for report in reports for unit, counts in json.loads(report).items()}
 
 
+def take_outage_notice(board: Board) -> str | None:
+    """What an actor has said of an outage since the last call."""
+    notice = board.get(_OUTAGE)
+    if notice:
+        board.remove(_OUTAGE)
+    return notice
+
+
 @contextmanager
 def _quiet_ray() -> Iterator[None]:
     loggers = [logging.getLogger(name) for name in ("ray", "ray.data")]
@@ -85,6 +95,7 @@ class UnitActor:
         try:
             self._require_running()
             job.claim.output.storage.export_variables()
+            job.claim.output.storage.on_outage = partial(board.put, _OUTAGE)
             self._node_id = this_node()[0]
             if not job.claim.file.info():
                 raise JobError(f"node {ray.util.get_node_ip_address()} does not see the output {job.claim.output}")

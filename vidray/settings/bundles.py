@@ -29,7 +29,7 @@ _ALWAYS_RECORDED = (
     *("range_unit", "include_preceding_frame"),
     *("size", "fit", "short_side", "long_side", "max_size", "crop", "roi"),
     *("interpolation", "antialias", "color", "dtype", "normalize", "mean", "std", "layout"),
-    *("hdr", "deinterlace", "alpha", "untagged"),
+    *("hdr", "deinterlace", "alpha", "untagged", "gamut"),
     *("batch_size", "pad_last_batch", "shard_size", "format"),
 )
 _QUALITY_OPTIONS = {"jpeg": "quality", "h264": "crf"}

@@ -23,7 +23,7 @@ class ListOptions:
     header: tuple[str, ...] | None = option(kinds.NAMES, None, "names for a list without a header")
     captions: bool = option(SWITCH, False, "put the text of NAME.txt, beside each video, in extra.caption")
     label_from_folder: bool = option(SWITCH, False, "label each video with the name of its folder")
-    classes: str | None = option(path("FILE"), None, "class names, one a line, in the order of ids")
+    classes: str | tuple[str, ...] | None = option(kinds.CLASSES, None, "class names, one a line, in the order of ids")
     images: bool = option(SWITCH, False, "take JPEG, PNG and WebP files as videos of one frame")
     frame_folders: Fraction | None = option(kinds.RATE, None, "take each folder of images as a video at this rate")
 
@@ -143,12 +143,19 @@ class Corrections:
 
     heading: ClassVar[str] = "Pixels"
 
-    hdr: str = option(one_of("tonemap", "keep"), "tonemap", "bring PQ and HLG to BT.709 SDR, or keep the coded values")
+    hdr: str = option(
+        one_of("tonemap", "keep"), "tonemap", "bring HDR and wide colours to BT.709 SDR, or keep the coded values"
+    )
     deinterlace: str = option(
         one_of("auto", "on", "off"), "auto", "show one moment in frames flagged as interlaced, in all, or in none"
     )
     alpha: str = option(one_of("black", "white", "ignore"), "black", "what shows through a transparent pixel")
     untagged: str = option(one_of("bt601", "bt709", "by-size"), "bt601", "colour matrix of a video that names none")
+    gamut: bool = field(default=True)  # no option: it is off only in datasets that were begun without that correction
+
+    @property
+    def converts_gamut(self) -> bool:
+        return self.gamut and self.hdr == "tonemap"
 
 
 @dataclass(frozen=True)
@@ -206,7 +213,7 @@ class Running:
     overwrite: bool = option(SWITCH, False, "replace the dataset or unfinished job that is in the output")
     update: bool = option(SWITCH, False, "add new inputs to a finished dataset, and correct changed ones")
     redo: bool = option(SWITCH, False, "update, and decode the given entries again, changed or not")
-    restore: bool = option(SWITCH, False, "update, and let the given entries back in if they were removed")
+    restore: bool = option(SWITCH, False, "let the given entries back in if they were removed; updates or overwrites")
     retry_failed: bool = option(SWITCH, False, "decode the videos that failed again")
     dry_run: bool = option(SWITCH, False, "probe some inputs, print what to expect, and write nothing")
     storage_option: Mapping[str, Any] | None = option(kinds.KEY_VALUES, None, "option for fsspec")

@@ -22,7 +22,7 @@ _EXCLUSIVE = [
     *combinations(_SIZE_RULES, 2),
     *product(_SIZE_RULES, ["size"]),
     *product(("short_side", "long_side"), ["fit"]),
-    *product(["overwrite"], ("retry_failed", "update", "redo", "restore")),
+    *product(["overwrite"], ("retry_failed", "update", "redo")),
     ("frames", "compress"),
     ("quiet", "verbose"),
     ("images", "frame_folders"),
@@ -103,7 +103,7 @@ def _forced(given: Mapping[str, Any]) -> dict[str, Any]:
     length = given.get("frames_per_video") or given.get("max_frames")
     if length:
         forced["sequence_length"] = length
-    if given.get("redo") or given.get("restore"):
+    if given.get("redo") or (given.get("restore") and not given.get("overwrite")):
         forced["update"] = True
     if any(rule.name in SCORES for rule in given.get("keep") or ()):
         forced["scores"] = True

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
@@ -56,6 +56,15 @@ def text(value: Any) -> str:
     if not isinstance(value, str | PathLike) or not fspath(value):
         raise ValueError("text that is not empty")
     return str(fspath(value))
+
+
+def file_or_names(value: Any) -> str | tuple[str, ...]:
+    if isinstance(value, str | PathLike):
+        return text(value)
+    given = tuple(map(str, value)) if isinstance(value, Iterable) and not isinstance(value, Set | Mapping) else ()
+    if not given or len(set(given)) < len(given):
+        raise ValueError("a file, or a list of different names")
+    return given
 
 
 def positive(value: Any) -> Fraction:

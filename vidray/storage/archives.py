@@ -20,6 +20,8 @@ from .uris import archive_kind, is_compressed_tar
 
 # What the standard library raises on bytes that are not what they should be.
 DAMAGE = (tarfile.TarError, zipfile.BadZipFile, gzip.BadGzipFile, zlib.error, EOFError, struct.error, UnicodeError)
+JOIN_PARTS = "join the parts in order with `cat PARTS > WHOLE`, and give that"
+REPEATED = "is there more than once, as after tars were joined or appended to; give the original archives"
 _GZIP_MARK = b"\x1f\x8b"
 SIDECAR_BYTES_MOST = 4 << 20
 _UNIX_SYSTEMS = (3, 19)  # as the zip format numbers Unix and macOS
@@ -31,6 +33,7 @@ class Listing:
     members: dict[str, Member] = field(default_factory=dict)  # in stored order
     sidecars: dict[str, bytes] = field(default_factory=dict)
     passed_over: list[str] = field(default_factory=list)  # links and sparse files, whose bytes do not lie there
+    repeated: set[str] = field(default_factory=set)  # names that several members have
     damage: str | None = None
 
 
@@ -46,6 +49,8 @@ def list_archive(archive: Location, is_sidecar: Callable[[str], bool] = lambda n
             if member is None:
                 listing.passed_over.append(name)
                 continue
+            if name in listing.members:
+                listing.repeated.add(name)
             listing.members[name] = member
             if is_sidecar(name) and member.size <= SIDECAR_BYTES_MOST:
                 content = read()
@@ -64,7 +69,7 @@ def unpacked(archive: Location, file: IO[bytes]) -> Any:
     is_gzip = file.read(len(_GZIP_MARK)) == _GZIP_MARK
     file.seek(0)
     if is_gzip and not is_compressed_tar(archive.uri):
-        raise VideoError(f"{archive} is compressed; rename it to end in .tar.gz")
+        raise VideoError(f"{archive} is compressed; rename it to end in .tar.gz, or if it is a part, {JOIN_PARTS}")
     return gzip.GzipFile(fileobj=file, mode="rb") if is_gzip else file
 
 

@@ -3,13 +3,19 @@
 import os
 import tempfile
 from collections.abc import Callable, Sequence
+from contextlib import closing
+from dataclasses import replace
 from typing import IO, Any, Protocol
 
+import xxhash
+
+from .. import pulse
 from .versions import Stamp, sampled_hash
 
 MISSING = "file not found"
 CHANGED = "the file changed while it was read"
 _BYTES_IN_MEMORY = 8 << 20
+_PIECE_BYTES = 1 << 20
 
 
 class SourceFile(Protocol):
@@ -28,6 +34,9 @@ class SourceFile(Protocol):
 
     def damage(self) -> str | None:
         """What is wrong with the source that its bytes do not show."""
+
+    def verify(self) -> None:
+        """Raise VideoError if the source comes with a checksum that its bytes do not have. It reads all of them."""
 
 
 class RandomAccessFile:
@@ -57,6 +66,21 @@ class RandomAccessFile:
 
     def damage(self) -> str | None:
         return None
+
+    def verify(self) -> None:
+        """By default there is no checksum."""
+
+
+def with_hash_of_all(stamp: Stamp, file: SourceFile) -> Stamp:
+    """The stamp with its whole hash, which may take reading the file."""
+    if stamp.known_whole_hash:
+        return replace(stamp, whole_hash=stamp.known_whole_hash)
+    digest = xxhash.xxh3_64()
+    with closing(file.open()) as opened:
+        while piece := opened.read(_PIECE_BYTES):
+            pulse.beat()
+            digest.update(piece)
+    return replace(stamp, whole_hash=digest.hexdigest())
 
 
 class Scratch(tempfile.SpooledTemporaryFile[bytes]):

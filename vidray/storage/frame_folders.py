@@ -16,12 +16,17 @@ import xxhash
 from ..errors import VideoError
 from .files import CHANGED, MISSING, RandomAccessFile
 from .location import Location
+from .outages import reading
+from .photos import JPEG_EXTENSIONS
 from .plain_files import plain_file
 from .versions import Stamp, version_in
 
-_TAGS = {".jpg": b"jpeg", ".jpeg": b"jpeg", ".png": b"png "}
-IMAGE_EXTENSIONS = (*_TAGS, ".webp")
+IMAGE_EXTENSIONS = (*JPEG_EXTENSIONS, ".png", ".webp")
+UNREAD_IMAGE_EXTENSIONS = (".avif", ".bmp", ".dng", ".exr", ".heic", ".heif", ".jxl", ".tif", ".tiff")
 _DECIMAL_NAME = re.compile(r"[^0-9]*([0-9]+\.[0-9]+)[^0-9]*")
+# A date with its time, a clock and a decimal fraction each count as one number.
+_DATE = r"(?:19|20)[0-9]{2}(?:[^0-9]?[0-9]{2}){5}"
+_NUMBER = re.compile(rf"(?:{_DATE}|[0-9]{{1,2}}(?:[-:hm][0-9]{{2}}){{2}})(?:[^0-9]?[0-9]+)?|[0-9]+(?:\.[0-9]+)?")
 _IDENTITY_MATRIX = struct.pack(">9i", 1 << 16, 0, 0, 0, 1 << 16, 0, 0, 0, 1 << 30)
 
 
@@ -64,15 +69,17 @@ class FrameFolderFile(RandomAccessFile):
         return b"".join(pieces)
 
     def damage(self) -> str | None:
-        """An empty image, or a gap in the images' numbers. They may go up by any steady step."""
+        """An empty image, or a gap in the images' numbers. Those may count by any step. Uneven ones are times."""
         empty = next((image.name for image in self._images if not image.size), None)
         if empty:
             return f"frames are missing: {empty} is empty"
-        digits = [re.findall(r"\d{1,18}", os.path.splitext(image.name)[0]) for image in self._images]
-        if not all(digits) or len({tuple(found[:-1]) for found in digits}) > 1:
+        numbers = [_numbers_in(image.name) for image in self._images]
+        if not all(found and found[-1].isdecimal() and found[:-1] == numbers[0][:-1] for found in numbers):
             return None
-        steps = np.diff([int(found[-1]) for found in digits]).tolist()
+        steps = [int(after[-1]) - int(before[-1]) for before, after in pairwise(numbers)]
         usual_step = max(min(steps, default=1), 1)
+        if any(step % usual_step for step in steps):
+            return None
         for (before, after), step in zip(pairwise(self._images), steps, strict=True):
             if step > usual_step:
                 return f"frames are missing: {after.name} follows {before.name}"
@@ -94,17 +101,19 @@ class FrameFolderFile(RandomAccessFile):
 
     @cached_property
     def _images(self) -> list[_Image]:
+        images = reading(self._folder, self._list_some_images)
+        if len({os.path.splitext(image.name)[1].lower().replace("jpeg", "jpg") for image in images}) > 1:
+            raise VideoError("the folder's images are of several formats")  # such as frames, and their masks
+        names = [image.name for image in images]
+        _require_one_series(names)
+        _require_one_counter(names)
+        _require_plain_order(names)
+        return images
+
+    def _list_some_images(self) -> list[_Image]:
         images = _list_images(self._folder)
         if not images:
             raise VideoError(f"{MISSING}: there is no folder with images")
-        tags = set(map(_tag_of, images))
-        if b"" in tags:
-            raise VideoError("a folder of WebP frames is not read; convert them to JPEG or PNG")
-        if len(tags) > 1:
-            raise VideoError("the folder's images are of several formats")
-        names = [image.name for image in images]
-        _require_one_series(names)
-        _require_plain_order(names)
         return images
 
     @cached_property
@@ -149,12 +158,28 @@ def _require_one_series(names: list[str]) -> None:
         raise VideoError(f"the folder's images are not one series: {others[0][0]} is not named like {longest[0]}")
 
 
+def _require_one_counter(names: list[str]) -> None:
+    """In SCENE_FRAME.jpg, a step of the first number begins another video. A time beside a count steps with it."""
+    numbers = list(map(_numbers_in, names))
+    steps = [[old != new for old, new in zip(*pair, strict=False)] for pair in pairwise(numbers)]
+    for before, after, step in zip(names[1:], names[2:], steps[1:], strict=False):
+        if step != steps[0]:
+            raise VideoError(
+                f"the folder's images are not one series: two numbers vary in {names[0]}, {before} and {after}; "
+                "give each series a folder"
+            )
+
+
 def _require_plain_order(names: list[str]) -> None:
     """As seconds, 1.25.jpg comes before 1.5.jpg. As a scene and a frame, it comes after."""
     numbered = [(name, match[1]) for name in names if (match := _DECIMAL_NAME.fullmatch(name))]
     for (before, first), (after, second) in pairwise(numbered):
         if float(first) > float(second):
             raise VideoError(f"the order of the images is unclear: give {before} and {after} equally many digits")
+
+
+def _numbers_in(name: str) -> list[str]:
+    return _NUMBER.findall(os.path.splitext(name)[0])
 
 
 def _natural_key(name: str) -> list[int | str]:
@@ -166,7 +191,8 @@ def _version(images: list[_Image], rate: Fraction) -> str:
 
 
 def _tag_of(image: _Image) -> bytes:
-    return _TAGS.get(os.path.splitext(image.name)[1].lower(), b"")
+    """Only JPEG has a quick way. All else is decoded as what its bytes say."""
+    return b"jpeg" if image.name.lower().endswith(JPEG_EXTENSIONS) else b"png "
 
 
 def _quicktime_header(sizes: list[int], tag: bytes, rate: Fraction, first_place: int) -> bytes:

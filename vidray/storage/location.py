@@ -5,7 +5,7 @@ import os
 import random
 import time
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from fractions import Fraction
@@ -13,9 +13,10 @@ from typing import IO, Any, NamedTuple, TypeVar
 
 from fsspec import AbstractFileSystem
 
+from .. import pulse
 from ..errors import JobError, UsageError
 from .filesystems import ANSWERS, S3, Filesystems
-from .refusals import Denied, NoAnswer, Unreadable, concerns_one_object, is_lasting, is_unsupported, retry_after
+from .refusals import Denied, NoAnswer, Outage, Unreadable, concerns_one_object, is_lasting, is_unsupported, retry_after
 from .uris import absolute, below, folder_of, is_web, own_part, protocol_of, public_uri, split_chain
 
 T = TypeVar("T")
@@ -23,9 +24,36 @@ _S3_UPLOAD = {"chunksize": 16 << 20, "max_concurrency": 4}  # the defaults would
 _MOST_TRIES = 8
 _PATIENCE_SECONDS = 30
 _SETTLING_SECONDS = 1
+OUTAGE_SECONDS = 600
+_OUTAGE_POLL_SECONDS = 2
 
 
 class Storage(Filesystems):
+    """One command's access to disks and stores, and what it knows of their outages."""
+
+    def __init__(self, options: Mapping[str, Any] | None = None) -> None:
+        super().__init__(options)
+        self.controls: dict[str | int | None, tuple[str, ...]] = {}  # by host or device; see outages.py
+        self.answered_hosts: set[str] = set()  # one that never has is more likely mistyped than away
+        self.on_outage: Callable[[str], None] | None = None  # with this, an outage is announced and waited out
+
+    def __getstate__(self) -> dict[str, Any]:
+        known = {"controls": self.controls.copy(), "answered_hosts": self.answered_hosts.copy()}
+        return super().__getstate__() | known | {"on_outage": None}
+
+    def wait_out(self, cause: str, is_over: Callable[[], bool]) -> bool:
+        """Wait for an outage to end, if this process is meant to, and say whether it did."""
+        if announce := self.on_outage:
+            announce(f"{cause} Waiting up to {OUTAGE_SECONDS / 60:g} minutes for it to come back.")
+        deadline = time.monotonic() + OUTAGE_SECONDS
+        with pulse.expected(False):
+            while self.on_outage and time.monotonic() < deadline:
+                time.sleep(_OUTAGE_POLL_SECONDS)
+                if is_over():
+                    return True
+        self.on_outage = None  # else each step of cleaning up would wait as long again
+        return False
+
     def locate(self, uri: str | os.PathLike[str]) -> "Location":
         uri = absolute(uri)
         return Location(self, uri if is_web(uri) else uri.rstrip("/") or "/")
@@ -82,6 +110,11 @@ class Location:
         return os.path.realpath(self.uri) if self.is_local else str(self)
 
     @property
+    def host(self) -> str:
+        """Of a remote place: its scheme, with its server or bucket."""
+        return "/".join(self.uri.split("/")[:3])
+
+    @property
     def is_local(self) -> bool:
         return protocol_of(self.uri) == "file"
 
@@ -91,6 +124,27 @@ class Location:
 
     def attempt(self, verb: str, action: Callable[[], T]) -> T:
         """Do something to this place. An answer about the path itself, such as "not found", is raised as it is."""
+        try:
+            result = self._with_retries(verb, action)
+            if not self.is_local and not is_web(self.uri):  # a web server's silence is judged in outages.py
+                self.storage.answered_hosts.add(self.host)
+            return result
+        except NoAnswer as silence:
+            if not self.storage.on_outage or self.host not in self.storage.answered_hosts:
+                raise
+            cause = f"{silence}."
+        results: list[T] = []
+
+        def has_succeeded() -> bool:
+            with suppress(NoAnswer):
+                results.append(self._with_retries(verb, action))
+            return bool(results)
+
+        if not self.storage.wait_out(cause, has_succeeded):
+            raise Outage(cause)
+        return results[0]
+
+    def _with_retries(self, verb: str, action: Callable[[], T]) -> T:
         deadline = time.monotonic() + _PATIENCE_SECONDS
         tries = 0
         while True:

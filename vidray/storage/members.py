@@ -1,5 +1,6 @@
 """A video inside a tar or a zip. One that is stored as it is gets read in place, and any other is unpacked once."""
 
+import os
 import struct
 import threading
 import weakref
@@ -12,7 +13,7 @@ from typing import IO, Any
 
 from .. import pulse
 from ..errors import JobError, VideoError
-from .archives import DAMAGE, Listing, list_archive, plain_name, read_tar_header, unpacked
+from .archives import DAMAGE, REPEATED, Listing, list_archive, plain_name, read_tar_header, unpacked
 from .files import CHANGED, MISSING, RandomAccessFile, Scratch
 from .location import NOT_THERE, Location, Member
 from .plain_files import plain_file
@@ -22,7 +23,10 @@ from .versions import version_of
 MAX_UNPACKED_BYTES = 64 << 30
 NOT_IN_ARCHIVE = f"{MISSING} in its archive"  # an update finds such rows by this text
 _PIECE_BYTES = 1 << 20
-_ZIP_HEADER = struct.Struct("<4s2xHH16xHH")  # the mark, the flags, the method, and the lengths of two texts
+_ZIP_HEADER = struct.Struct("<4s2xHH4xI8xHH")  # the mark, the flags, the method, the CRC, and the lengths of two texts
+_ENCRYPTED = 1
+_CRC_FOLLOWS = 8  # the data, since the writer could not go back to the header
+_DESCRIPTOR_MARK = b"PK\7\x08"
 _STORED = 0
 _DEFLATED = 8
 _CUT = "the archive ends inside this file"
@@ -49,7 +53,11 @@ class _Member(RandomAccessFile):
 
     @property
     def member(self) -> Member:
-        self.known = self.known or _listing(self.archive, self.version()).members.get(self.name)
+        if not self.known:
+            listing = _listing(self.archive, self.version())
+            if self.name in listing.repeated:
+                raise VideoError(f"in its archive, that name {REPEATED}")
+            self.known = listing.members.get(self.name)
         if not self.known or self.known == NOT_THERE:
             raise VideoError(NOT_IN_ARCHIVE)
         return self.known
@@ -79,7 +87,10 @@ class _Member(RandomAccessFile):
             self._file.drop_fetched_bytes()
 
     def keep(self, pieces: Iterable[bytes]) -> None:
-        """Take the member's unpacked bytes, into a file without a name."""
+        self._copy = self.unpacked_copy(pieces)
+
+    def unpacked_copy(self, pieces: Iterable[bytes]) -> IO[bytes]:
+        """The member's unpacked bytes, in a file without a name."""
         if self.size() > MAX_UNPACKED_BYTES:
             raise VideoError(f"it unpacks to over {MAX_UNPACKED_BYTES >> 30} GiB, which is the limit")
         copy = Scratch()
@@ -93,7 +104,7 @@ class _Member(RandomAccessFile):
                 raise VideoError("it unpacks to more than its archive says")
         if copy.tell() < self.size():
             raise VideoError(_CUT)
-        self._copy = copy
+        return copy
 
     def require_header(self, file: IO[bytes]) -> None:
         header = read_tar_header(file)
@@ -119,20 +130,34 @@ class _TarMember(_Member):
 
 
 class _ZipMember(_Member):
+    _unchecked_crc: int | None = None  # of one that is read in place
+
+    def verify(self) -> None:
+        self.read_at(0, 0)
+        if self._unchecked_crc is not None:
+            _require_crc(_pieces(self.open(), self.size()), self._unchecked_crc)
+            self._unchecked_crc = None
+
     def _enter(self) -> None:
         """zipfile would read the whole directory again to open one member, so this starts at its own header."""
         with closing(self._file.open()) as file:
             file.seek(self.member.offset)
-            mark, flags, method, name_bytes, extra_bytes = _ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))
+            mark, flags, method, crc, name_bytes, extra_bytes = _ZIP_HEADER.unpack(file.read(_ZIP_HEADER.size))
             stored_name = file.read(name_bytes + extra_bytes)[:name_bytes]
             if mark != b"PK\3\4" or (stored_name.isascii() and plain_name(stored_name.decode()) != self.name):
                 raise VideoError(CHANGED)
-            if flags & 1:
+            if flags & _ENCRYPTED:
                 raise VideoError("it is encrypted in its zip")
             if method == _STORED:
+                start = file.tell()
                 self._lies_at(file)
+                file.seek(start + self.size())
+                self._unchecked_crc = _following_crc(file) if flags & _CRC_FOLLOWS else crc
             elif method == _DEFLATED:
-                self.keep(_inflated(file))
+                copy = self.unpacked_copy(_inflated(file))
+                copy.seek(0)
+                _require_crc(_pieces(copy, self.size()), _following_crc(file) if flags & _CRC_FOLLOWS else crc)
+                self._copy = copy
             else:
                 self._unpack_by_directory(file)
 
@@ -238,6 +263,20 @@ def _inflated(file: IO[bytes]) -> Iterator[bytes]:
     while not inflater.eof and (packed := inflater.unconsumed_tail or file.read(_PIECE_BYTES // 4)):
         yield inflater.decompress(packed, _PIECE_BYTES)
     yield inflater.flush()
+    file.seek(-len(inflater.unused_data), os.SEEK_CUR)
+
+
+def _following_crc(file: IO[bytes]) -> int:
+    return int.from_bytes(file.read(8).removeprefix(_DESCRIPTOR_MARK)[:4], "little")
+
+
+def _require_crc(pieces: Iterable[bytes], expected: int) -> None:
+    crc = 0
+    for piece in pieces:
+        pulse.beat()
+        crc = zlib.crc32(piece, crc)
+    if crc != expected:
+        raise VideoError("its archive is damaged: its bytes do not have the CRC that the zip states")
 
 
 @contextmanager

@@ -35,6 +35,9 @@ class PhotoFile(RandomAccessFile):
             file.seek(position)
             return file.read(max(min(count, self.size() - position), 0))
 
+    def verify(self) -> None:
+        self._whole.verify()
+
     def drop_fetched_bytes(self) -> None:
         self._whole.drop_fetched_bytes()
 

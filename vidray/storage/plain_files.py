@@ -4,22 +4,24 @@ import io
 import os
 import stat
 import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from functools import partial
 from itertools import takewhile
-from typing import IO
+from typing import IO, TypeVar
 
 from ..errors import JobError, VideoError
 from . import web
 from .files import CHANGED, MISSING, RandomAccessFile, Scratch, SourceFile
 from .filesystems import NoFilesystem
 from .location import Location
+from .outages import add_control, reading
 from .parallel import in_parallel
 from .refusals import Denied, Unreadable
 from .uris import is_web
 from .versions import Stamp, sampled_hash, version_in
 
+T = TypeVar("T")
 _BLOCK_BYTES = 1 << 18
 _WHOLE_FILE_BYTES = 4 << 20
 _MOST_BLOCKS_AHEAD = 32
@@ -28,13 +30,14 @@ _BYTES_KEPT = 1 << 30
 
 def plain_file(location: Location) -> SourceFile:
     if location.is_local:
-        return _LocalFile(location.uri)
+        return _LocalFile(location)
     return _WebFile(location) if is_web(location.uri) else _RemoteFile(location)
 
 
 class _LocalFile:
-    def __init__(self, path: str) -> None:
-        self._path = path
+    def __init__(self, location: Location) -> None:
+        self._location = location
+        self._path = location.uri
         self._content: bytes | None = None  # of a small file, whose hash took all of it
 
     def open(self) -> IO[bytes]:
@@ -43,13 +46,18 @@ class _LocalFile:
         return self._open_on_disk()
 
     def _open_on_disk(self) -> IO[bytes]:
+        return reading(self._location, self._open_once)
+
+    def _open_once(self) -> IO[bytes]:
         try:
-            mode = os.stat(self._path).st_mode
-            if stat.S_ISDIR(mode):
+            status = os.stat(self._path)
+            if stat.S_ISDIR(status.st_mode):
                 raise VideoError("not a regular file: it is a folder, which --frame-folders FPS would read")
-            if not stat.S_ISREG(mode):  # a pipe would block for ever
+            if not stat.S_ISREG(status.st_mode):  # a pipe would block for ever
                 raise VideoError("not a regular file")
-            return open(self._path, "rb", buffering=0)
+            file = open(self._path, "rb", buffering=0)  # noqa: SIM115
+            add_control(self._location, status.st_dev)
+            return file
         except PermissionError:
             raise VideoError("no permission to read the file") from None
         except ValueError as error:
@@ -82,17 +90,8 @@ class _LocalFile:
     def damage(self) -> None:
         return None
 
-
-@contextmanager
-def _blaming_the_object() -> Iterator[None]:
-    try:
-        yield
-    except FileNotFoundError:
-        raise VideoError(MISSING) from None
-    except NoFilesystem as error:
-        raise VideoError(f"unknown scheme: {error}") from None
-    except Unreadable as error:
-        raise VideoError(f"forbidden, archived or damaged in its store: {error}") from None
+    def verify(self) -> None:
+        """A plain file comes with no checksum."""
 
 
 class _StagingError(JobError):
@@ -127,22 +126,21 @@ class _RemoteFile(RandomAccessFile):
             stop = min(position + count, size)
             if {position // _BLOCK_BYTES, (stop - 1) // _BLOCK_BYTES} <= self._offsets.keys():
                 return self.read_at(position, count)
-            with _blaming_the_object():
-                return self._fetch(position, stop)
+            return self._asking(lambda: self._fetch(position, stop))
 
         return in_parallel(bytes_at, positions)
 
     def size(self) -> int:
-        with self._lock, _blaming_the_object():
+        with self._lock:
             if self._size is None:
-                self._size = self._begin()
+                self._size = self._asking(self._begin)
         return self._size
 
     def read_at(self, position: int, count: int) -> bytes:
         size = self.size()
         stop = min(position + count, size)
         pieces = []
-        with self._lock, _blaming_the_object():
+        with self._lock:
             while position < stop:
                 block, within = divmod(position, _BLOCK_BYTES)
                 if block not in self._offsets:
@@ -151,6 +149,21 @@ class _RemoteFile(RandomAccessFile):
                 pieces.append(self._kept.read(min(stop - position, _BLOCK_BYTES - within)))
                 position += len(pieces[-1])
         return b"".join(pieces)
+
+    def _asking(self, request: Callable[[], T]) -> T:
+        """The request's answer. What concerns this object alone is raised as a VideoError."""
+
+        def ask() -> T:
+            try:
+                return request()
+            except FileNotFoundError:
+                raise VideoError(MISSING) from None
+            except NoFilesystem as error:
+                raise VideoError(f"unknown scheme: {error}") from None
+            except Unreadable as error:
+                raise VideoError(f"forbidden, archived or damaged in its store: {error}") from None
+
+        return reading(self._location, ask)
 
     def _begin(self) -> int:
         """Learn the file's version, and give its size."""
@@ -180,9 +193,10 @@ class _RemoteFile(RandomAccessFile):
 
         start = first * _BLOCK_BYTES
         end = min(self._next_block * _BLOCK_BYTES, size)
-        data = self._fetch(start, end)
+        data = self._asking(lambda: self._fetch(start, end))
         if len(data) != end - start:
             raise VideoError(CHANGED)
+        add_control(self._location)
         if self._kept.seek(0, os.SEEK_END) > _BYTES_KEPT:
             self._forget()
         self._offsets |= {block: self._kept.tell() + (block - first) * _BLOCK_BYTES for block in blocks}
@@ -227,6 +241,7 @@ class _WebFile(_RemoteFile):
         self._offsets = {block: block * _BLOCK_BYTES for block in range(whole_blocks)}
         self._version = reply.version
         self._takes_ranges = reply.is_part
+        add_control(self._location)
         return size
 
     def _download(self, span: tuple[int, int] | None) -> web.Reply:

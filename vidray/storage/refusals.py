@@ -26,6 +26,10 @@ class NoAnswer(JobError):
     """The store failed every try, as one does that is down."""
 
 
+class Outage(JobError):
+    """A disk or a store that worked is away, and waiting for it is over."""
+
+
 def is_unsupported(error: Exception) -> bool:
     """Whether the store says that it lacks what was asked of it."""
     reply = _s3_reply(error)

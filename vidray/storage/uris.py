@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 from fsspec.utils import glob_translate
 
-from ..redaction import is_signature_part
+from ..redaction import is_signature_part, public_address
 
 _PROTOCOL = re.compile(r"([A-Za-z][A-Za-z0-9+]+)://")
 _CACHES = re.compile(r"(?:(?:simplecache|filecache|blockcache|cached)::)+")
@@ -128,15 +128,14 @@ def is_web(uri: str) -> bool:
 
 
 def public_uri(uri: str) -> str:
-    """The URI without a password, and a web address without its query, where signatures go."""
+    """The URI without its secrets. A web address loses its whole query, since a key may have any name there."""
     if ":" not in uri:
         return uri
     caches, own, archive = split_chain(uri)
     if caches or archive:
         return caches + public_uri(own) + (archive and "::" + public_uri(archive[2:]))
-    if is_web(uri):
-        return re.sub("://[^/]*@", "://", re.split("[?#]", uri)[0], count=1)
-    return re.sub("^([^/]*://)[^/:]*:[^/]*@", r"\1", uri) if "@" in uri else uri
+    public = public_address(uri) if "@" in uri or "=" in uri else uri
+    return re.split("[?#]", public)[0] if is_web(uri) else public
 
 
 def query_of(uri: str) -> list[tuple[str, str]]:

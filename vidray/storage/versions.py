@@ -28,6 +28,22 @@ class Stamp:
     size: int | None = None
     version: str | None = None  # the mtime in nanoseconds, or the ETag
     hash: str | None = None  # see `sampled_hash`
+    whole_hash: str | None = None  # of all its bytes
+
+    @property
+    def content(self) -> str | None:
+        return content_id(self.size, self.hash) if self.size is not None and self.hash else None
+
+    @property
+    def known_whole_hash(self) -> str | None:
+        """The sample of a small file is all of it."""
+        is_small = self.size is not None and self.size <= HASHED_WHOLE_BYTES
+        return self.hash.partition(":")[2] if self.hash and is_small else self.whole_hash
+
+
+def content_id(size: int, sampled: str) -> str:
+    """What a file is known by, wherever it lies and whatever its version."""
+    return f"{size}:{sampled}"
 
 
 def look_up(location: Location) -> Stamp | None:

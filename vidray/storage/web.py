@@ -38,6 +38,10 @@ def head(location: Location) -> Reply:
         if error.status not in (400, 403, 405, 501):
             raise
     # An address that was signed for GET refuses HEAD, and some servers lack it.
+    return ask_for_first_byte(location)
+
+
+def ask_for_first_byte(location: Location) -> Reply:
     return _request(location, "GET", {"Range": "bytes=0-0"}, None)
 
 

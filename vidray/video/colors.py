@@ -8,7 +8,7 @@ import av
 
 from ..errors import VideoError
 from ..plan.color import Encoding, is_hd
-from ..plan.tone import CHROMATICITIES, HLG_PEAK_NITS, LEAST_PEAK_NITS, PQ_PEAK_NITS, Hdr
+from ..plan.tone import CHROMATICITIES, HLG_PEAK_NITS, LEAST_PEAK_NITS, PQ_PEAK_NITS, SDR_WHITE_NITS, ColorSpace
 from ..settings import Corrections
 from .frames import planar_format, side_data_of
 
@@ -27,6 +27,7 @@ _OTHER_MATRICES = {
 }
 _TRANSFERS = {1: "bt709", 6: "smpte170m", 8: "linear", 13: "srgb", 14: "bt2020", 15: "bt2020", 16: "pq", 18: "hlg"}
 _PRIMARIES = {1: "bt709", 5: "bt470bg", 6: "smpte170m", 9: "bt2020", 11: "dci-p3", 12: "display-p3"}
+_WIDE_PRIMARIES = ("bt2020", "dci-p3", "display-p3")
 _UNSPECIFIED = 2
 _FULL_RANGE = 2
 _DOLBY_VISION_ONLY_TAGS = ("dvh1", "dvhe", "dav1")
@@ -69,9 +70,9 @@ class Colors:
         planar = planar_format(frame.format.name)
         tags = tags_of(frame)
         if planar.family != "yuv":
-            return Encoding(planar.family, True, planar.bits, self._hdr(tags))
+            return Encoding(planar.family, True, planar.bits, self._hdr(tags) or self._wide_sdr(tags))
         full_range = frame.color_range == _FULL_RANGE or frame.format.name.startswith("yuvj")
-        return Encoding(self._matrix(frame, tags), full_range, planar.bits, self._hdr(tags))
+        return Encoding(self._matrix(frame, tags), full_range, planar.bits, self._hdr(tags) or self._wide_sdr(tags))
 
     def _matrix(self, frame: av.VideoFrame, tags: ColorTags) -> str:
         number = int(frame.colorspace)
@@ -85,13 +86,18 @@ class Colors:
             return "bt709" if is_hd(frame.width, frame.height) else "bt601"
         return self._corrections.untagged
 
-    def _hdr(self, tags: ColorTags) -> Hdr | None:
+    def _wide_sdr(self, tags: ColorTags) -> ColorSpace | None:
+        if self._corrections.converts_gamut and tags.primaries in _WIDE_PRIMARIES:
+            return ColorSpace("gamma", tags.primaries, SDR_WHITE_NITS)
+        return None
+
+    def _hdr(self, tags: ColorTags) -> ColorSpace | None:
         if self._corrections.hdr == "keep" or tags.transfer not in ("pq", "hlg"):
             return None
         primaries = tags.primaries or "bt2020"
         if primaries not in CHROMATICITIES:
             raise VideoError(f"unsupported primaries for HDR: number {primaries} of H.273; use --hdr keep")
-        return Hdr(tags.transfer, primaries, HLG_PEAK_NITS if tags.transfer == "hlg" else self._peak_nits)
+        return ColorSpace(tags.transfer, primaries, HLG_PEAK_NITS if tags.transfer == "hlg" else self._peak_nits)
 
 
 def _stated_peak(side_data: Any) -> float:

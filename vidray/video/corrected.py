@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from .cpu.alpha import blended
-from .cpu.decoder import StraightDecode, decode_passage
+from .cpu.decoder import decode_passage
 from .cpu.deinterlace import Decoded, Deinterlacer, with_neighbours
+from .cpu.straight import StraightDecode
 from .demux.container import open_video
 from .facts import Video
 from .frames import Look, Planes
@@ -28,8 +29,7 @@ def corrected_frames(task: Task) -> Iterator[tuple[int, Planes, Look]]:
         planes, was_transparent = blended(frame, look.encoding, video.corrections.alpha, video.stream.pads_with_alpha)
         if was_transparent:
             task.corrections.add("alpha")
-        if look.encoding.hdr:
-            task.corrections.add("tone_map")
+        task.corrections.update(look.colour_corrections)
         yield number, planes, look
 
 

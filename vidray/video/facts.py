@@ -73,8 +73,7 @@ class Video:
         stream = self.stream
         asked = self.corrections
         needs = {
-            "tone_map": stream.look.encoding.hdr,
             "deinterlace": asked.deinterlace == "on" or (asked.deinterlace == "auto" and stream.interlaced),
             "alpha": asked.alpha != "ignore" and stream.transparent,
         }
-        return {name for name, is_needed in needs.items() if is_needed}
+        return stream.look.colour_corrections | {name for name, is_needed in needs.items() if is_needed}

@@ -21,6 +21,15 @@ class Look:
 
     shape: Shape
     encoding: Encoding
+    had_profile: bool = False  # and was brought from that to sRGB when it was decoded
+
+    @property
+    def colour_corrections(self) -> set[str]:
+        """Their names, as `corrections` has them."""
+        space = self.encoding.space
+        if space and space.is_hdr:
+            return {"tone_map"}
+        return {"gamut"} if space or self.had_profile else set()
 
 
 class Surface(NamedTuple):

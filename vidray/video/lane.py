@@ -138,7 +138,6 @@ def _frames(task: Task, decoder: Any, resizers: list[Resizer]) -> Iterator[tuple
             resizer.launch()
 
     look = task.video.stream.look
-    if look.encoding.hdr:
-        task.corrections.add("tone_map")
+    task.corrections.update(look.colour_corrections)
     for number, surface in decoder.decode_passage(picture_of(task.video), task.passage, task.payloads, launch):
         yield number, surface, look

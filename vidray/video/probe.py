@@ -1,10 +1,12 @@
 """Learn a video's timeline before decoding it: from its sample tables, its packets' headers, or by decoding it all."""
 
+import io
 from array import array
 from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from fractions import Fraction
+from functools import partial
 
 import av
 import numpy as np
@@ -15,15 +17,19 @@ from ..plan.passages import Packets, Role
 from ..plan.timeline import Timeline, build_timeline
 from ..settings import Corrections
 from .bitstream import Irregular, Syntax, syntax_for
+from .bitstream.intra import Jpeg
 from .colors import tags_of
 from .cpu.alpha import is_transparent
-from .cpu.decoder import CodecSetup, Looks, StraightDecode, decodes_alike, needs_alpha_decoder, packet_of
+from .cpu.decoder import CodecSetup, decodes_alike, packet_of
+from .cpu.straight import Looks, StraightDecode, needs_alpha_decoder
 from .demux.container import Demuxer, Source, fraction, open_to_scan, open_video
 from .demux.diagnosis import is_animated_webp
+from .demux.gif import with_control_blocks
 from .demux.mp4 import Samples, find_track, read_samples
 from .facts import Depth, Stream, Video
 from .frames import Look
 from .packet_map import NONE, HeaderReader, ScannedMap, number_pictures, reading_headers
+from .photos import PhotoHeader, header_of
 from .table_map import END_PACKETS, map_from_tables
 
 # Below both, a scan costs little more than the tables, and it sees damage in the packets that are skipped.
@@ -54,6 +60,8 @@ def probe(source: Source, corrections: Corrections, depth: Depth = Depth.TABLES,
 
 def _decode_all(source: Source, corrections: Corrections, why: str, is_damage: bool = False) -> Video:
     with pulse.expected(), open_video(source) as demuxer:
+        if demuxer.format_name == "gif" and (mended := with_control_blocks(demuxer.read_at(0, demuxer.size))):
+            return _decode_all(Source(source.name, partial(io.BytesIO, mended)), corrections, why, is_damage)
         decode = StraightDecode(demuxer, corrections)
         stream = None
         pts: list[int | None] = []
@@ -65,7 +73,7 @@ def _decode_all(source: Source, corrections: Corrections, why: str, is_damage: b
         for frame, look in decode:
             stream = stream or _describe(demuxer, frame, look)
             pts.append(frame.pts)
-            are_keyframes.append(frame.key_frame)
+            are_keyframes.append(frame.key_frame or demuxer.holds_photos)
             last_duration = frame.duration
             has_interlaced_frames |= frame.interlaced_frame
             kept.append((frame, look))
@@ -78,6 +86,8 @@ def _decode_all(source: Source, corrections: Corrections, why: str, is_damage: b
             raise VideoError("an animated WebP, which the installed FFmpeg does not decode; convert it to MP4 or WebM")
         if stream is None:
             raise VideoError(f"no frame decodes: {damage or 'the video stream is empty'}")
+        if damage and demuxer.holds_photos and len(pts) == 1:
+            raise VideoError(f"the image is damaged: {damage}")
         return Video(
             source=source,
             stream=stream,
@@ -107,6 +117,10 @@ class _Scan:
         self.are_keyframes = bytearray()
         with reading_headers():
             syntax = syntax_for(context.codec.canonical_name, context.codec.intra_only, setup.extradata)
+            if demuxer.holds_photos and not isinstance(syntax, Jpeg):
+                raise Irregular("each image is decoded on its own")
+            if demuxer.holds_photos and isinstance(syntax, Jpeg):
+                syntax.describe_photo = partial(_plain_header, corrections)
             self.reader = HeaderReader(source, syntax)
             if not context.codec.intra_only:  # then nothing looks at the first frame's pixels
                 context.options |= {"skip_loop_filter": "all", "skip_idct": "all"}
@@ -140,6 +154,13 @@ class _Scan:
         if frames and self._context.codec.intra_only and not decodes_alike(self._setup, self._first_data, frames[0]):
             raise Irregular("the codec needs more than its packets")
         return frames[0] if frames else None
+
+
+def _plain_header(corrections: Corrections, data: bytes, header_bytes: int) -> PhotoHeader:
+    header = header_of(data, header_bytes)
+    if header.profile and corrections.converts_gamut:
+        raise Irregular("an image has a colour profile")
+    return header
 
 
 def _require_regular(demuxer: Demuxer, packet: av.Packet) -> None:

@@ -28,6 +28,7 @@ def outcome_of(settled: Settled, gpu: int | None, failed_rules: list[Rule]) -> O
     row: dict[str, Any] = {"start": settled.entry.start, "end": settled.entry.end}
     if settled.stamp:
         row.update(file_size=settled.stamp.size, file_version=settled.stamp.version, file_hash=settled.stamp.hash)
+        row.update(whole_file_hash=settled.stamp.whole_hash)
     selection = settled.selection
     if not selection:
         row.update(status="failed", error=str(settled.error), num_clips=0, num_dropped_clips=0)

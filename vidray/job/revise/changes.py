@@ -1,6 +1,6 @@
 """What an update has to do: compare the inputs, and their files, with the stored entries."""
 
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +13,7 @@ from ...inputs.table import Inputs, entries_of
 from ...settings import ListOptions, Running
 from ...storage.versions import Stamp
 from .absent_archives import are_stored_from_absent_archives
+from .bars import Bars
 from .freshness import Freshness, check_sources
 from .labels import Labels, merged_classes
 from .moved_rows import refuse_moved_rows
@@ -33,7 +34,9 @@ class Changes:
     changed: np.ndarray  # those of the redone whose file is another, unless they are retried anyway
     unreachable: np.ndarray
     lost: np.ndarray  # those that lack clips, be they in the inputs or not
+    barred_copies: list[str]  # the sources of skipped entries that hold a removed video under another name
     # These are counts.
+    unproven: int  # of the changed, those that may have only a new version
     skipped: int
     left: int
 
@@ -49,12 +52,18 @@ def find_changes(
     stored: Stored, inputs: Inputs, lists: ListOptions, running: Running, may_retry: np.ndarray
 ) -> Changes:
     """`may_retry` says of each stored row whether to decode it again if it failed."""
-    classes = merged_classes(stored.manifest["classes"], inputs.classes, lists.classes)
+    storage = stored.reader.location.storage
+    classes = merged_classes(stored.manifest["classes"], inputs.classes)
     labels = Labels(stored.entries, inputs, classes)
     pairing = pair_entries(inputs.table, stored.entries, labels.wanted_likeness, labels.stored_likeness)
-    is_skipped = pairing.is_barred & (not running.restore)
-    is_stored = are_stored_from_absent_archives(inputs.table, stored.entries)
-    new_rows = np.flatnonzero((pairing.ids == NEW) & ~is_skipped & ~is_stored)
+    bars = Bars.in_videos(stored.entries[:0] if running.restore else stored.entries)
+    is_new = pairing.ids == NEW
+    is_skipped = np.zeros(len(is_new), bool)
+    without_live_row = np.flatnonzero(is_new | stored.has_status("removed")[pairing.ids])
+    is_skipped[without_live_row] = bars.bar_by_name(take_rows(inputs.table, without_live_row))
+    is_new &= ~is_skipped & ~are_stored_from_absent_archives(inputs.table, stored.entries)
+    is_copy = bars.bar_by_content(inputs.table, np.flatnonzero(is_new), storage)
+    new_rows = np.flatnonzero(is_new & ~is_copy)
 
     # From here on, each array has an item for each entry that has a stored row, in the order of their ids.
     rows = np.flatnonzero((pairing.ids != NEW) & ~is_skipped)
@@ -78,6 +87,9 @@ def find_changes(
     is_redone = freshness.has_changed | is_retried | np.isin(ids, lost) | (is_relabelled & has_model)
     is_redone = (is_redone | running.redo) & ~is_restored
 
+    is_copy |= bars.bar_by_content(inputs.table, rows[is_redone], storage)  # one that took a stored file's place
+    is_redone &= ~is_copy[rows]
+    is_relabelled &= ~is_copy[rows]
     brings_change = is_relabelled | is_redone | is_restored
     added = len(stored.entries) + np.arange(len(new_rows))
     entries = labels.merged(inputs.table, rows[brings_change], ids[brings_change], new_rows)
@@ -100,10 +112,12 @@ def find_changes(
         restored=ids[is_restored],
         relabelled=ids[is_relabelled],
         redone=ids[is_redone],
-        changed=ids[freshness.has_changed & ~is_retried],
+        changed=ids[freshness.has_changed & is_redone & ~is_retried],
         unreachable=ids[is_unreachable & ~has_failed & ~is_restored],
         lost=lost,
-        skipped=int(is_skipped.sum()),
+        barred_copies=inputs.table["source"].filter(is_copy).to_pylist(),
+        unproven=int((freshness.is_unproven & is_redone & ~has_failed).sum()),
+        skipped=int((is_skipped | is_copy).sum()),
         left=int((~stored.has_status("removed")).sum() - (~is_restored).sum()),
     )
 
@@ -117,7 +131,7 @@ def _check(stored: Stored, inputs: Inputs, rows: np.ndarray, ids: np.ndarray, lo
     listed = inputs.sizes[rows]
     recorded_sizes = np.array([stamp.size or 0 for stamp in recorded], np.int64)
     has_changed = (listed != recorded_sizes) & (listed > 0) & (recorded_sizes > 0)
-    return Freshness([Stamp(size or None) for size in listed.tolist()], has_changed)
+    return Freshness([Stamp(size or None) for size in listed.tolist()], has_changed, np.zeros(len(rows), bool))
 
 
 def _refreshed(stored: Stored, keys: list[str], ids: np.ndarray, freshness: Freshness, looked_up: bool) -> pa.Table:
@@ -125,7 +139,7 @@ def _refreshed(stored: Stored, keys: list[str], ids: np.ndarray, freshness: Fres
     for index, old in enumerate(_file_facts(stored, ids)):
         stamp = freshness.stamps[index]
         is_confirmed = stamp and looked_up and not freshness.has_changed[index]
-        new = (keys[index], *((stamp.size, stamp.version, stamp.hash) if stamp and is_confirmed else old[1:]))
+        new = (keys[index], *(astuple(stamp) if stamp and is_confirmed else old[1:]))
         if new != old:
             rows.append({"video_id": ids[index], **dict(zip(FILE_COLUMNS, new, strict=True))})
     return pa.Table.from_pylist(rows, pa.schema([("video_id", pa.int64()), *map(VIDEO_FIELDS.field, FILE_COLUMNS)]))

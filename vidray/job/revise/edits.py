@@ -25,7 +25,7 @@ class Edits:
 
     labels: pa.Table  # the shared columns of relabelled entries; its schema becomes the dataset's
     refreshed: pa.Table = field(default_factory=_no_rows)  # facts of files, which change no clip
-    removed: pa.Table = field(default_factory=_no_rows)  # with `removed_by`
+    removed: pa.Table = field(default_factory=_no_rows)  # with `removed_by` and `bars_content`
     decoded: Mapping[int, Marker] = field(default_factory=dict)  # by the work unit that they join
     refused: np.ndarray = field(default_factory=_no_ids)  # decoded entries that keep their stored clips
     facts: Mapping[str, Any] = field(default_factory=dict)  # for dataset.json
@@ -53,7 +53,9 @@ def edit_videos(old: pa.Table, fresh: pa.Table, lost_counts: pa.Table, edits: Ed
     videos = _patched(videos, lost_counts, revision)
 
     removed = _patched(old, edits.removed, revision).filter(np.isin(ids_of(old), ids_of(edits.removed)))
-    removed = removed.select(["video_id", "entry_key", "removed_by", "revision"])
+    removed = removed.select(
+        ["video_id", "entry_key", "file_size", "file_hash", "removed_by", "bars_content", "revision"]
+    )
     removed = with_columns(removed, status=pa.repeat("removed", len(removed)))
     fresh = fresh.filter(~np.isin(ids_of(fresh), edits.refused) & ~_fails_as_before(videos, fresh))
     return EditedVideos(
@@ -86,7 +88,7 @@ def _newest_rows(versions: list[pa.Table]) -> pa.Table:
 
 def _fails_as_before(old: pa.Table, fresh: pa.Table) -> np.ndarray:
     """Such a row is no change, so a retry that mends nothing writes nothing."""
-    names = ["video_id", "status", "error", "file_size", "file_hash"]
+    names = ["video_id", "status", "error", "file_size", "file_version", "file_hash"]
     before = {row["video_id"]: row for row in old.select(names).to_pylist()}
     rows = fresh.select(names).to_pylist()
     return np.array([row["status"] == "failed" and row == before.get(row["video_id"]) for row in rows], bool)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from ...errors import VidrayError
+from ...storage.files import with_hash_of_all
 from ...storage.location import Location
 from ...storage.parallel import in_parallel
 from ...storage.refusals import NoAnswer
@@ -24,6 +25,7 @@ class Freshness:
 
     stamps: list[Stamp | None]  # None if it cannot be reached
     has_changed: np.ndarray
+    is_unproven: np.ndarray  # it counts as changed only since nothing shows that it is the same
 
     @property
     def is_unreachable(self) -> np.ndarray:
@@ -31,7 +33,7 @@ class Freshness:
 
 
 def check_sources(places: list[Location], stored: list[Stamp], has_failed: np.ndarray) -> Freshness:
-    """Compare each file with what its row recorded. Only a file with the old size and another version is read."""
+    """Compare each file with what its row recorded. Only a file that a hash could show to be the same is read."""
     survey = _Survey()
     uris = [place.uri for place in places]
     # The members of an archive share its version, so one stands for all.
@@ -46,21 +48,30 @@ def check_sources(places: list[Location], stored: list[Stamp], has_failed: np.nd
         for place, old in zip(places, stored, strict=True)
         if _needs_hash(old, found[place.uri]) and not streamed_archive(place.uri)
     ]
-    for uri, hashed in survey.each(lambda location: source_file(location).stamp(), in_doubt).items():
+    with_whole_hash = {place.uri for place, old in zip(places, stored, strict=True) if old.whole_hash}
+
+    def read(location: Location) -> Stamp:
+        file = source_file(location)
+        return with_hash_of_all(file.stamp(), file) if location.uri in with_whole_hash else file.stamp()
+
+    for uri, hashed in survey.each(read, in_doubt).items():
         seen = found[uri]
         if hashed and seen:
             found[uri] = replace(hashed, version=seen.version)  # the look-up's, since the next update compares that
 
     stamps: list[Stamp | None] = []
     has_changed = np.zeros(len(uris), bool)
+    is_unproven = np.zeros(len(uris), bool)
     for row, (uri, old) in enumerate(zip(uris, stored, strict=True)):
         new = found[uri]
         if new and _is_untouched(old, new):
             new = old
         elif new:
             has_changed[row] = _differs(old, new, has_failed[row])
+            looks_the_same = new.size in (old.size, None) and new.hash in (old.hash, None)
+            is_unproven[row] = bool(old.hash) and looks_the_same and not (old.known_whole_hash and new.hash)
         stamps.append(new)
-    return Freshness(stamps, has_changed)
+    return Freshness(stamps, has_changed, is_unproven)
 
 
 def _is_untouched(old: Stamp, new: Stamp) -> bool:
@@ -79,7 +90,7 @@ def _differs(old: Stamp, new: Stamp, had_failed: bool) -> bool:
     if new.size != old.size:
         return True
     if old.hash:
-        return new.hash != old.hash
+        return not old.known_whole_hash or new.known_whole_hash != old.known_whole_hash
     return old.version is not None
 
 
@@ -98,7 +109,7 @@ class _Survey:
         return dict(answer for some in answers for answer in some)
 
     def _answer(self, ask: Callable[[Location], Stamp | None], place: Location) -> Stamp | None:
-        host = "/".join(place.uri.split("/")[:3])
+        host = place.host
         if self._silences[host] >= _SILENCES_OF_A_DEAD_HOST:
             return None
         try:

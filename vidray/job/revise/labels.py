@@ -74,18 +74,10 @@ class Labels:
         return pc.index_in(labels.cast(pa.string()), names).fill_null(-1).cast(pa.int64())
 
 
-def merged_classes(stored: list[Any], given: list[Any], classes_file: str | None) -> list[Any]:
-    """Stored classes keep their ids, and new ones follow. A --classes file must agree with that."""
+def merged_classes(stored: list[Any], given: list[Any]) -> list[Any]:
+    """Another update may have added classes since the inputs were read. Those keep their ids too."""
     known = set(map(str, stored))
     classes = stored + [name for name in given if str(name) not in known]
-    if classes_file:
-        ids = {str(name): index for index, name in enumerate(classes)}
-        for index, name in enumerate(given):
-            if ids[str(name)] != index:
-                raise UsageError(
-                    f"--classes {classes_file} gives {name!r} the id {index}, which the dataset has for "
-                    f"{classes[index]!r}; keep the dataset's classes in their order, and add new ones at the end"
-                )
     has_text = any(isinstance(name, str) for name in classes)
     return list(map(str, classes)) if has_text else classes
 

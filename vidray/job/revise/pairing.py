@@ -12,7 +12,6 @@ import pyarrow.compute as pc
 
 from ...format.tables import take_rows
 from ...format.upgrade import former_keys
-from ...inputs.keys import addresses_of
 from .absent_archives import awaited_keys
 
 NEW = -1
@@ -24,7 +23,6 @@ class Pairing:
     """Each array has an item for each of the inputs' entries."""
 
     ids: np.ndarray  # the video_id of its row, which may be a removed one, or NEW
-    is_barred: np.ndarray  # it was removed, or its whole video was
     is_uncertain: np.ndarray  # the dataset holds more entries with its key than the inputs do
 
 
@@ -37,12 +35,7 @@ class _Side:
 
 def pair_entries(wanted: pa.Table, stored: pa.Table, wanted_likeness: Likeness, stored_likeness: Likeness) -> Pairing:
     is_removed = stored["status"].to_numpy() == "removed"
-    removed = stored.select(["entry_key", "removed_by"]).filter(is_removed)
-    barred_keys = pc.unique(removed["entry_key"])
-    barred_addresses = pc.unique(addresses_of(removed.filter(pc.field("removed_by") == "name")["entry_key"]))
-
     ids = np.full(len(wanted), NEW)
-    is_barred = np.zeros(len(wanted), bool)
     is_uncertain = np.zeros(len(wanted), bool)
     for rows, keys in _keys_to_try(wanted, stored, ids):
         is_free = np.ones(len(stored), bool)
@@ -56,12 +49,7 @@ def pair_entries(wanted: pa.Table, stored: pa.Table, wanted_likeness: Likeness, 
         surplus = np.bincount(offered.codes, minlength=len(codes)) - np.bincount(seeking.codes, minlength=len(codes))
         ids[rows] = _pair_off(seeking, offered, goes_last=is_removed[free] & (surplus[offered.codes] > 0))
         is_uncertain[rows] = surplus[seeking.codes] > 0
-        is_barred[rows] |= pc.or_(
-            pc.is_in(keys, barred_keys), pc.is_in(addresses_of(keys), barred_addresses)
-        ).to_numpy()
-
-    has_live_row = (ids != NEW) & ~is_removed[ids]
-    return Pairing(ids, is_barred & ~has_live_row, is_uncertain)
+    return Pairing(ids, is_uncertain)
 
 
 def _keys_to_try(wanted: pa.Table, stored: pa.Table, ids: np.ndarray) -> Iterator[tuple[np.ndarray, pa.ChunkedArray]]:

@@ -31,7 +31,7 @@ from .stored import Stored
 
 @dataclass(frozen=True)
 class _Matches:
-    rows: pa.Table  # `video_id` and `removed_by` of the rows that change
+    rows: pa.Table  # `video_id`, `removed_by` and `bars_content` of the rows that change
     removed: int
     skipped: int  # those that were removed already
 
@@ -105,9 +105,12 @@ def _match(stored: Stored, places: list[Location], ids: list[int], command: str)
     # Naming a video bars all of it, also where its entries had left by their ids.
     is_barred_now = is_named & (entries["removed_by"].to_numpy() == "id")
     changed = np.flatnonzero((matches & ~is_removed) | is_barred_now)
-    rows = pa.table(
-        {"video_id": changed, "removed_by": pa.array(np.where(is_named[changed], "name", "id"), pa.string())}
-    )
+    hashes = entries["file_hash"]
+    has_twin_that_stays = pc.is_in(hashes, pc.unique(hashes.filter(~matches & ~is_removed))).to_numpy()
+    # What a failed file holds, such as a server's error page, is no video to keep out.
+    bars_content = hashes.is_valid().to_numpy() & ~has_twin_that_stays & ~stored.has_status("failed")
+    removed_by = pa.array(np.where(is_named[changed], "name", "id"), pa.string())
+    rows = pa.table({"video_id": changed, "removed_by": removed_by, "bars_content": bars_content[changed]})
     return _Matches(rows, removed=int((matches & ~is_removed).sum()), skipped=int((matches & is_removed).sum()))
 
 

@@ -15,8 +15,11 @@ from ...storage.location import Location
 from ...storage.parallel import in_parallel
 
 # What an update may learn of an entry without decoding it.
-FILE_COLUMNS = ("entry_key", "file_size", "file_version", "file_hash")
-_COLUMNS = (*SHARED_COLUMNS, *FILE_COLUMNS, "status", "error", "start", "end", "num_lost_clips", "removed_by")
+FILE_COLUMNS = ("entry_key", "file_size", "file_version", "file_hash", "whole_file_hash")
+_COLUMNS = (
+    *(*SHARED_COLUMNS, *FILE_COLUMNS, "status", "error", "start", "end"),
+    *("num_lost_clips", "removed_by", "bars_content"),
+)
 
 
 class Stored:

@@ -17,6 +17,7 @@ from ..bundling import bounds_of
 from ..dry_run.report import dry_run
 from ..resume import START_OVER, has_these_inputs, require_same_device, require_same_settings
 from ..session import Session
+from .bars import content_warning
 from .changes import Changes, find_changes
 from .edits import Edits
 from .lookalikes import find_lookalikes
@@ -129,6 +130,11 @@ def _warn(session: Session, stored: Stored, changes: Changes) -> None:
     if alike:
         what = "the same file name in another folder, or an overlapping range"
         warn(f"{len(alike):,} of the new entries look like stored ones ({what}), such as {alike[0]}")
+    if changes.barred_copies:
+        warn(content_warning(changes.barred_copies))
+    if changes.unproven:
+        lack = "no hash of the whole file to show that its content is the same"
+        warn(f"{counted(changes.unproven, 'video')} will be decoded again, for a new version and {lack}")
     if len(changes.unreachable):
         example = stored.entries["source"][int(changes.unreachable[0])]
         warn(f"{counted(len(changes.unreachable), 'video')} cannot be reached, such as {example}; stored clips stay")

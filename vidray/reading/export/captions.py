@@ -6,6 +6,7 @@ import pyarrow as pa
 
 from ...errors import UsageError
 from ...format.tables import ClipRow
+from ...redaction import is_secret_column
 from ..view import View
 
 # Hugging Face gives these names a meaning of its own, as it does to any that ends in `file_name`.
@@ -16,6 +17,7 @@ class Captions:
     def __init__(self, view: View, asked: str | None) -> None:
         schema = next(view.tables(["label", "extra", "fields"])).flatten().schema
         plain = [field.name for field in schema if not pa.types.is_nested(field.type)]
+        plain = [name for name in plain if not is_secret_column(name.removeprefix("extra."))]  # of an earlier release
         wanted = "caption" if asked is None else asked
         found = [name for name in (f"extra.{wanted}", f"fields.{wanted}", wanted) if name in plain]
         if asked is not None and not found:

@@ -15,7 +15,7 @@ from ...format.tables import ClipRow, rows_of
 from ..arguments import whole
 from ..view import View
 from .captions import Captions
-from .folder import VIDEOS, ExportFolder, caption_name
+from .folder import LISTS, VIDEOS, ExportFolder, caption_name
 from .media import media_of
 
 _ROWS_AT_ONCE = 1024
@@ -43,12 +43,12 @@ def export(view: View, target: Any, caption: str | None, crf: int, overwrite: bo
         "caption": captions.column,
         "crf": int(crf),
     }
-    present = folder.take_up(purpose, names, overwrite)
+    texts = _texts(view, captions, folder)
+    present = folder.take_up(purpose, names, texts, overwrite)
 
     def write(name: str, row: ClipRow) -> None:
-        text = captions.of(row)
-        if text is not None and caption_name(name) not in present:
-            folder.write(caption_name(name), text.encode())
+        if caption_name(name) in texts and caption_name(name) not in present:
+            folder.write(caption_name(name), texts[caption_name(name)])
         if name not in present:
             folder.write(name, media_of(view.loader, row, crf))
 
@@ -60,19 +60,26 @@ def export(view: View, target: Any, caption: str | None, crf: int, overwrite: bo
                     bar.update()
     finally:
         threads.shutdown(cancel_futures=True)
-    _write_lists(view, captions, folder)
+    for name in LISTS:
+        folder.write(name, texts[name])
+    folder.finish()
 
 
-def _write_lists(view: View, captions: Captions, folder: ExportFolder) -> None:
+def _texts(view: View, captions: Captions, folder: ExportFolder) -> dict[str, bytes]:
+    """The captions and the lists, by their files' names."""
+    texts = {}
     metadata = []
     for_trainers = []
     for row in _rows(view):
         name = _name_of(row)
-        text = captions.of(row) or ""
+        caption = captions.of(row)
+        if caption is not None:
+            texts[caption_name(name)] = caption.encode()
+        text = caption or ""
         path = str(folder.location / name)
         metadata.append({"file_name": name, "caption": text, "label": row["label"], **captions.plain_columns(row)})
         for_trainers.append({"video": path, "video_path": path, "caption": text, "prompt": text})
-    folder.finish({"trainer.jsonl": _json_lines(for_trainers), "metadata.jsonl": _json_lines(metadata)})
+    return texts | {"trainer.jsonl": _json_lines(for_trainers), "metadata.jsonl": _json_lines(metadata)}
 
 
 def _json_lines(rows: list[dict[str, Any]]) -> bytes:

@@ -11,6 +11,7 @@ from PIL import Image
 from ...format.loading import ClipLoader
 from ...format.shards.compression import clip_rate, encode_h264
 from ...format.tables import ClipRow
+from ...storage.seals import sealed_mp4, sealed_png
 
 _USUAL_SOUND_RATE = 48_000  # for rates that AAC lacks
 _AAC_OPTIONS = {"aac_coder": "fast"}  # with PyAV 19, the other coders may never end on a click in silence
@@ -19,9 +20,7 @@ _AAC_RATES = (8000, 11025, 12000, 16000, 22050, 24000, 32000, 44100, 48000, 6400
 
 def media_of(loader: ClipLoader, row: ClipRow, crf: int) -> bytes:
     if row["num_real_frames"] == 1:
-        file = io.BytesIO()
-        Image.fromarray(loader.pictures(row)[0]).save(file, "PNG")
-        return file.getvalue()
+        return sealed_png(Image.fromarray(loader.pictures(row)[0]))
     clips = loader.reader.settings.clips
     rate = clip_rate(row, clips.sampling.fps)
     if loader.compression == "h264" and clips.pixels.color != "gray":
@@ -29,7 +28,7 @@ def media_of(loader: ClipLoader, row: ClipRow, crf: int) -> bytes:
     else:
         video = encode_h264(loader.pictures(row), crf, rate)
     sound = loader.clip(row).fields.get("audio")
-    return _remuxed(video, rate, sound, clips.contents.audio or 0)
+    return sealed_mp4(_remuxed(video, rate, sound, clips.contents.audio or 0))
 
 
 def _remuxed(video: bytes, rate: Fraction, sound: np.ndarray | None, sound_rate: int) -> bytes:

@@ -2,8 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
-from fractions import Fraction
+from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
@@ -11,15 +10,10 @@ import av
 import numpy as np
 
 from ... import pulse
-from ...plan.geometry import Shape
 from ...plan.passages import Passage
-from ...settings import Corrections
-from ..colors import Colors
-from ..demux.container import MAX_PIXELS, Demuxer, fraction
-from ..frames import Look, orientation_of, planes_of
+from ..demux.container import MAX_PIXELS
+from ..frames import planes_of
 from ..mismatch import Mismatch
-
-_ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +34,7 @@ class CodecSetup:
         return cls(
             name=context.name,
             extradata=context.extradata or b"",
-            tag=_tag_of(context),
+            tag=tag_of(context),
             width=context.width,
             height=context.height,
             pixel_format=context.pix_fmt,
@@ -49,9 +43,7 @@ class CodecSetup:
         )
 
     def open(self) -> Any:
-        context: Any = av.CodecContext.create(self.name, "r")
-        context.thread_count = 1
-        context.options = {"max_pixels": str(MAX_PIXELS)}
+        context = open_decoder(self.name, is_strict=self.name == "mjpeg")
         context.width = self.width
         context.height = self.height
         context.reorder_depth = self.reorder_depth
@@ -60,6 +52,14 @@ class CodecSetup:
             if value:
                 setattr(context, name, value)
         return context
+
+
+def open_decoder(name: str, is_strict: bool = False) -> Any:
+    """A strict one raises on a broken picture. JPEG's decoder would otherwise fill it up without a word."""
+    context: Any = av.CodecContext.create(name, "r")
+    context.thread_count = 1
+    context.options = {"max_pixels": str(MAX_PIXELS)} | ({"err_detect": "explode"} if is_strict else {})
+    return context
 
 
 def decode_passage(
@@ -98,74 +98,7 @@ def decodes_alike(setup: CodecSetup, data: bytes, frame: av.VideoFrame) -> bool:
     return all(map(np.array_equal, planes_of(frames[0]), planes_of(frame)))
 
 
-def needs_alpha_decoder(demuxer: Demuxer, corrections: Corrections) -> bool:
-    """VP8 and VP9 keep alpha in a second stream beside each packet, which only libvpx decodes."""
-    if corrections.alpha == "ignore" or demuxer.context.name not in _ALPHA_DECODERS:
-        return False
-    return any(name.lower() == "alpha_mode" and value == "1" for name, value in demuxer.stream.metadata.items())
-
-
-class Looks:
-    """The looks of one stream's frames. What holds for all of them comes from the first."""
-
-    def __init__(self, demuxer: Demuxer, first: av.VideoFrame, corrections: Corrections) -> None:
-        stated = fraction(demuxer.stream.sample_aspect_ratio) or fraction(demuxer.context.sample_aspect_ratio)
-        self._shape = Shape(first.width, first.height, stated or Fraction(1), orientation_of(first), demuxer.crop())
-        self._colors = Colors(first, _tag_of(demuxer.context), corrections)
-        self._context = demuxer.context
-
-    def of(self, frame: av.VideoFrame) -> Look:
-        shape = self._shape
-        if (frame.width, frame.height) != (shape.width, shape.height):
-            aspect = fraction(self._context.sample_aspect_ratio) or Fraction(1)
-            shape = replace(shape, width=frame.width, height=frame.height, pixel_aspect=aspect)
-        return Look(shape, self._colors.encoding_of(frame))
-
-
-class StraightDecode:
-    """Every frame that FFmpeg shows, which is what frame numbers mean."""
-
-    def __init__(self, demuxer: Demuxer, corrections: Corrections) -> None:
-        self._demuxer = demuxer
-        self._corrections = corrections
-        self.damage: str | None = None
-
-    def __iter__(self) -> Iterator[tuple[av.VideoFrame, Look]]:
-        own = self._demuxer.context
-        context = _alpha_decoder(own) if needs_alpha_decoder(self._demuxer, self._corrections) else own
-        looks = None
-        count = 0
-        for packet in chain(self._demuxer.packets(), [None]):
-            pulse.beat()
-            try:
-                frames = context.decode(packet)
-            except av.FFmpegError as error:
-                self._note(f"a packet does not decode near frame {count}: {error.strerror}")
-                continue
-            if packet is not None and packet.is_corrupt:
-                self._note(f"the container marks a packet as corrupt near frame {count}")
-            for frame in frames:
-                if frame.is_corrupt:
-                    self._note(f"the decoder concealed damage in frame {count}")
-                if looks is None:
-                    # Only the container's own decoder hears of its display matrix.
-                    described = [frame] if context is own else own.decode(packet)
-                    looks = Looks(self._demuxer, described[0] if described else frame, self._corrections)
-                count += 1
-                yield frame, looks.of(frame)
-
-    def _note(self, damage: str) -> None:
-        self.damage = self.damage or damage
-
-
-def _alpha_decoder(own: Any) -> Any:
-    context = replace(CodecSetup.of(own), name=_ALPHA_DECODERS[own.name]).open()
-    for name in ("colorspace", "color_range", "color_primaries", "color_trc"):
-        setattr(context, name, getattr(own, name))
-    return context
-
-
-def _tag_of(context: Any) -> str | None:
+def tag_of(context: Any) -> str | None:
     with suppress(UnicodeError):
         return str(context.codec_tag)
     return None

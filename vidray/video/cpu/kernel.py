@@ -11,9 +11,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy import float32 as f32
 
-from ...plan.recipe import CUBIC, FRAME, HLG, LANCZOS, NARROWEST_PLANE, NEAREST, RECIPE, SDR
+from ...plan.recipe import AS_CODED, CUBIC, FRAME, GAMMA, HLG, LANCZOS, NARROWEST_PLANE, NEAREST, PQ, RECIPE
+from ...plan.tone import SDR_WHITE_NITS
 from ..native.primitives import compiled, inlined, moved, pointer, record
-from .kernel_math import clamp, dimming, half_bits, hlg_nits, pq_nits, sdr_signal
+from .kernel_math import clamp, dimming, half_bits, hlg_nits, pq_nits, sdr_nits, sdr_signal
 from .simd import BLOCK, transpose_block, weighted_sum
 
 _STRIP = 16
@@ -214,7 +215,7 @@ def _colour_strip(recipe: Any, buffers: Buffers, height: int) -> None:
     size = _STRIP * buffers.line_pitch
     count = height * buffers.line_pitch
     planes = buffers.lines, moved(buffers.lines, size), moved(buffers.lines, 2 * size)
-    if recipe["transfer"] != SDR:
+    if recipe["transfer"] != AS_CODED:
         _mix(planes, count, recipe["to_signal"], f32(1))
         _tone_map(recipe, planes, count)
     _mix(planes, count, recipe["matrix"], f32(255))
@@ -250,12 +251,16 @@ def _tone_map(recipe: Any, planes: Any, count: int) -> None:
         if recipe["transfer"] == HLG:
             for index in range(count):
                 values[index] = hlg_nits(values[index])
-        else:
+        elif recipe["transfer"] == PQ:
             for index in range(count):
                 values[index] = pq_nits(values[index])
+        else:
+            for index in range(count):
+                values[index] = sdr_nits(values[index])
 
     matrix = recipe["to_bt709"]
-    brightest = f32(np.inf)
+    is_hdr = recipe["transfer"] != GAMMA
+    brightest = f32(np.inf if is_hdr else SDR_WHITE_NITS)
     rows = _row_of(matrix, 0, f32(0)), _row_of(matrix, 1, f32(0)), _row_of(matrix, 2, f32(0))
     peak = recipe["peak"]
     knee = recipe["knee"]
@@ -265,7 +270,7 @@ def _tone_map(recipe: Any, planes: Any, count: int) -> None:
         red[index] = clamp(_applied(rows[0], light), brightest)
         green[index] = clamp(_applied(rows[1], light), brightest)
         blue[index] = clamp(_applied(rows[2], light), brightest)
-    for index in range(count):
+    for index in range(count if is_hdr else 0):
         factor = dimming(max(red[index], green[index], blue[index]), peak, knee, target)
         red[index] *= factor
         green[index] *= factor

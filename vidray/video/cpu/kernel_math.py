@@ -96,6 +96,11 @@ def dimming(nits: Any, peak: Any, knee: Any, target: Any) -> Any:
 
 
 @inlined
+def sdr_nits(signal: Any) -> Any:
+    return _SDR_WHITE * _power(signal, f32(2.4))
+
+
+@inlined
 def sdr_signal(nits: Any) -> Any:
     return _power(nits / _SDR_WHITE, f32(1 / 2.4))
 

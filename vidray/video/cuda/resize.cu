@@ -2,7 +2,7 @@
 // cpu/kernel.py follows too. Compiled for each SAMPLE type, OUTPUT type and FILTER.
 
 enum { NEAREST, LINEAR, CUBIC, LANCZOS };  // each goes by its radius
-enum { SDR, PQ, HLG };
+enum { AS_CODED, PQ, HLG, GAMMA };
 
 // These three mirror plan/recipe.py, which explains the fields.
 struct Axis {
@@ -124,7 +124,13 @@ __device__ float hlg_nits(float signal) {
 
 __device__ float3 nits_of(float3 signal, int transfer) {
     if (transfer == PQ) return {pq_nits(signal.x), pq_nits(signal.y), pq_nits(signal.z)};
-    return {hlg_nits(signal.x), hlg_nits(signal.y), hlg_nits(signal.z)};
+    if (transfer == HLG) return {hlg_nits(signal.x), hlg_nits(signal.y), hlg_nits(signal.z)};
+    return {SDR_WHITE_NITS * powf(signal.x, 2.4f), SDR_WHITE_NITS * powf(signal.y, 2.4f),
+            SDR_WHITE_NITS * powf(signal.z, 2.4f)};
+}
+
+__device__ float clipped_sdr_signal(float nits) {
+    return powf(fminf(nits / SDR_WHITE_NITS, 1), 1 / 2.4f);
 }
 
 // The factor by which BT.2390's curve lowers this much light.
@@ -136,7 +142,7 @@ __device__ float dimming(float nits, float peak, float knee, float target) {
     return pq_nits(spline * peak) / nits;
 }
 
-// From an HDR frame's samples to SDR's R, G and B, from 0 to 1.
+// From the samples of a frame in HDR or in wide primaries to BT.709 SDR's R, G and B, from 0 to 1.
 __device__ __forceinline__ float3 tone_mapped(float3 samples, const Recipe& recipe) {
     const float3 signal = {clamped_affine(recipe.to_signal[0], samples, 1),
                            clamped_affine(recipe.to_signal[1], samples, 1),
@@ -144,6 +150,8 @@ __device__ __forceinline__ float3 tone_mapped(float3 samples, const Recipe& reci
     const float3 wide = nits_of(signal, recipe.transfer);
     const float3 nits = {fmaxf(mixed(recipe.to_bt709[0], wide), 0), fmaxf(mixed(recipe.to_bt709[1], wide), 0),
                          fmaxf(mixed(recipe.to_bt709[2], wide), 0)};
+    if (recipe.transfer == GAMMA)
+        return {clipped_sdr_signal(nits.x), clipped_sdr_signal(nits.y), clipped_sdr_signal(nits.z)};
     const float largest = fmaxf(nits.x, fmaxf(nits.y, nits.z));
     const float scale = dimming(largest, recipe.peak, recipe.knee, recipe.target) / SDR_WHITE_NITS;
     return {powf(nits.x * scale, 1 / 2.4f), powf(nits.y * scale, 1 / 2.4f), powf(nits.z * scale, 1 / 2.4f)};
@@ -180,7 +188,7 @@ extern "C" __global__ void resize(const Frames frames, const Recipe recipe, OUTP
             values.y = resized(frame.planes[1], recipe.pitches[1], recipe.chroma_step, across, down);
             values.z = resized(frame.planes[2], recipe.pitches[2], recipe.chroma_step, across, down);
         }
-        if (recipe.transfer != SDR) values = tone_mapped(values, recipe);
+        if (recipe.transfer != AS_CODED) values = tone_mapped(values, recipe);
     }
 
     output += (size_t)blockIdx.z * frame.across.output * frame.down.output * recipe.channels;

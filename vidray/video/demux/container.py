@@ -18,7 +18,7 @@ from ...settings.values import MAX_SIDE
 from ...stages import timed
 from .clock import Part, allows_breaks, close_breaks
 from .crop import clean_aperture, pixel_crop
-from .diagnosis import explain_refusal, find_truncation
+from .diagnosis import explain_refusal, find_truncation, refuse_misreading
 
 MAX_PIXELS = MAX_SIDE * MAX_SIDE // 2
 # Formats that name other files or addresses, or that draw any text file as a video.
@@ -59,6 +59,7 @@ class Source:
     open: Callable[[], IO[bytes]]
     times_out: bool = False  # the store ends a stalled read itself, so the wait is not held against the video
     peek: Callable[[Sequence[int], int], list[bytes]] | None = None  # a few bytes at each of many places, cheaply
+    is_frame_folder: bool = False  # which is shown as a file whose packets are the images
 
 
 @dataclass(frozen=True)
@@ -80,6 +81,7 @@ class _File:
     def __init__(self, source: Source) -> None:
         extension = os.path.splitext(source.name)[1].encode("ascii", "ignore").decode()
         self.name = "video" if extension.lower() in _PICTURE_EXTENSIONS else "video" + extension
+        self.is_frame_folder = source.is_frame_folder
         self.failure: Exception | None = None
         self._watched = not source.times_out
         with pulse.expected(self._watched), timed("reading"):
@@ -138,6 +140,8 @@ class Demuxer:
     def __init__(self, container: Any, file: _File) -> None:
         self._container = container
         self._file = file
+        refuse_misreading(file.read_at, file.name, container.format.name, container.format.extensions)
+        self.holds_photos: bool = file.is_frame_folder or container.format.name.endswith("_pipe")
         self.stream = _best_stream(container)
         self.context = self.stream.codec_context
         self.context.thread_count = 1

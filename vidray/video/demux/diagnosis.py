@@ -1,10 +1,31 @@
 """Name what is wrong with a file, where FFmpeg says only "invalid data", or nothing."""
 
+import os
+import re
+from collections.abc import Collection
+
+from ...errors import VideoError
 from .mp4 import FIRST_BOXES, ReadAt, top_boxes
 
 _PLAYLIST_MARKS = (b"#extm3u", b"ffconcat", b"<mpd", b"[playlist]", b"v=0", b"<compositionplaylist")
 _MATROSKA = b"\x1a\x45\xdf\xa3"
 _SEGMENT = b"\x18\x53\x80\x67"
+
+
+# FFmpeg takes any file for one of these raw streams if it finds a few of its packets anywhere. Each begins so.
+_RAW_STARTS = {"mjpeg": b"\xff\xd8", **dict.fromkeys(("h264", "hevc", "vvc", "mpegvideo", "m4v"), b"\0\0")}
+_COMPOSED_ITEM = re.compile(rb"infe[\2\3].{7,9}(grid|iovl)", re.DOTALL)  # in HEIF's list of items
+_HEIF_HEADER_BYTES = 1 << 16
+
+
+def refuse_misreading(read_at: ReadAt, name: str, format_name: str, format_extensions: Collection[str]) -> None:
+    """Raise for a file that FFmpeg opens, and of which it would show only a part, or a jumble."""
+    start = _RAW_STARTS.get(format_name)
+    if start and read_at(0, len(start)) != start and os.path.splitext(name)[1][1:].lower() not in format_extensions:
+        raise VideoError(f"not a video: a file of another kind, such as a robot's log, with {format_name} data inside")
+    brands = read_at(4, 60)
+    if brands.startswith(b"ftyp") and b"mif1" in brands and _COMPOSED_ITEM.search(read_at(0, _HEIF_HEADER_BYTES)):
+        raise VideoError("a HEIC or AVIF picture in tiles, which FFmpeg does not join; convert it to JPEG or PNG")
 
 
 def explain_refusal(read_at: ReadAt, size: int, ffmpeg_says: str) -> str:
