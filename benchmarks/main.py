@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import os
 import shlex
 import tempfile
 from collections.abc import Callable, Iterator
@@ -16,6 +17,7 @@ from . import card, peers
 from .contenders import STEADY, Contest, Measures
 from .inputs import Inputs, encode_all, link_inputs
 from .runs import CHECKOUT, CORES, watch_job
+from .stream import NVDEC_VARIABLE
 from .workloads import FURTHER_WORKLOADS, WORKLOADS
 
 Figures = dict[str, dict[str, list[float]]]  # by contender and measure, one for each repeat
@@ -26,6 +28,7 @@ _MEMORY_FOLDER = Path("/dev/shm")
 
 def main() -> None:
     options = _parser().parse_args()
+    os.environ[NVDEC_VARIABLE] = options.nvdec
     on_gpu = choose_device(options.device)[0] == "gpu"
     workloads = [w.scaled(options.scale) for w in WORKLOADS + FURTHER_WORKLOADS if w.name in options.workloads]
     print(f"{card.name() if on_gpu else 'No GPU'}, {CORES} cores; median (lowest to highest) of {options.repeats}")
@@ -57,6 +60,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--workloads", nargs="+", choices=names, default=names[: len(WORKLOADS)])
     parser.add_argument("--measure", nargs="+", choices=_PARTS, default=_PARTS, help="only these parts")
     parser.add_argument("--device", choices=("auto", "gpu", "cpu"), default="auto")
+    parser.add_argument("--nvdec", choices=("auto", "library"), default="auto", help="for vidray's steady rate")
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--scale", type=float, default=1, help="multiply the number of files, or the long one's length")
     parser.add_argument("--also", action="append", default=[], metavar="FLAGS", help="also run a job with these flags")

@@ -1,6 +1,7 @@
 """vidray on the peers' footing, and the ceiling of decoding alone. Each process is set up as a job's actor is."""
 
 import gc
+import os
 from collections.abc import Iterator
 from contextlib import closing
 from functools import cache
@@ -17,10 +18,9 @@ from vidray.extract.stream import clip_stream
 from vidray.extract.tools import threaded_tools
 from vidray.plan.entry import Entry
 from vidray.plan.resources import Node, Pool
-from vidray.settings import Corrections, parse_settings
+from vidray.settings import ActorOptions, Corrections, parse_settings
 from vidray.storage.location import Storage
 from vidray.video.cpu.decoder import decode_passage
-from vidray.video.cuda.rules import picture_of
 from vidray.video.facts import Depth
 from vidray.video.lane import open_nvdec
 from vidray.video.scheduler import Scheduler
@@ -32,6 +32,7 @@ from .workloads import Item, Workload
 
 _PLANNED_FRAMES = 2000  # for a ceiling; more of a long file would only take memory
 _NVDEC_LANES = 2
+NVDEC_VARIABLE = "VIDRAY_BENCHMARK_NVDEC"  # carries --nvdec to the contenders' processes
 
 
 def vidray_clips(items: list[Item], workload: Workload, node: Node, pool: Pool) -> Iterator[np.ndarray]:
@@ -69,7 +70,7 @@ def _entries(path: str, clips: list[list[int]], workload: Workload) -> list[Entr
 
 @cache
 def _scheduler(node: Node, pool: Pool) -> Scheduler:
-    scheduler = prepare_to_decode(node, pool, cpu_decoders=None)
+    scheduler = prepare_to_decode(node, pool, ActorOptions(nvdec=os.environ.get(NVDEC_VARIABLE, "auto")))
     gc.freeze()
     return scheduler
 
@@ -90,7 +91,7 @@ def _on_a_core(task: Task) -> Iterator[Any]:
 def _on_nvdec(task: Task) -> Iterator[Any]:
     nvdec = _nvdec()
     nvdec.bind_thread()
-    picture = picture_of(task.video)
+    picture = nvdec.picture_of(task.video)
     with nvdec.lend(picture) as decoder:
         yield from decoder.decode_passage(picture, task.passage, task.payloads, consume=lambda: None)
 
@@ -100,4 +101,4 @@ def _nvdec() -> Any:
     from vidray.video.cuda.device import sleep_while_waiting
 
     sleep_while_waiting()
-    return open_nvdec(0, _NVDEC_LANES)
+    return open_nvdec(0, "auto", _NVDEC_LANES)

@@ -20,3 +20,6 @@ COPY jobs/materialize.py jobs/
 # cuda12 for a driver older than 580, or a card older than Turing. boto3 is for the autoscaler on AWS.
 ARG CUDA=cuda13
 RUN pip install --no-cache-dir ".[${CUDA}]" "ray[default]==2.61.0" boto3 && python -m compileall -q vidray
+
+# This compiles vidray's kernels. Nodes with another kind of processor than the builder's compile their own.
+RUN vidray doctor

@@ -2,6 +2,11 @@
 # Set `image` to where you pushed cluster/Dockerfile's, and both ImageIds to a machine image with Docker, the NVIDIA
 # container toolkit and driver 580 or later, such as AWS's "Deep Learning Base OSS Nvidia Driver GPU AMI (Ubuntu)".
 # Ray's default image is too old.
+#
+# Make two instance profiles first, each with a role of its own name. The role that Ray would make for the head may not
+# hand a role to the workers, so it could launch none.
+#   vidray-worker: access to your buckets
+#   vidray-head:   the same, AmazonEC2FullAccess, and iam:PassRole on arn:aws:iam::ACCOUNT:role/vidray-worker
 cluster_name: vidray
 max_workers: 16
 idle_timeout_minutes: 3
@@ -26,6 +31,7 @@ available_node_types:
     resources: {CPU: 0}
     node_config:
       InstanceType: m6i.xlarge
+      IamInstanceProfile: {Name: vidray-head}
       ImageId: ami-YOURS
       BlockDeviceMappings:
         - DeviceName: /dev/sda1
@@ -37,8 +43,7 @@ available_node_types:
     node_config:
       InstanceType: g6.4xlarge
       ImageId: ami-YOURS
-      # Ray makes this profile, which may use S3, and gives it to the head alone. Yours must let the head pass it on.
-      IamInstanceProfile: {Name: ray-autoscaler-v1}
+      IamInstanceProfile: {Name: vidray-worker}
       InstanceMarketOptions: {MarketType: spot} # a lost node's work units are redone
       BlockDeviceMappings:
         - DeviceName: /dev/sda1

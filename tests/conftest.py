@@ -29,8 +29,9 @@ from support.videos import encode  # noqa: E402
 
 from vidray.extract import blame  # noqa: E402
 from vidray.inputs.table import read_inputs  # noqa: E402
-from vidray.settings import parse_settings  # noqa: E402
+from vidray.settings import parse_settings, parsing  # noqa: E402
 from vidray.storage.location import Storage  # noqa: E402
+from vidray.video.cpu.resizer import load_kernel  # noqa: E402
 from vidray.video.cuda.device import find_lacks  # noqa: E402
 
 
@@ -43,9 +44,19 @@ def pytest_unconfigure():
     shutil.rmtree(HOME, ignore_errors=True)
 
 
-@pytest.fixture(params=["cpu", pytest.param("gpu", marks=pytest.mark.gpu)])
-def device(request):
-    return request.param
+@pytest.fixture(scope="session", autouse=True)
+def compiled_code():
+    """Else the notice of a first compile would land in the output of whichever test came first."""
+    load_kernel()
+
+
+@pytest.fixture(params=["cpu", *(pytest.param(name, marks=pytest.mark.gpu) for name in ("gpu", "gpu-library"))])
+def device(request, monkeypatch):
+    """The GPU comes twice: the second time, --nvdec defaults to library."""
+    if request.param == "gpu-library":
+        implied = parsing._implied
+        monkeypatch.setattr(parsing, "_implied", lambda given: implied(given) | {"nvdec": "library"})
+    return request.param.partition("-")[0]
 
 
 @pytest.fixture(scope="session")

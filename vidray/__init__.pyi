@@ -50,6 +50,7 @@ def find_shots(
     include_preceding_frame: bool = False,
     frame_folders: float | Fraction | str | None = None,
     device: Literal['auto', 'gpu', 'cpu'] = 'auto',
+    nvdec: Literal['auto', 'library'] = 'auto',
     scan: Literal['auto', 'full'] = 'auto',
     storage_option: Mapping[str, Any] | Sequence[str] | str | None = None,
 ) -> list[Shot]:
@@ -63,6 +64,7 @@ def find_shots(
         include_preceding_frame: Add the frame that is on display at a range's start.
         frame_folders: (F) Take each folder of images as a video at this rate.
         device: (auto|gpu|cpu) Where to decode and resize.
+        nvdec: (auto|library) Library: use PyNvVideoCodec also where the driver could be fed directly.
         scan: (auto|full) Full: read every packet's headers, even where an MP4's tables would do.
         storage_option: (KEY=VALUE) Option for fsspec.
     """
@@ -145,6 +147,7 @@ def materialize(
     storage_option: Mapping[str, Any] | Sequence[str] | str | None = None,
     quiet: bool = False,
     verbose: bool = False,
+    nvdec: Literal['auto', 'library'] = 'auto',
     cpu_decoders: int | None = None,
     scan: Literal['auto', 'full'] = 'auto',
     video_timeout: float = 300.0,
@@ -230,6 +233,7 @@ def materialize(
         storage_option: (KEY=VALUE) Option for fsspec.
         quiet: Print only warnings and errors.
         verbose: Also print how long each stage of the work took.
+        nvdec: (auto|library) Library: use PyNvVideoCodec also where the driver could be fed directly.
         cpu_decoders: (N) Cores per GPU that help NVDEC (else up to 6 an actor); 0 for none.
         scan: (auto|full) Full: read every packet's headers, even where an MP4's tables would do.
         video_timeout: (S) Fail a video that makes no progress for S seconds.
@@ -268,6 +272,7 @@ def probe(
     untagged: Literal['bt601', 'bt709', 'by-size'] = 'bt601',
     range_unit: Literal['seconds', 'frames'] = 'seconds',
     device: Literal['auto', 'gpu', 'cpu'] = 'auto',
+    nvdec: Literal['auto', 'library'] = 'auto',
     address: str | None = None,
     actors: int | None = None,
     scan: Literal['auto', 'full'] = 'auto',
@@ -295,6 +300,7 @@ def probe(
         untagged: (bt601|bt709|by-size) Colour matrix of a video that names none.
         range_unit: (seconds|frames) Unit of a list's start and end.
         device: (auto|gpu|cpu) Where to decode and resize.
+        nvdec: (auto|library) Library: use PyNvVideoCodec also where the driver could be fed directly.
         address: (ADDRESS) Ray cluster to join (else a local Ray).
         actors: (N) Number of actors (else chosen from the GPUs and cores).
         scan: (auto|full) Full: read every packet's headers, even where an MP4's tables would do.
@@ -359,6 +365,7 @@ def read_clips(
     audio_channels: int = 1,
     frames: bool = True,
     device: Literal['auto', 'gpu', 'cpu'] = 'auto',
+    nvdec: Literal['auto', 'library'] = 'auto',
     scan: Literal['auto', 'full'] = 'auto',
     storage_option: Mapping[str, Any] | Sequence[str] | str | None = None,
     address: str | None = None,
@@ -423,6 +430,7 @@ def read_clips(
         audio_channels: (N) Channels of the sound: 1 or 2.
         frames: With False, leave the frames out; needs --model or --audio.
         device: (auto|gpu|cpu) Where to decode and resize.
+        nvdec: (auto|library) Library: use PyNvVideoCodec also where the driver could be fed directly.
         scan: (auto|full) Full: read every packet's headers, even where an MP4's tables would do.
         storage_option: (KEY=VALUE) Option for fsspec.
         address: (ADDRESS) Ray cluster to join (else a local Ray).
@@ -484,6 +492,7 @@ def read_video(
     frames: bool = True,
     frame_folders: float | Fraction | str | None = None,
     device: Literal['auto', 'gpu', 'cpu'] = 'auto',
+    nvdec: Literal['auto', 'library'] = 'auto',
     scan: Literal['auto', 'full'] = 'auto',
     storage_option: Mapping[str, Any] | Sequence[str] | str | None = None,
 ) -> Iterator[Clip]:
@@ -541,6 +550,7 @@ def read_video(
         frames: With False, leave the frames out; needs --model or --audio.
         frame_folders: (F) Take each folder of images as a video at this rate.
         device: (auto|gpu|cpu) Where to decode and resize.
+        nvdec: (auto|library) Library: use PyNvVideoCodec also where the driver could be fed directly.
         scan: (auto|full) Full: read every packet's headers, even where an MP4's tables would do.
         storage_option: (KEY=VALUE) Option for fsspec.
     """

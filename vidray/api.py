@@ -26,7 +26,7 @@ from .storage.location import Location, Storage
 if TYPE_CHECKING:
     from .ray_backend.blocks import RayDataset
 
-_DECODING = some_options("frame_folders", "device", "scan", "storage_option")
+_DECODING = some_options("frame_folders", "device", "nvdec", "scan", "storage_option")
 _SHOT_OPTIONS = some_options("range_unit", "include_preceding_frame") | _DECODING
 _CLIP_OPTIONS = options_of(*CLIP_GROUPS) | _DECODING
 _STREAM_OPTIONS = (
@@ -35,7 +35,7 @@ _STREAM_OPTIONS = (
 
 
 PROBE_OPTIONS = options_of(ListOptions, Corrections) | some_options(
-    "range_unit", "device", "address", "actors", "scan", "video_timeout", "storage_option", "quiet"
+    "range_unit", "device", "nvdec", "address", "actors", "scan", "video_timeout", "storage_option", "quiet"
 )
 
 
@@ -108,7 +108,7 @@ def find_shots(
     settings = parse_settings(options, _SHOT_OPTIONS)
     location = locate_video(path, Storage(settings.running.storage_option), settings.lists.frame_folders)
     entry = ranged_entry(location, start, end, settings.clips.ranges.range_unit)
-    return shots_of(Request(entry, location), settings.clips, settings.running.device, settings.actors.scan)
+    return shots_of(Request(entry, location), settings.clips, settings.running.device, settings.actors)
 
 
 @shows_options(_CLIP_OPTIONS)
@@ -148,7 +148,7 @@ def read_video(
         entry = picking_entry(location, frame_numbers, timestamps)
     for doubt in doubts(clips.pixels):
         warn(doubt)
-    return clips_of(Request(entry, location), clips, device, settings.actors.scan, keep_on_gpu)
+    return clips_of(Request(entry, location), clips, device, settings.actors, keep_on_gpu)
 
 
 @shows_options(_STREAM_OPTIONS)

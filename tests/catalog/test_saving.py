@@ -40,7 +40,7 @@ def ids_in(file):
         ("probe videos.parquet --output videos.parquet", "is not a catalog"),
         ("probe list.csv --output broken.parquet", "is not a catalog"),
         ("duplicates all.parquet --output all.parquet", "is not a table of pairs"),
-        ("duplicates all.parquet --output list.csv", "is not a table of pairs"),
+        ("duplicates all.parquet --output list.csv", "is not vidray's own"),
         ("split all.parquet --parts all=0.5,val=0.5 --output .", "a part of itself"),
         ("split parts/train.parquet --parts train=0.5,val=0.5 --output link", "a part of itself"),
         ("split all.parquet --parts videos=0.5,val=0.5 --output .", "is not a part of a split"),

@@ -157,7 +157,7 @@ def test_frames_kept_on_the_gpu_are_the_callers(kind):
 
 def test_neither_the_import_nor_reading_loads_ray(kind):
     code = f"""import sys, vidray
-assert not {{"ray", "cupy", "torch"}} & set(sys.modules)
+assert not {{"ray", "cupy", "PyNvVideoCodec", "torch"}} & set(sys.modules)
 next(vidray.read_video({str(kind("h264.mp4"))!r}))
 assert "ray" not in sys.modules"""
     subprocess.run([sys.executable, "-c", code], check=True)

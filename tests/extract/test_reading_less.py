@@ -48,7 +48,10 @@ def depth_of(path):
 def test_tables_give_the_rows_and_bytes_of_a_full_scan(options, kind, device, tmp_path):
     paths = list(map(kind, UNDAMAGED))
     auto, full = (write_without_ray(paths, tmp_path / s, device, size=32, scan=s, **options) for s in ("auto", "full"))
-    assert content(auto) == content(full) and auto.videos == full.videos
+    assert content(auto) == content(full)
+    assert auto.videos.drop_columns("whole_file_hash") == full.videos.drop_columns(
+        "whole_file_hash"
+    )  # a scan reads all
     scanned = [path.stem for path in paths if depth_of(path) != probe.Depth.TABLES]
     assert set(scanned) <= set(NOT_FROM_TABLES)
 

@@ -75,9 +75,13 @@ def test_a_folder_of_frames_is_a_video_in_natural_order(extension, tmp_path, dev
 
 def test_a_folder_that_cannot_be_one_video_fails_by_name(tmp_path):
     save_frames(save_frames(tmp_path / "two", [1]), [2], "png")
-    for folder, cause in ((tmp_path / "two", "several formats"), (save_frames(tmp_path / "web", [1], "webp"), "WebP")):
-        with pytest.raises(vidray.VideoError, match=cause):
-            vidray.read_video(folder, frame_folders=5)
+    with pytest.raises(vidray.VideoError, match="several formats"):
+        vidray.read_video(tmp_path / "two", frame_folders=5)
+
+
+def test_a_folder_of_webp_frames_is_a_video(tmp_path):
+    (clip,) = vidray.read_video(save_frames(tmp_path / "web", [1, 2], "webp"), frame_folders=5, sequence_length=2)
+    assert numbers_in(clip.frames) == [1, 2]
 
 
 @pytest.mark.parametrize(
@@ -88,7 +92,8 @@ def test_a_folder_that_cannot_be_one_video_fails_by_name(tmp_path):
         ("1.0 1.25 1.5", "give 1.5.png and 1.25.png equally many digits"),
         ("first second third", None),
         ("1.00 1.25 10.50", None),
-        ("s1_f9 s1_f10 s2_f1", None),
+        ("s1_f9 s1_f10 s1_f11", None),
+        ("s1_f9 s1_f10 s2_f1", "two numbers vary"),
     ],
 )
 def test_a_folders_names_must_leave_no_doubt_of_its_frames(names, cause, tmp_path):

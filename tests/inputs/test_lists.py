@@ -106,8 +106,8 @@ def test_typed_lists_keep_their_types(read, tmp_path):
     pq.write_table(pa.Table.from_struct_array(pa.array(rows)), tmp_path / "list.parquet")
     for listed in (read("list.jsonl", "\n".join(map(json.dumps, rows))), read("list.parquet")):
         assert brief(listed, "label", "label_id", "end", "extra") == [
-            (10, 1, None, {"Score": 0.5, "tags": ["x"]}),
-            (9, 0, 2, {"Score": None, "tags": None}),
+            (10, 10, None, {"Score": 0.5, "tags": ["x"]}),
+            (9, 9, 2, {"Score": None, "tags": None}),
         ]
 
 

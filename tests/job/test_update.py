@@ -145,7 +145,16 @@ def test_nothing_of_a_removed_video_is_left(kind, videos, tmp_path, capsys):
     dataset = write_without_ray(table, output, update=True, **SMALL | KINDS[kind])
     assert {clip.video_id for clip in dataset} == {0, 2} and len(dataset.videos) == 4
     left = {name for name, cell in dataset.videos.to_pylist()[1].items() if cell is not None}
-    assert left == {"video_id", "entry_key", "status", "revision", "removed_by"}
+    assert left == {
+        "video_id",
+        "entry_key",
+        "status",
+        "revision",
+        "removed_by",
+        "file_size",
+        "file_hash",
+        "bars_content",
+    }
     assert_sound(dataset)
 
 

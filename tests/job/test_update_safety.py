@@ -130,13 +130,13 @@ def test_a_classes_file_may_not_move_an_id(run, tmp_path):
 
 
 def test_a_removed_video_returns_only_on_purpose(run, tmp_path, capsys):
-    paths = [film(tmp_path / f"{name}.mp4", frames=40) for name in "ab"]
-    run(listed(paths, end=[1, 1]))
+    paths = [film(tmp_path / f"{first}.mp4", first, frames=40) for first in (0, 100)]
+    run(listed([*paths, paths[1]], end=[1, 1, 0.5]))
     vidray.remove(tmp_path / "out", paths[0], video_ids=[1])
     dataset = run(listed(paths * 2, end=[1, 1, 1.1, 1.1]), update=True)
     assert {clip.source for clip in dataset} == {str(paths[1])} and "3 skipped" in capsys.readouterr().out
     dataset = run(listed(paths[:1], end=[1.0], label=["back"]), restore=True)
-    assert dataset.videos["status"].to_pylist() == ["ok", "removed", "ok"] and dataset[0].label == "back"
+    assert dataset.videos["status"].to_pylist() == ["ok", "removed", "ok", "ok"] and dataset[0].label == "back"
     assert_sound(dataset)
 
 
@@ -201,7 +201,7 @@ def test_look_ups_on_the_web_run_side_by_side(has_etag, run, tmp_path):
 
 
 def test_the_flags_of_an_update_do_not_go_with_overwrite(tmp_path, capsys):
-    for flag in ("--redo", "--restore"):
+    for flag in ("--redo", "--update"):
         assert main(["run", "a.mp4", "--output", str(tmp_path), "--overwrite", flag]) == 2
         assert f"--overwrite and {flag} cannot be used together" in capsys.readouterr().err
 

@@ -192,5 +192,6 @@ def test_cluster_files_are_valid_and_agree_with_pyproject():
     assert all((ROOT / name).exists() for line in re.findall("COPY (.*) ", dockerfile) for name in line.split())
     assert parse(["run", *job["spec"]["entrypoint"].split()[2:]])[1]["device"] == "gpu"
     assert "openssh-client" in dockerfile and "--gpus all" in vms["docker"]["worker_run_options"]
-    assert {"ImageId", "IamInstanceProfile"} <= vms["available_node_types"]["gpu"]["node_config"].keys()
+    for node_type in vms["available_node_types"].values():  # Ray's own role for the head cannot hand one on
+        assert {"ImageId", "IamInstanceProfile"} <= node_type["node_config"].keys()
     validate_config({"cluster_synced_files": [], **vms})

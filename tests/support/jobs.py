@@ -45,8 +45,8 @@ class OneWorker:
     def node_without(self, path, on_gpu):
         return None
 
-    def take_outage_notice(self):
-        return None
+    def take_warnings(self):
+        return {}
 
     def live_progress(self):
         return {}
@@ -56,7 +56,7 @@ class OneWorker:
         loaded = model and LoadedModel(
             model, job.format.settings, bool(pool.gpus), lambda fields: job.model_fields or fields
         )
-        with closing(Worker(job, Scheduler(0 if pool.gpus else None, lanes), loaded)) as worker:
+        with closing(Worker(job, Scheduler(0 if pool.gpus else None, lanes, job.actors.nvdec), loaded)) as worker:
             for unit, inputs in chain.from_iterable(bundles):
                 yield worker.run_unit(unit, inputs, Attempt(worker.ledger, unit, job.claim.generation, "here", bool))
 

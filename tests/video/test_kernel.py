@@ -17,12 +17,13 @@ from vidray.plan.color import Encoding
 from vidray.plan.entry import Entry
 from vidray.plan.geometry import Orientation, Shape, plan_axes, plan_canvas
 from vidray.plan.recipe import FILTERS, FRAME, RECIPE
-from vidray.plan.tone import Hdr
+from vidray.plan.tone import ColorSpace
 from vidray.settings import Pixels, parse_settings
 from vidray.video.cpu.resizer import CpuResizer
 from vidray.video.cuda import card
 from vidray.video.cuda.kernel import kernel_source
 from vidray.video.frames import Look
+from vidray.video.native.machine_code import imported_sources
 
 CURVES = {
     "linear": (1, lambda d: 1 - d),
@@ -98,7 +99,7 @@ def test_any_geometry_follows_the_filters_formulas(seed, device):
 
 
 @pytest.mark.gpu
-@pytest.mark.parametrize("hdr", [None, Hdr("pq", "bt2020", 4000), Hdr("hlg", "bt2020", 1000)])
+@pytest.mark.parametrize("hdr", [None, ColorSpace("pq", "bt2020", 4000), ColorSpace("hlg", "bt2020", 1000)])
 def test_the_devices_agree_within_one_level(hdr):
     draw = random.Random(0)
     for _ in range(100):
@@ -136,13 +137,25 @@ def test_the_cpu_kernel_is_compiled_once_for_a_machine(folder, tmp_path):
     """Three processes start together, with an empty cache and a home that cannot be written."""
     code = f"""import sys, vidray
 clip = next(vidray.read_video({str(folder / "cat/0.mp4")!r}, device="cpu"))
-print("numba" in sys.modules, clip.frames.sum())"""
+assert "numba" not in sys.modules
+print(clip.frames.sum())"""
     variables = os.environ | {"TMPDIR": str(tmp_path), "HOME": "/proc/none", "XDG_CACHE_HOME": ""}
-    processes = [
-        subprocess.Popen([sys.executable, "-c", code], env=variables, stdout=subprocess.PIPE) for _ in range(3)
-    ]
-    compiled, sums = zip(*(process.communicate()[0].split() for process in processes), strict=True)
-    assert sorted(compiled) == [b"False", b"False", b"True"] and len(set(sums)) == 1
+    variables["NUMBA_DISABLE_JIT"] = "1"  # which is meant for the user's own code
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    processes = [subprocess.Popen([sys.executable, "-c", code], env=variables, **pipes) for _ in range(3)]
+    sums, notices = zip(*(process.communicate() for process in processes), strict=True)
+    assert [process.returncode for process in processes] == [0, 0, 0], notices
+    assert sorted(b"compiles code for this machine" in notice for notice in notices) == [False, False, True]
+    assert len(set(sums)) == 1
+
+
+@pytest.mark.parametrize("module", ["vidray.video.cpu.kernel", "vidray.video.cuda.nvdec.direct.callbacks"])
+def test_the_caches_key_covers_every_module_that_the_compiled_code_imports(module):
+    code = f"""import pathlib, sys, {module}
+print(*(name for name, one in sys.modules.items() if name.startswith("vidray.") and not hasattr(one, "__path__")))"""
+    imported = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True).stdout.split()
+    assert module in imported
+    assert set(imported) - {"vidray.version"} <= imported_sources(module).keys()
 
 
 def compile_errors(source):

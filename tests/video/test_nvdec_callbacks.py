@@ -5,10 +5,11 @@ import ctypes
 import numpy as np
 import pytest
 
-from vidray.video.cuda.nvdec import structures
-from vidray.video.cuda.nvdec.parser import feed_packets, load_callbacks
-from vidray.video.cuda.nvdec.state import Failure, ParserState
-from vidray.video.cuda.nvdec.structures import CodedPicture, Copy, Packet, ShownPicture, VideoFormat
+from vidray.video.cuda.card import Capabilities
+from vidray.video.cuda.nvdec.direct import structures
+from vidray.video.cuda.nvdec.direct.parser import feed_packets, load_callbacks
+from vidray.video.cuda.nvdec.direct.state import Failure, ParserState
+from vidray.video.cuda.nvdec.direct.structures import CodedPicture, Copy, NewSize, Packet, ShownPicture, VideoFormat
 
 WIDTH, HEIGHT, CODED_HEIGHT, PITCH, SURFACES = 6, 4, 8, 16, 3
 DECODED, DAMAGED = 2, 9
@@ -39,7 +40,9 @@ class Driver:
         self.state = state = ParserState(format=video_format(), keep=self.keep.ctypes.data, pictures=len(keep))
         state.buffer, state.capacity, state.plane_rows = self.buffer.ctypes.data, capacity, (HEIGHT, HEIGHT // 2, 0)
         state.copy.row_bytes = state.copy.target.pitch = WIDTH
-        arguments = {"parse": 2, "decode": 2, "get_status": 3, "map": 5, "unmap": 2, "copy": 2, "sleep": 1}
+        self.size, self.resized, self.running_callback = NewSize(coded_size=(8, CODED_HEIGHT)), [], None
+        state.decoder_size = ctypes.addressof(self.size)
+        arguments = {"parse": 2, "resize": 2, "decode": 2, "get_status": 3, "map": 5, "unmap": 2, "copy": 2, "sleep": 1}
         self.functions = {name: c_function(count, getattr(self, name)) for name, count in arguments.items()}
         for name, function in self.functions.items():
             setattr(state.functions, name, ctypes.cast(function, ctypes.c_void_p).value)
@@ -49,7 +52,13 @@ class Driver:
         return self.state.failure
 
     def call_back(self, name, structure):
+        self.running_callback = name
         return c_function(2, load_callbacks()[name])(ctypes.addressof(self.state), ctypes.addressof(structure))
+
+    def resize(self, decoder, address):
+        size = NewSize.from_address(address)
+        self.resized.append((self.running_callback, *size.coded_size, *size.output_size))
+        return 0
 
     def parse(self, parser, address):
         packet = Packet.from_address(address)
@@ -69,14 +78,14 @@ class Driver:
         return 2 if self.number == self.refused else 0
 
     def get_status(self, decoder, surface, address):
-        number = self.held[surface & 0xFF]
+        number = self.held[surface]
         self.looks[number] = self.looks.get(number, 0) + 1
         final = DAMAGED if number == self.damaged else DECODED
         ctypes.c_int.from_address(address).value = structures.IN_PROGRESS if self.looks[number] == 1 else final
         return 0
 
     def map(self, decoder, surface, address_at, pitch_at, parameters):
-        self.mapped.append(self.held[surface & 0xFF])
+        self.mapped.append(self.held[surface])
         self.decoded_when_mapped.append(max(self.held.values()) + 1)
         self.surface = surface_of(self.mapped[-1])
         ctypes.c_int64.from_address(address_at).value = self.surface.ctypes.data
@@ -137,6 +146,39 @@ def test_no_picture_of_another_format_is_decoded(change):
     driver = Driver([0], found=video_format(**change))
     assert driver.give([0]) == Failure.OTHER_FORMAT and not driver.held
     assert bytes(driver.state.found_format) == bytes(driver.found)
+
+
+def test_a_decoder_changes_its_size_once_and_within_the_sequence_callback():
+    driver = Driver([0, 1])
+    driver.size.coded_size = (64, 64)
+    assert not driver.give(range(2))
+    assert driver.resized == [("on_format", 8, CODED_HEIGHT, 8, CODED_HEIGHT)]
+
+
+# As `offsetof` gives them for the SDK's headers on 64-bit Linux.
+OFFSETS = {
+    VideoFormat: "bits_above_8 13 surfaces 15 coded_width 16 coded_height 20 left 24 top 28 right 32 bottom 36 "
+    "chroma_format 40",
+    structures.ParserParameters: "surfaces 4 display_delay 16 user_data 40 on_format 48 on_decode 56 on_display 64",
+    Packet: "flags 0 size 8 address 16",
+    CodedPicture: "surface 8",
+    ShownPicture: "surface 0",
+    structures.DecoderParameters: "surfaces 16 codec 24 chroma_format 28 flags 32 bits_above_8 40 largest_size 56 "
+    "output_format 88 output_size 96 output_surfaces 112",
+    NewSize: "coded_size 0 output_size 8 surfaces 16",
+    structures.MapParameters: "is_progressive 0 cuda_stream 56",
+    structures.DecodeStatus: "status 0",
+    structures.CopyEnd: "memory_type 16 address 32 pitch 48",
+    Copy: "target 56 row_bytes 112 rows 120",
+    Capabilities: "bits_above_8 8 is_supported 24 engines 25 max_width 28 max_height 32 max_macroblocks 36 "
+    "min_width 40 min_height 42",
+}
+
+
+@pytest.mark.parametrize("structure", OFFSETS)
+def test_the_fields_lie_where_the_sdk_has_them(structure):
+    names = OFFSETS[structure].split()[::2]
+    assert " ".join(f"{name} {getattr(structure, name).offset}" for name in names) == OFFSETS[structure]
 
 
 def test_the_structures_have_the_sdks_sizes():

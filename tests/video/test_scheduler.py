@@ -10,6 +10,7 @@ from vidray.plan.geometry import Shape
 from vidray.plan.resources import LaneCounts, plan_crew_lanes
 from vidray.video import scheduler
 from vidray.video.cuda import reuse
+from vidray.video.cuda.nvdec.paths import DirectPicture, LibraryPicture
 
 
 def video(bit_exact=True, obstacle=None, bytes_per_pixel=0.01, side=500, codec="h264", priority=0, may_end=None):
@@ -156,24 +157,29 @@ def pool(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("codec", "sizes", "made_for"),
+    ("codec", "sizes", "made_by_library", "made_directly"),
     [
-        ("h264", [(1280, 720), (406, 720), (1920, 1080), (720, 1280)] * 3, [(1280, 720)]),
-        ("h264", [(320, 226), (320, 238), (320, 226), (640, 360)], [(320, 226)]),
-        ("h264", [(640, 360), (3840, 2160), (640, 360), (2560, 1440)], [(640, 360), (3840, 2160)]),
-        ("vp9", [(427, 240), (320, 240), (427, 240), (426, 240)] * 3, [(427, 240)]),
-        ("mjpeg", [(720, 576), (720, 480)] * 3, [(720, 576), (720, 480)]),
+        ("h264", [(1280, 720), (406, 720), (1920, 1080), (720, 1280)] * 3, [(1280, 720)], [(1280, 720)]),
+        ("h264", [(320, 226), (320, 238), (320, 226), (640, 360)], [(320, 226), (320, 238)], [(320, 226)]),
+        ("h264", [(640, 360), (3840, 2160), (2560, 1440)], [(640, 360), (3840, 2160)], [(640, 360), (3840, 2160)]),
+        ("vp9", [(427, 240), (320, 240), (427, 240), (426, 240)] * 3, [(427, 240), (320, 240)], [(427, 240)]),
+        ("mjpeg", [(720, 576), (720, 480)] * 3, [(720, 576), (720, 480)], [(720, 576)]),
     ],
 )
-def test_a_decoder_is_reused_wherever_it_stays_exact(codec, sizes, made_for, pool):
+@pytest.mark.parametrize("is_direct", [False, True])
+def test_a_decoder_is_reused_wherever_it_stays_exact(codec, sizes, made_by_library, made_directly, is_direct, pool):
+    stream_format = (codec, "420", 8)
     for size in sizes:
-        with pool.lend(reuse.Picture((codec, "420", 8), size)):
+        blocks = (-(-size[0] // 16), -(-size[1] // 16)) if codec == "h264" else None
+        with pool.lend(
+            DirectPicture(stream_format, size) if is_direct else LibraryPicture(stream_format, size, blocks)
+        ):
             pass
-    assert pool.made == made_for
+    assert pool.made == (made_directly if is_direct else made_by_library)
 
 
 def test_a_lane_waits_a_little_for_a_busy_decoder_and_a_failed_one_is_dropped(pool, monkeypatch):
-    picture = reuse.Picture(("h264", "420", 8), (64, 64))
+    picture = DirectPicture(("h264", "420", 8), (64, 64))
     monkeypatch.setattr(reuse, "PATIENCE_SECONDS", 60)
     loan = pool.lend(picture)
     loan.__enter__()
@@ -188,7 +194,7 @@ def test_a_lane_waits_a_little_for_a_busy_decoder_and_a_failed_one_is_dropped(po
 
 def test_decoders_stay_within_their_memory_and_shrink_when_the_card_is_full(monkeypatch):
     monkeypatch.setattr(reuse, "PATIENCE_SECONDS", 0)
-    phone, small = reuse.Picture(("hevc", "420", 10), (3840, 2160)), reuse.Picture(("h264", "420", 8), (640, 360))
+    phone, small = DirectPicture(("hevc", "420", 10), (3840, 2160)), DirectPicture(("h264", "420", 8), (640, 360))
     numbers = itertools.count(1)
     pool = reuse.DecoderPool(4, lambda picture, room: (next(numbers), room), most_bytes=550e6)
 

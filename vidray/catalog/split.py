@@ -136,7 +136,7 @@ def _warnings(catalog: pa.Table, parts: dict[str, pa.Table], asked: dict[str, fl
         yield "the catalog has no fingerprints, so copies that are not the very same file were not looked for"
     elif count_without_fingerprint(catalog):
         yield "some videos have no fingerprint, so their copies were not looked for, unless they are the very same file"
-    for name, table in sorted(parts.items(), key=lambda part: len(part[1])):
+    for name, table in sorted(parts.items(), key=lambda part: len(part[1]) > 0):  # an empty one first
         miss = abs(len(table) - asked[name] * len(catalog))
         if len(catalog) and (not len(table) or miss > max(_NOTABLE_MISS * len(catalog), 1)):
             cause = f"one group of {largest:,} must stay together" if largest > 1 else "there are too few entries"

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..clip import Clip, Shot
 from ..errors import VideoError
-from ..settings import ClipSettings
+from ..settings import ActorOptions, ClipSettings
 from ..video.cuda.device import choose_card
 from ..video.scheduler import OnThisThread
 from .assembly import Assembler
@@ -23,21 +23,23 @@ from .stream import clip_stream
 from .tools import Tools
 
 _SPARE_DECODERS = 4
-_spare_decoders: dict[tuple[int, int | None, bool], deque[OnThisThread]] = {}
+_spare_decoders: dict[tuple[int, int | None, str, bool], deque[OnThisThread]] = {}
 
 
-def clips_of(request: Request, settings: ClipSettings, device: str, scan: str, keep_on_gpu: bool) -> Iterator[Clip]:
+def clips_of(
+    request: Request, settings: ClipSettings, device: str, options: ActorOptions, keep_on_gpu: bool
+) -> Iterator[Clip]:
     """The file is probed at once, so that errors come from the call and not from a later loop."""
     gpu = choose_card("gpu" if keep_on_gpu else device)
     assembler = Assembler(forms_for(settings), import_module("cupy") if keep_on_gpu else np)
-    events = _events(request, settings, assembler, gpu, scan)
+    events = _events(request, settings, assembler, gpu, options)
     next(events)
     return (event for event in events if isinstance(event, Clip))
 
 
-def shots_of(request: Request, settings: ClipSettings, device: str, scan: str) -> list[Shot]:
+def shots_of(request: Request, settings: ClipSettings, device: str, options: ActorOptions) -> list[Shot]:
     gpu = choose_card(device)
-    with closing(_events(request, settings.changed(split_shots=True), Assembler({}), gpu, scan)) as events:
+    with closing(_events(request, settings.changed(split_shots=True), Assembler({}), gpu, options)) as events:
         selection = next(event for event in events if isinstance(event, Began)).selection
     time_of = selection.video.timeline.time_of
     return [Shot(first, stop, float(time_of(first)), float(time_of(stop))) for first, stop in selection.shots or ()]
@@ -48,11 +50,11 @@ def warn(text: str) -> None:
 
 
 def _events(
-    request: Request, settings: ClipSettings, assembler: Assembler, gpu: int | None, scan: str
+    request: Request, settings: ClipSettings, assembler: Assembler, gpu: int | None, options: ActorOptions
 ) -> Generator[Began | Clip, None, None]:
     """Raises the entry's error, if it has one."""
-    with _borrowed_decoders(gpu, keep_on_gpu=assembler.arrays is not np) as decoders:
-        tools = Tools(decoders, Probes(settings.corrections, scan))
+    with _borrowed_decoders(gpu, options.nvdec, keep_on_gpu=assembler.arrays is not np) as decoders:
+        tools = Tools(decoders, Probes(settings.corrections, options.scan))
         with closing(clip_stream([request], settings, tools, assembler)) as stream:
             for event in live_clips(stream, settings.pixels, warn):
                 if not isinstance(event, Settled):
@@ -66,13 +68,13 @@ def _named(error: VideoError, source: str) -> VideoError:
 
 
 @contextmanager
-def _borrowed_decoders(gpu: int | None, keep_on_gpu: bool) -> Iterator[OnThisThread]:
+def _borrowed_decoders(gpu: int | None, nvdec: str, keep_on_gpu: bool) -> Iterator[OnThisThread]:
     """A new NVDEC decoder costs more than a short video, so decoders outlive the call that made them."""
-    spares = _spare_decoders.setdefault((os.getpid(), gpu, keep_on_gpu), deque(maxlen=_SPARE_DECODERS))
+    spares = _spare_decoders.setdefault((os.getpid(), gpu, nvdec, keep_on_gpu), deque(maxlen=_SPARE_DECODERS))
     try:
         decoders = spares.pop()
     except IndexError:
-        decoders = OnThisThread(gpu, keep_on_gpu)
+        decoders = OnThisThread(gpu, nvdec, keep_on_gpu)
     try:
         yield decoders
     finally:

@@ -18,13 +18,15 @@ from ..format.files import checksum
 from ..format.tables import from_parquet, to_parquet
 from ..inputs.classes import declaring
 from ..inputs.table import InputNames
+from ..machine import share_of_cores
 from ..plan.resources import crew_processes
 from ..settings import Settings
 from ..storage.location import Location, Storage
 from ..storage.parallel import in_parallel
 from ..version import __version__
+from ..video.cuda.card import is_exclusive
 from ..video.cuda.device import choose_device
-from ..worker.crew import CrewSetup, share_of_cores
+from ..worker.crew import CrewSetup
 from . import connection
 
 _ENTRIES_A_CHUNK = 512  # a stopped probe loses at most so many on each machine
@@ -71,7 +73,7 @@ def probe_collection(
 
 
 def _on_this_machine(chunks: list[pa.Table], asked: Examination, settings: Settings) -> Iterator[tuple[int, pa.Table]]:
-    on_gpu = asked.fingerprints and choose_device(settings.running.device)[0] == "gpu"
+    on_gpu = asked.fingerprints and choose_device(settings.running.device)[0] == "gpu" and not is_exclusive(0)
     cores = min(settings.running.actors or share_of_cores(), sum(map(len, chunks)))
     with closing(examine_chunks(chunks, asked, _crew_for(asked, cores, on_gpu, settings))) as tables:
         yield from enumerate(tables)
@@ -92,7 +94,7 @@ def _on_the_cluster(chunks: list[pa.Table], asked: Examination, settings: Settin
 
 def _crew_for(asked: Examination, cores: int, on_gpu: bool, settings: Settings) -> CrewSetup:
     gpu = 0 if on_gpu else None
-    return CrewSetup(asked.storage, cores, crew_processes(cores, on_gpu), gpu, settings.actors.video_timeout)
+    return CrewSetup(asked.storage, cores, crew_processes(cores, on_gpu), gpu, settings.actors)
 
 
 def _examine_one(asked: Examination, setup: CrewSetup, chunk: bytes) -> pa.Table:

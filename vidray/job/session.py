@@ -28,6 +28,7 @@ from ..settings import Settings
 from ..storage.location import Location
 from ..storage.outages import add_control, add_readable_controls
 from ..worker.model import ModelCode
+from ..worker.relay import OUTAGE_TOPIC
 from ..worker.unit import Job
 from . import connection
 from .bundling import Units, bundles_of
@@ -38,7 +39,7 @@ if TYPE_CHECKING:
 
 _UNITS_WITH_CONTROLS = 8
 _CONTROLS_A_UNIT = 3
-_OUTAGE_WARNING_SECONDS = 60
+_REMINDER_SECONDS = 300
 
 
 class Session(ExitStack):
@@ -52,7 +53,7 @@ class Session(ExitStack):
         self._has_shown_a_bug = False
         self._new_markers: list[Marker] = []
         self._cores = 0.0
-        self._warned_of_outage = -inf
+        self._warned_at: dict[str, float] = {}  # by topic
 
     @cached_property
     def claim(self) -> Claim:
@@ -120,7 +121,7 @@ class Session(ExitStack):
         """From now on, wait for a store that goes away. Every actor starts with the controls that are found here."""
         storage = ledger.output.storage
         self.claim.check()
-        storage.on_outage = self._warn_of_outage
+        storage.on_outage = partial(self._warn_once, OUTAGE_TOPIC)
         self.callback(setattr, storage, "on_outage", None)  # before the lease is given back
         if self.settings.running.max_failures is None:  # the way on for a job whose sources are gone for good
             for unit in _some_of(list(done)):
@@ -131,16 +132,19 @@ class Session(ExitStack):
         firsts = [units[unit][:_CONTROLS_A_UNIT] for unit in _some_of([unit for unit in units if unit not in done])]
         add_readable_controls(source for some in firsts for _, source in entries_of(some, storage))
 
-    def _warn_of_outage(self, notice: str) -> None:
-        """Every thread of every actor reports the same outage."""
-        if time.monotonic() - self._warned_of_outage > _OUTAGE_WARNING_SECONDS:
-            self._warned_of_outage = time.monotonic()
-            self.console.warn(notice)
+    def _warn_once(self, topic: str, text: str) -> None:
+        """Every actor reports the same."""
+        if time.monotonic() - self._warned_at.get(topic, -inf) > _REMINDER_SECONDS:
+            self._warned_at[topic] = time.monotonic()
+            self.console.warn(text)
 
     def _live_progress(self) -> dict[int, Progress]:
-        if notice := self._cluster.take_outage_notice():
-            self._warn_of_outage(notice)
+        self._show_actors_warnings()
         return self._cluster.live_progress()
+
+    def _show_actors_warnings(self) -> None:
+        for topic, text in self._cluster.take_warnings().items():
+            self._warn_once(topic, text)
 
     def _run_with_progress(self, job: Job, units: Units, done: dict[int, Marker]) -> None:
         running = self.settings.running
@@ -165,6 +169,7 @@ class Session(ExitStack):
                     self._has_shown_a_bug = True
                 failed += marker.totals.get("failed", 0)
                 require_few_failures(failed, running.max_failures)
+        self._show_actors_warnings()
         self._cores = sum(node.cores for node in self._cluster.nodes())
 
 

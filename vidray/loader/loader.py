@@ -106,7 +106,7 @@ class Loader:
             batch_size=order.batch_size,
             library=library,
             cores=None if workers is None else whole("workers", workers, least=1),
-            video_timeout=settings.actors.video_timeout,
+            options=settings.actors,
         )
         self._device = settings.running.device
         self._workers: Workers | None = None

@@ -22,7 +22,7 @@ LOADER_OPTIONS = (
     | some_options("sequence_length", "stride", "fps", "frames_per_video", "clips_per_video", "pad")
     | some_options("range_unit", "include_preceding_frame")
     | options_of(Geometry, Pixels, Corrections)
-    | some_options("audio", "audio_channels", "device", "storage_option", "video_timeout", "max_failures")
+    | some_options("audio", "audio_channels", "device", "nvdec", "storage_option", "video_timeout", "max_failures")
 )
 LOADER_OPTIONS["pad"] = LOADER_OPTIONS["pad"].with_default("edge")
 _LIBRARIES = ("torch", "numpy", "cupy")

@@ -16,6 +16,10 @@ from ..errors import JobError
 _CLOSE_ON_EXEC = 1
 
 
+class NoGpuSharing(JobError):
+    """CUDA cannot share memory between processes here, as on WSL2 and Tegra."""
+
+
 class Gathered(Protocol):
     """Some slots on their way into a batch."""
 
@@ -60,15 +64,28 @@ class SharedRing:
         if isinstance(self.handle, int):
             return np.frombuffer(mmap.mmap(self.handle, self.nbytes), self.dtype).reshape(self.shape)
         cupy = import_module("cupy")
-        memory = cupy.cuda.UnownedMemory(cupy.cuda.runtime.ipcOpenMemHandle(self.handle), self.nbytes, None)
+        memory = cupy.cuda.UnownedMemory(_sharing("ipcOpenMemHandle", self.handle), self.nbytes, None)
         return cupy.ndarray(self.shape, self.dtype, cupy.cuda.MemoryPointer(memory, 0))
 
 
-class HostRing:
-    """It has no name in /dev/shm, which containers keep small and a killed process would leave full."""
+def _sharing(function: str, argument: Any) -> Any:
+    runtime = import_module("cupy").cuda.runtime
+    try:
+        return getattr(runtime, function)(argument)
+    except runtime.CUDARuntimeError as error:
+        raise NoGpuSharing(f"CUDA cannot share memory between processes here ({error})") from None
 
-    def __init__(self, shape: tuple[int, ...], dtype: str) -> None:
+
+class HostRing:
+    """A ring in the host's memory.
+
+    It has no name in /dev/shm, which containers keep small and a killed process would leave full.
+    """
+
+    def __init__(self, shape: tuple[int, ...], dtype: str, upload: Callable[[np.ndarray], Any] | None = None) -> None:
+        """With `upload`, batches are wanted on a GPU."""
         self.slots = shape[0]
+        self._upload = upload
         descriptor = _memory_file()
         self.descriptors: tuple[int, ...] = (descriptor,)
         self._shared = SharedRing(shape, dtype, descriptor)
@@ -79,7 +96,7 @@ class HostRing:
         return self._shared
 
     def gather(self, slots: list[int]) -> Gathered:
-        return _Copied(self._array.take(slots, axis=0))
+        return _Copied(self._array.take(slots, axis=0), self._upload)
 
     def close(self) -> None:
         del self._array
@@ -97,9 +114,10 @@ def _memory_file() -> int:
 @dataclass(frozen=True)
 class _Copied:
     array: np.ndarray
+    upload: Callable[[np.ndarray], Any] | None
 
-    def frames(self) -> np.ndarray:
-        return self.array
+    def frames(self) -> Any:
+        return self.upload(self.array) if self.upload else self.array
 
     def is_copied(self) -> bool:
         return True
@@ -120,7 +138,7 @@ class GpuRing:
         with cupy.cuda.Device(gpu):
             # Not from a pool, so that it can be shared.
             memory = cupy.cuda.Memory(prod(shape) * np.dtype(dtype).itemsize)
-            self._shared = SharedRing(shape, dtype, cupy.cuda.runtime.ipcGetMemHandle(memory.ptr))
+            self._shared = SharedRing(shape, dtype, _sharing("ipcGetMemHandle", memory.ptr))
             array = cupy.ndarray(shape, dtype, cupy.cuda.MemoryPointer(memory, 0))
             self._array = self._library.from_dlpack(array) if library == "torch" else array
 

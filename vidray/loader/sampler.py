@@ -79,13 +79,16 @@ class Sampler:
         ranks = self._rank()[1]
         if start.step and ranks != self._ranks_of_state:
             raise _refusal(f"num_shards was {self._ranks_of_state} and is now {ranks}")
-        self._chosen = None
         self._next_batch = start
+        if start.step >= self.steps():
+            self._chosen = None
         samples, is_padding = self._order((self._options.seed, start.epoch) if self._options.shuffle else None)
         done = start.step * self._options.batch_size
         return EpochPlan(start, self.steps(), samples[done:], is_padding[done:])
 
     def note_handed_out(self, plan: EpochPlan, step: int) -> None:
+        if step == plan.start.step:  # not before, so that a loop which fails to start can be tried again
+            self._chosen = None
         is_last = step + 1 == plan.steps
         self._next_batch = Position(plan.start.epoch + 1, 0) if is_last else Position(plan.start.epoch, step + 1)
 

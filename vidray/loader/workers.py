@@ -1,26 +1,32 @@
 """A loader's worker processes, with the ring into which they decode."""
 
+import warnings
 import weakref
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
+from importlib import import_module
 from math import inf, prod
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from ..errors import VidrayError
 from ..inputs.table import entries_of
+from ..machine import share_of_cores
 from ..plan.resources import crew_processes
 from ..plan.sampling import spread
+from ..settings import ActorOptions
 from ..storage.location import Location, Storage
 from ..storage.parallel import in_parallel
 from ..storage.sources import look_up_source
-from ..video.cuda.card import free_bytes
-from ..worker.crew import Crew, CrewSetup, Handler, share_of_cores
+from ..video.cuda.card import free_bytes, is_exclusive
+from ..worker.crew import Crew, CrewSetup, Handler
 from .dealer import Dealer
 from .messages import SampleRules
-from .ring import GpuRing, HostRing, Ring
+from .ring import GpuRing, HostRing, NoGpuSharing, Ring
 from .samples import Samples
 
 BATCHES_AHEAD = 2
@@ -40,24 +46,48 @@ class WorkersPlan:
     batch_size: int
     library: str
     cores: int | None  # None: this rank's share
-    video_timeout: float
+    options: ActorOptions
 
 
 class Workers:
     """The running processes. They end at `close`, or when nothing holds them any more."""
 
     def __init__(self, plan: WorkersPlan, samples: Samples, gpu: int | None) -> None:
+        """`gpu` is the card on which to decode, and for PyTorch and CuPy the one on which batches are wanted."""
+        self.gpu = gpu
+        self._plan = plan
+        self._samples = samples
+        if gpu is not None and is_exclusive(gpu):
+            _warn("the GPU takes only one process at a time, so the cores decode, which is slower")
+            self._start(None, shares_gpu_memory=False)
+            return
+        try:
+            self._start(gpu, shares_gpu_memory=gpu is not None and plan.library != "numpy")
+        except NoGpuSharing as error:
+            _warn(f"{error}, so batches pass through the host, which is slower")
+            self._start(gpu, shares_gpu_memory=False)
+
+    def _start(self, gpu: int | None, shares_gpu_memory: bool) -> None:
+        plan = self._plan
+        samples = self._samples
         cores = plan.cores or share_of_cores()
         processes = _processes_for(samples.entries, samples.storage, cores, gpu)
-        keeps_on_gpu = gpu is not None and plan.library != "numpy"
-        setup = CrewSetup(samples.storage, cores, processes, gpu, plan.video_timeout, keeps_on_gpu, fills_batches=True)
-        self.gpu = gpu
-        self.ring = _ring_for(plan, setup)
+        setup = CrewSetup(samples.storage, cores, processes, gpu, plan.options, shares_gpu_memory, fills_batches=True)
+        self.ring = _ring_for(plan, setup, self.gpu)
         remembered_bytes = _REMEMBERED_BYTES // setup.processes
         handler = Handler(_SAMPLE_DECODER, (plan.rules, setup.storage, self.ring.share(), remembered_bytes))
         self.crew = Crew(setup, handler, self.ring.descriptors)
         self.dealer = Dealer(self.crew, setup.threads, len(samples.entries))
         self.close = weakref.finalize(self, _close, self.crew, self.ring)
+        try:
+            self.crew.wait_until_one_is_ready()
+        except BaseException:
+            self.close()
+            raise
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, stacklevel=5)
 
 
 def _close(crew: Crew, ring: Ring) -> None:
@@ -82,12 +112,20 @@ def _size_of(location: Location) -> int | None:
     return None
 
 
-def _ring_for(plan: WorkersPlan, setup: CrewSetup) -> Ring:
+def _upload(library: str, gpu: int, frames: np.ndarray) -> Any:
+    if library == "torch":
+        return import_module("torch").from_numpy(frames).to(f"cuda:{gpu}")
+    return import_module("cupy").asarray(frames)
+
+
+def _ring_for(plan: WorkersPlan, setup: CrewSetup, gpu_of_batches: int | None) -> Ring:
     dtype = plan.rules.clips.pixels.dtype
     affordable = _SPARE_SLOT_BYTES // (prod(plan.clip_shape) * np.dtype(dtype).itemsize)
     wanted = max(_SLOTS_A_CORE * setup.cores, 2 * setup.processes * setup.threads)
     spare = max(min(wanted, affordable), setup.cores) + plan.rules.augmentation.crops
     if setup.gpu is None or not setup.keep_on_gpu:
-        return HostRing((plan.batch_size + spare, *plan.clip_shape), dtype)
+        stays_on_host = gpu_of_batches is None or plan.library == "numpy"
+        upload = None if stays_on_host else partial(_upload, plan.library, gpu_of_batches or 0)
+        return HostRing((plan.batch_size + spare, *plan.clip_shape), dtype, upload)
     # Prepared batches wait in their slots.
     return GpuRing((BATCHES_AHEAD * plan.batch_size + spare, *plan.clip_shape), dtype, setup.gpu, plan.library)

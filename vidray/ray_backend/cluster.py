@@ -110,10 +110,10 @@ class Cluster:
                 with suppress(ray.exceptions.RayError):
                     yield ray.get(answer)
 
-    def take_outage_notice(self) -> str | None:
-        from .units import take_outage_notice
+    def take_warnings(self) -> dict[str, str]:
+        from .units import take_warnings
 
-        return take_outage_notice(self._board)
+        return take_warnings(self._board)
 
     def live_progress(self) -> dict[int, Progress]:
         from .units import live_progress

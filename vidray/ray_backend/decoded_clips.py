@@ -58,7 +58,7 @@ class ClipActor:
             cards.take_next_card(board)
         self._reading = reading
         self._board = board
-        scheduler = prepare_actor(pool, reading.actors.cpu_decoders)
+        scheduler = prepare_actor(pool, reading.actors)
         self._tools = threaded_tools(scheduler, Probes(reading.clips.corrections, reading.actors.scan))
         self._supervisor = Supervisor(reading.actors.video_timeout)
 

@@ -20,6 +20,7 @@ import psutil
 import ray
 
 from ..errors import JobError
+from ..machine import search_path_variables, usable_cores
 from . import private
 
 _PACKAGE = Path(__file__).parents[1]
@@ -36,8 +37,7 @@ def ray_session(address: str, stay: bool, moves_clips: bool, meanwhile: Callable
     # Ray's core prints to the terminal whatever the logging level, such as a needless error for each actor.
     defaults = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_BACKEND_LOG_LEVEL": "fatal"}
     variables = {name: os.environ.get(name, value) for name, value in defaults.items()}
-    if _PACKAGE.parent.name not in ("site-packages", "dist-packages"):  # run from a checkout
-        variables["PYTHONPATH"] = os.pathsep.join(filter(None, (str(_PACKAGE.parent), os.environ.get("PYTHONPATH"))))
+    variables |= search_path_variables()
     with ExitStack() as afterwards:
         is_for_one_job = address == "local" and not stay
         if is_for_one_job:
@@ -50,6 +50,7 @@ def ray_session(address: str, stay: bool, moves_clips: bool, meanwhile: Callable
         with stop_deferred(), ExitStack() as starting:
             if address == "local":
                 options["include_dashboard"] = False
+                options["num_cpus"] = usable_cores()  # Ray's own count overlooks a batch scheduler's limit
                 if not starting.enter_context(private.without_dashboard()):
                     options["runtime_env"] = {"env_vars": {"HOME": str(Path.home())}}
                     variables |= {"HOME": _home_of_a_known_cluster(), "PYTHONUSERBASE": site.getuserbase()}

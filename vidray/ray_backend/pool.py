@@ -8,6 +8,7 @@ import pyarrow as pa
 import ray.data
 
 from ..plan.resources import Pool
+from ..settings import ActorOptions
 from ..video.scheduler import Scheduler
 from ..worker.preparation import prepare_to_decode
 from ..worker.supervision import end_with_parent
@@ -55,9 +56,9 @@ def bundle_of(batch: pa.Table) -> Bundle:
     ]
 
 
-def prepare_actor(pool: Pool, cpu_decoders: int | None) -> Scheduler:
+def prepare_actor(pool: Pool, options: ActorOptions) -> Scheduler:
     end_with_parent()
-    return prepare_to_decode(this_node()[1], pool, cpu_decoders)
+    return prepare_to_decode(this_node()[1], pool, options)
 
 
 def _serialize(table: pa.Table) -> bytes:

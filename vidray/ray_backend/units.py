@@ -23,6 +23,7 @@ from ..extract.events import Progress
 from ..ledger.ledger import Marker
 from ..plan.resources import Pool
 from ..worker.model import ModelCode
+from ..worker.relay import OUTAGE_TOPIC, relay_warnings
 from ..worker.supervision import Attempt, Supervisor
 from ..worker.unit import Job, Worker
 from .model import ModelCaller, model_keeper
@@ -33,7 +34,7 @@ from .private import Board
 _PROGRESS_SECONDS = 0.5
 _PROGRESS = "progress/"
 _OVER = "over"
-_OUTAGE = "outage"
+_WARNINGS = "warnings/"
 
 
 def run_units(
@@ -64,12 +65,13 @@ def live_progress(board: Board) -> dict[int, Progress]:
     return {int(unit): Progress(**counts) for report in reports for unit, counts in json.loads(report).items()}
 
 
-def take_outage_notice(board: Board) -> str | None:
-    """What an actor has said of an outage since the last call."""
-    notice = board.get(_OUTAGE)
-    if notice:
-        board.remove(_OUTAGE)
-    return notice
+def take_warnings(board: Board) -> dict[str, str]:
+    """What the actors have warned of since the last call, by topic."""
+    found = {}
+    for key in board.keys(_WARNINGS):
+        found[key.removeprefix(_WARNINGS)] = board.get(key) or ""
+        board.remove(key)
+    return found
 
 
 @contextmanager
@@ -95,12 +97,13 @@ class UnitActor:
         try:
             self._require_running()
             job.claim.output.storage.export_variables()
-            job.claim.output.storage.on_outage = partial(board.put, _OUTAGE)
+            job.claim.output.storage.on_outage = partial(board.put, _WARNINGS + OUTAGE_TOPIC)
+            relay_warnings(lambda text: board.put(_WARNINGS + text, text))
             self._node_id = this_node()[0]
             if not job.claim.file.info():
                 raise JobError(f"node {ray.util.get_node_ip_address()} does not see the output {job.claim.output}")
             self._model = ModelCaller(keeper, bool(pool.gpus)) if keeper else None
-            self._worker = Worker(job, prepare_actor(pool, job.actors.cpu_decoders), self._model)
+            self._worker = Worker(job, prepare_actor(pool, job.actors), self._model)
         except Exception as error:
             self._error = self._describe(error)
             return

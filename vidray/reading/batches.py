@@ -1,6 +1,5 @@
 """Batches of a stored dataset, read and decoded ahead of the training loop."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -14,6 +13,7 @@ import numpy as np
 from ..clip import Batch, Clip, as_thwc, batch_of, stacked
 from ..format.loading import ClipLoader
 from ..format.tables import ClipRow
+from ..machine import share_of_cores
 from .view import View
 
 _ROWS_AT_ONCE = 256
@@ -123,7 +123,7 @@ def _load_ahead(loader: ClipLoader, groups: Iterable[list[ClipRow]]) -> Iterator
     if is_local and not loader.compression:  # threads would gain nothing
         yield from (_start(loader, rows, lambda work, *arguments: work(*arguments)).result() for rows in groups)
         return
-    cores = len(os.sched_getaffinity(0))
+    cores = share_of_cores()
     threads = cores if is_local else max(cores, _REMOTE_READS_AT_ONCE)
     ahead = deque[_Loading]()
 

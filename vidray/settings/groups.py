@@ -232,6 +232,9 @@ class ActorOptions:
 
     heading: ClassVar[str] = "Running"
 
+    nvdec: str = option(
+        one_of("auto", "library"), "auto", "library: use PyNvVideoCodec also where the driver could be fed directly"
+    )
     cpu_decoders: int | None = option(
         count(0), None, "cores per GPU that help NVDEC (else up to 6 an actor); 0 for none"
     )

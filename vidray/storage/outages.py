@@ -7,6 +7,7 @@ few sources that could be read are kept as controls, for each host and mount. If
 import os
 from collections.abc import Callable, Iterable
 from contextlib import suppress
+from functools import partial
 from typing import TypeVar
 
 from ..errors import JobError, VideoError
@@ -53,7 +54,8 @@ def add_control(location: Location, device: int | None = None) -> None:
 def add_readable_controls(sources: Iterable[Location]) -> bool:
     """Try these sources, keep those that can be read as controls, and say whether there were any."""
     holders = list(dict.fromkeys(map(_holder, sources)))
-    readable = [place for place, error in zip(holders, in_parallel(_read_error, holders), strict=True) if not error]
+    errors = in_parallel(partial(_read_error, ask_web=web.head), holders)  # some servers answer a GET with all
+    readable = [place for place, error in zip(holders, errors, strict=True) if not error]
     for place in readable:
         add_control(place)
         if not is_web(place.uri):
@@ -92,11 +94,11 @@ def _any_is_served(places: list[Location]) -> bool:
     return any(map(_has_neighbours, missing))
 
 
-def _read_error(place: Location) -> Exception | None:
+def _read_error(place: Location, ask_web: Callable[[Location], object] = web.ask_for_first_byte) -> Exception | None:
     """One try at the first byte. With retries, an outage could end meanwhile, and a file would get the blame."""
     try:
         if is_web(place.uri):
-            web.ask_for_first_byte(place)
+            ask_web(place)
         elif place.is_local:
             os.close(os.open(place.uri, os.O_RDONLY | os.O_NONBLOCK))
         else:

@@ -17,7 +17,7 @@ def corrected_frames(task: Task) -> Iterator[tuple[int, Planes, Look]]:
     """Adds the names of the corrections that it makes to the task's."""
     video = task.video
     wanted = set(task.wanted.tolist())
-    decoded = _passage_frames(task) if task.passage else _straight_frames(video, int(task.wanted[-1]) + video.reach)
+    decoded = passage_frames(task) if task.passage else _straight_frames(video, int(task.wanted[-1]) + video.reach)
     deinterlacer = Deinterlacer()
     frames = with_neighbours(decoded) if video.is_deinterlaced else ((own, []) for own in decoded)
     for (number, frame, look), neighbours in frames:
@@ -33,7 +33,7 @@ def corrected_frames(task: Task) -> Iterator[tuple[int, Planes, Look]]:
         yield number, planes, look
 
 
-def _passage_frames(task: Task) -> Iterator[Decoded]:
+def passage_frames(task: Task) -> Iterator[Decoded]:
     video = task.video
     look = task.video.stream.look
     assert video.packet_map and task.passage and task.payloads

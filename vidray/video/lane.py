@@ -14,14 +14,13 @@ from ..settings.values import Size
 from ..stages import timed
 from .corrected import corrected_frames
 from .cpu.resizer import CpuResizer
-from .cuda.reuse import GpuFull
-from .cuda.rules import obstacle, picture_of
+from .cuda.reuse import GpuFull, Picture
 from .facts import Video
 from .frames import Look, Planes, Surface
 from .tasks import Chunk, Task
 
 if TYPE_CHECKING:
-    from .cuda.nvdec.lending import Nvdec
+    from .cuda.nvdec.lending import Decoder, Nvdec
 
 Receiver = Callable[[np.ndarray, list[Any]], None]
 _KEPT_RESIZERS = 6
@@ -59,8 +58,9 @@ class Lane:
             return
         has_begun = False
         while True:
-            self.decoder_name = "nvdec" if use_nvdec else "cpu"
             try:
+                use_nvdec = use_nvdec and self._nvdec is not None and self._nvdec.is_trusted_with(task)
+                self.decoder_name = "nvdec" if use_nvdec else "cpu"
                 with closing(self._chunks(task, use_nvdec)) as chunks:
                     for chunk in chunks:
                         has_begun = True
@@ -78,14 +78,18 @@ class Lane:
         resizers = [self._resizer(output.form, place) for place, output in enumerate(task.outputs)]
         numbers: list[int] = []
         with ExitStack() as stack:
-            # One CUDA stream for decoder and kernel keeps a surface from being overwritten while it is read.
-            decoder = None
             if self._nvdec and use_nvdec:
-                decoder = stack.enter_context(self._nvdec.lend(picture_of(task.video)))
-            cuda_stream = decoder.cuda_stream if decoder else self._cuda_stream
+                picture = self._nvdec.picture_of(task.video)
+                decoder = stack.enter_context(self._nvdec.lend(picture))
+                # One CUDA stream for decoder and kernel keeps a surface from being overwritten while it is read.
+                cuda_stream = decoder.cuda_stream
+                frames: Any = _nvdec_frames(task, decoder, picture, resizers)
+            else:
+                cuda_stream = self._cuda_stream
+                frames = corrected_frames(task)
             sizes = [canvas.size for canvas in canvases]
             capacity = min(resizer.start(size, cuda_stream) for resizer, size in zip(resizers, sizes, strict=True))
-            for number, frame, look in stack.enter_context(closing(_frames(task, decoder, resizers))):  # type: ignore[type-var]
+            for number, frame, look in stack.enter_context(closing(frames)):
                 if len(numbers) == capacity:
                     yield np.array(numbers), [resizer.take() for resizer in resizers]
                     numbers = []
@@ -105,18 +109,19 @@ class Lane:
         return GpuResizer(pixels, self._keep_on_gpu)
 
 
-def open_nvdec(gpu: int | None, lanes: int, most_bytes: float = inf) -> "Nvdec | None":
+def open_nvdec(gpu: int | None, asked: str, lanes: int, most_bytes: float = inf) -> "Nvdec | None":
+    """`asked` is the value of --nvdec."""
     if gpu is None:
         return None
     from .cuda.nvdec.lending import Nvdec
 
-    return Nvdec(gpu, lanes, most_bytes)
+    return Nvdec(gpu, lanes, most_bytes, asked)
 
 
-def why_not_nvdec(video: Video, gpu: int | None) -> str | None:
-    if gpu is None:
+def why_not_nvdec(video: Video, nvdec: "Nvdec | None") -> str | None:
+    if nvdec is None:
         return "the device is the CPU" + (f"; {video.why_straight}" if video.why_straight else "")
-    return obstacle(gpu, video)
+    return nvdec.obstacle(video)
 
 
 def _only_wanted(chunks: list[Chunk], wanted: np.ndarray) -> Iterator[Chunk]:
@@ -128,16 +133,15 @@ def _only_wanted(chunks: list[Chunk], wanted: np.ndarray) -> Iterator[Chunk]:
             yield numbers[rows], [frames[rows] for frames in pixels]
 
 
-def _frames(task: Task, decoder: Any, resizers: list[Resizer]) -> Iterator[tuple[int, Planes | Surface, Look]]:
-    if not decoder:
-        yield from corrected_frames(task)
-        return
-
+def _nvdec_frames(
+    task: Task, decoder: "Decoder", picture: Picture, resizers: list[Resizer]
+) -> Iterator[tuple[int, Surface, Look]]:
     def launch() -> None:
         for resizer in resizers:
             resizer.launch()
 
     look = task.video.stream.look
     task.corrections.update(look.colour_corrections)
-    for number, surface in decoder.decode_passage(picture_of(task.video), task.passage, task.payloads, launch):
+    assert task.passage and task.payloads
+    for number, surface in decoder.decode_passage(picture, task.passage, task.payloads, launch):
         yield number, surface, look

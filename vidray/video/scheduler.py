@@ -66,11 +66,13 @@ Inbox = SimpleQueue[_Order | None]
 
 
 class Scheduler:
-    def __init__(self, gpu: int | None, counts: LaneCounts, keep_on_gpu: bool = False) -> None:
+    """Lanes on threads of their own, and the queue of the tasks that wait for one."""
+
+    def __init__(self, gpu: int | None, counts: LaneCounts, nvdec: str = "auto", keep_on_gpu: bool = False) -> None:
         self.gpu = gpu
         self.spares_gpu = False
         self.counts = counts
-        self.nvdec = open_nvdec(gpu, counts.nvdec, counts.decoder_bytes)
+        self.nvdec = open_nvdec(gpu, nvdec, counts.nvdec, counts.decoder_bytes)
         self._has_nvdec_worked = False
         self._waiting: list[_Order] = []
         self._wakeups: set[threading.Event] = set()
@@ -87,7 +89,7 @@ class Scheduler:
         video = task.video
         is_worth_helping = self.counts.is_worth_helping(video.stream.codec, video.stream.look.shape.pixels)
         suits_helper = video.is_bit_exact and is_worth_helping
-        suits_nvdec = not task.done and why_not_nvdec(video, self.gpu) is None
+        suits_nvdec = not task.done and why_not_nvdec(video, self.nvdec) is None
         order = _Order(task, receive, priority, suits_nvdec, suits_helper)
         with self._lock:
             insort(self._waiting, order, key=lambda order: order.priority)
@@ -118,6 +120,8 @@ class Scheduler:
         for inbox, thread in self._threads.items():
             inbox.put(None)
             thread.join()
+        if self.nvdec:
+            self.nvdec.close()
 
     def _hand_out(self) -> None:
         """The lane that finished last goes first: it is warm."""
@@ -181,14 +185,15 @@ class Scheduler:
 class OnThisThread:
     """Decodes one chunk each time its caller waits, so nothing runs ahead and nothing outlives the caller's loop."""
 
-    def __init__(self, gpu: int | None, keep_on_gpu: bool = False) -> None:
+    def __init__(self, gpu: int | None, nvdec: str = "auto", keep_on_gpu: bool = False) -> None:
         self.gpu = gpu
         self.spares_gpu = False  # which its one lane cannot heed
-        self._lane = Lane(open_nvdec(gpu, 1), keep_on_gpu)
+        self._nvdec = open_nvdec(gpu, nvdec, lanes=1)
+        self._lane = Lane(self._nvdec, keep_on_gpu)
         self._begun: deque[tuple[Decoding, Generator[Chunk, None, None], Receiver]] = deque()
 
     def submit(self, task: Task, receive: Receiver, priority: float) -> Decoding:
-        use_nvdec = why_not_nvdec(task.video, self.gpu) is None
+        use_nvdec = why_not_nvdec(task.video, self._nvdec) is None
         future = Decoding()
         self._begun.append((future, self._lane.chunks(task, use_nvdec), receive))
         return future

@@ -19,7 +19,7 @@ from .tasks import Output, plan_tasks
 if TYPE_CHECKING:
     from .cuda.nvdec.lending import Nvdec
 
-_SIZE = (272, 208)
+_SIZE = (272, 208)  # few videos have it, and PyNvVideoCodec's decoder cannot change to a like one
 _RATE = 30
 
 
@@ -28,9 +28,7 @@ def decode_test_video(nvdec: "Nvdec | None", frames: int = _RATE, use_nvdec: boo
     levels = 40 + 6 * np.arange(frames)
     data = _encode(levels)
     video = probe(Source("test.mp4", lambda: io.BytesIO(data)), Corrections())
-    obstacle = why_not_nvdec(video, nvdec.device) if nvdec else None
-    if obstacle:
-        raise JobError(f"the GPU has no usable NVDEC: {obstacle}; run `vidray doctor`")
+    use_nvdec = use_nvdec and not why_not_nvdec(video, nvdec)
     lane = Lane(nvdec)
     canvas = plan_canvas(video.stream.look.shape, Entry(""), Geometry())
     try:

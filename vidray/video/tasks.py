@@ -1,9 +1,11 @@
 """Cut the decoding of a video's wanted frames into tasks that any lane can take."""
 
+import os
 import tempfile
 import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -38,8 +40,9 @@ class Payloads:
     def __iter__(self) -> Iterator[bytes]:
         yield from self._held
         if self._file:
-            self._file.seek(0)
-            yield from map(self._file.read, self._spilled_sizes)
+            self._file.flush()
+            for size, end in zip(self._spilled_sizes, accumulate(self._spilled_sizes), strict=True):
+                yield os.pread(self._file.fileno(), size, end - size)  # two decoders may read side by side
 
     def _spill(self, payload: bytes) -> None:
         if not self._file:

@@ -3,20 +3,21 @@
 import os
 import subprocess
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from multiprocessing import Pipe
 from multiprocessing.connection import wait
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..errors import JobError
+from ..machine import search_path_variables
 from ..plan.resources import crew_orders_at_once
+from ..settings import ActorOptions
 from ..storage.location import Storage
 
 READY = "ready"  # a process's first message
-_PACKAGE_HOME = str(Path(__file__).parents[2])
 # The processes are the parallelism, and a library's own threads would only cost memory.
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1"}
 _started_early: list["_Member"] = []
@@ -28,7 +29,7 @@ class CrewSetup:
     cores: int
     processes: int
     gpu: int | None
-    video_timeout: float
+    options: ActorOptions
     keep_on_gpu: bool = False
     fills_batches: bool = False  # so one slow answer holds up those after it
 
@@ -93,11 +94,18 @@ class Crew:
                 continue
             if isinstance(message, JobError):
                 raise message
-            if message == READY:
+            if isinstance(message, Warning):
+                warnings.warn(message, stacklevel=1)
+            elif message == READY:
                 member.is_ready = True
             else:
                 del member.unanswered[message.key]
                 yield message.key, message.content
+
+    def wait_until_one_is_ready(self) -> None:
+        """Raises what keeps the processes from starting."""
+        while not any(member.is_ready for member in self._members):
+            list(self.answers(None))
 
     def close(self) -> None:
         for member in self._members:
@@ -119,7 +127,7 @@ class Crew:
         self._members[index] = self._start_member()
         orders = list(dead.unanswered.values())
         if orders and orders[0].alone:
-            limit = f"{self._setup.video_timeout:g} s (video_timeout)"
+            limit = f"{self._setup.options.video_timeout:g} s (video_timeout)"
             yield orders.pop(0).key, Crashed(f"crashed its decoder, or made no progress for {limit}")
         for order in orders:
             self._members[index].send(order._replace(alone=True))
@@ -136,23 +144,17 @@ def head_start(handler_name: str) -> Iterator[None]:
             _started_early.pop().end()
 
 
-def share_of_cores() -> int:
-    """torchrun and Ray Train both say how many ranks share this machine."""
-    return max(len(os.sched_getaffinity(0)) // int(os.environ.get("LOCAL_WORLD_SIZE", 1)), 1)
-
-
 class _Member:
     """A fresh interpreter. A fork could not use CUDA, and multiprocessing would run the user's script again."""
 
     def __init__(self, descriptors: tuple[int, ...], *early_names: str) -> None:
         self.connection, theirs = Pipe()
-        search_path = os.pathsep.join(filter(None, (_PACKAGE_HOME, os.environ.get("PYTHONPATH"))))
         with theirs:
             self.process = subprocess.Popen(
                 [sys.executable, "-P", "-m", "vidray.worker.crew_member", str(theirs.fileno()), *early_names],
                 stdin=subprocess.DEVNULL,
                 pass_fds=(theirs.fileno(), *descriptors),
-                env=os.environ | _ONE_THREAD | {"PYTHONPATH": search_path},
+                env=os.environ | _ONE_THREAD | search_path_variables(),
                 process_group=0,  # Ctrl-C is for the parent, which ends its processes itself
             )
         self.is_ready = False

@@ -17,6 +17,7 @@ from ..plan.resources import plan_crew_lanes
 from ..video.scheduler import Decoders, OnThisThread
 from .crew import READY, CrewSetup, Envelope, Handler
 from .preparation import lanes_on_card
+from .relay import relay_warnings
 from .supervision import Supervisor, end_with_parent
 from .tuning import tune_process
 
@@ -25,14 +26,15 @@ class _Member:
     def __init__(self, connection: Connection, setup: CrewSetup, handler: Handler) -> None:
         self._connection = connection
         self._setup = setup
+        self._sending = threading.Lock()
         setup.storage.export_variables()
+        relay_warnings(lambda text: self.send(UserWarning(text)))
         self._decoders = _decoders_for(setup)
         self._handler = resolve_name(handler.name)(*handler.arguments)
         self._orders = Queue[Envelope]()
-        self._sending = threading.Lock()
         for _ in range(setup.threads):
             threading.Thread(target=self._serve, daemon=True).start()
-        Supervisor(setup.video_timeout)
+        Supervisor(setup.options.video_timeout)
         gc.freeze()
 
     def take_orders(self) -> None:
@@ -44,16 +46,18 @@ class _Member:
             if order.alone:
                 self._orders.join()
 
+    def send(self, message: object) -> None:
+        try:
+            with self._sending:
+                self._connection.send(message)
+        except ConnectionError:  # the parent is gone
+            os._exit(0)
+
     def _serve(self) -> None:
         if self._setup.gpu is not None:
             import_module("cupy").cuda.runtime.setDevice(self._setup.gpu)
         while True:
-            message = self._answer(self._orders.get())
-            try:
-                with self._sending:
-                    self._connection.send(message)
-            except ConnectionError:  # the parent is gone
-                os._exit(0)
+            self.send(self._answer(self._orders.get()))
             self._orders.task_done()
 
     def _answer(self, order: Envelope) -> Envelope | JobError:
@@ -72,7 +76,7 @@ def _decoders_for(setup: CrewSetup) -> Decoders:
     if setup.gpu is None:
         return OnThisThread(None)
     plan = partial(plan_crew_lanes, setup.cores, setup.processes, fills_batches=setup.fills_batches)
-    return lanes_on_card(setup.gpu, 1 / setup.processes, plan, setup.keep_on_gpu)
+    return lanes_on_card(setup.gpu, 1 / setup.processes, plan, setup.options.nvdec, setup.keep_on_gpu)
 
 
 def main() -> None:
@@ -84,7 +88,7 @@ def main() -> None:
     connection = Connection(int(descriptor))
     try:
         member = _Member(connection, *connection.recv())
-        connection.send(READY)
+        member.send(READY)
         member.take_orders()
     except JobError as error:
         connection.send(error)

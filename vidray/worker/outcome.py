@@ -12,6 +12,7 @@ from ..plan.geometry import displayed_box
 from ..settings.rules import Rule
 from ..video import lane
 from ..video.facts import Video
+from ..video.scheduler import Scheduler
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Outcome:
     bug_report: str | None = None
 
 
-def outcome_of(settled: Settled, gpu: int | None, failed_rules: list[Rule]) -> Outcome:
+def outcome_of(settled: Settled, scheduler: Scheduler, failed_rules: list[Rule]) -> Outcome:
     """`failed_rules` has the rule that dropped it for each of the entry's dropped clips."""
     row: dict[str, Any] = {"start": settled.entry.start, "end": settled.entry.end}
     if settled.stamp:
@@ -41,7 +42,7 @@ def outcome_of(settled: Settled, gpu: int | None, failed_rules: list[Rule]) -> O
     why_empty = selection.sample.why_empty
     if not why_empty and not kept:
         why_empty = f"--keep dropped every clip: {', '.join(dropped)}"
-    row |= stream_columns(video) | _decoder_columns(video, settled.decoders, gpu)
+    row |= stream_columns(video) | _decoder_columns(settled.decoders, lane.why_not_nvdec(video, scheduler.nvdec))
     row.update(
         status="partial" if settled.damage else "ok",
         error="; ".join(filter(None, (settled.damage, why_empty))) or None,
@@ -79,8 +80,7 @@ def stream_columns(video: Video) -> dict[str, Any]:
     }
 
 
-def _decoder_columns(video: Video, decoders: set[str], gpu: int | None) -> dict[str, str]:
-    why_not_nvdec = lane.why_not_nvdec(video, gpu)
+def _decoder_columns(decoders: set[str], why_not_nvdec: str | None) -> dict[str, str]:
     decoders = decoders or {"cpu" if why_not_nvdec else "nvdec"}
     return {
         "decoder": min(decoders) if len(decoders) == 1 else "mixed",

@@ -8,26 +8,30 @@ from importlib import import_module
 
 from ..errors import JobError
 from ..plan.resources import LaneCounts, Node, Pool, plan_lanes
+from ..settings import ActorOptions
 from ..video.cpu.resizer import load_kernel
 from ..video.cuda.card import count_engines
 from ..video.cuda.device import find_lacks, limit_work_queues, shrink_context, sleep_while_waiting
-from ..video.cuda.nvdec.parser import load_callbacks
+from ..video.cuda.nvdec.direct.parser import load_callbacks
+from ..video.cuda.nvdec.paths import USUAL_FORMAT, takes_direct_path
 from ..video.scheduler import Scheduler
 from ..video.selftest import decode_test_video
 from .tuning import tune_process
 
 
-def prepare_to_decode(node: Node, pool: Pool, cpu_decoders: int | None) -> Scheduler:
+def prepare_to_decode(node: Node, pool: Pool, options: ActorOptions) -> Scheduler:
     """For one actor of this pool. Ray shows an actor only the card that it gave it."""
     tune_process()
     if not pool.gpus:
         load_kernel()
         return Scheduler(None, plan_lanes(node, pool, 0, None))
-    return lanes_on_card(0, pool.gpus, partial(plan_lanes, node, pool, cpu_decoders=cpu_decoders))
+    return lanes_on_card(
+        0, pool.gpus, partial(plan_lanes, node, pool, cpu_decoders=options.cpu_decoders), options.nvdec
+    )
 
 
 def lanes_on_card(
-    gpu: int, share_of_card: float, plan: Callable[[int], LaneCounts], keep_on_gpu: bool = False
+    gpu: int, share_of_card: float, plan: Callable[[int], LaneCounts], nvdec: str, keep_on_gpu: bool = False
 ) -> Scheduler:
     """`plan` takes the card's number of NVDEC engines.
 
@@ -38,12 +42,13 @@ def lanes_on_card(
     lacks = find_lacks()
     if lacks:
         raise JobError(f"the GPU on {socket.gethostname()} cannot be used: {lacks[0]}")
-    threading.Thread(target=load_callbacks).start()  # on a new machine it compiles, while CUDA starts
+    if takes_direct_path(gpu, nvdec, USUAL_FORMAT):
+        threading.Thread(target=load_callbacks).start()  # on a new machine it compiles, while CUDA starts
     sleep_while_waiting(gpu)
     try:
         import_module("cupy").cuda.runtime.setDevice(gpu)
         shrink_context()
-        scheduler = Scheduler(gpu, plan(count_engines(gpu)), keep_on_gpu)
+        scheduler = Scheduler(gpu, plan(count_engines(gpu)), nvdec, keep_on_gpu)
         decode_test_video(scheduler.nvdec, frames=2, use_nvdec=False)
     except JobError:
         raise

@@ -136,7 +136,7 @@ class Worker:
                 case Retracted():
                     failed_rules = []
                 case Settled():
-                    yield outcome_of(event, self._scheduler.gpu, failed_rules)
+                    yield outcome_of(event, self._scheduler, failed_rules)
                     failed_rules = []
 
     def _videos_table(self, inputs: pa.Table, outcomes: list[Outcome]) -> pa.Table:

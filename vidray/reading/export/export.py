@@ -12,6 +12,7 @@ from tqdm import tqdm
 from ...errors import UsageError
 from ...format.shards.framing import plain_json
 from ...format.tables import ClipRow, rows_of
+from ...machine import usable_cores
 from ..arguments import whole
 from ..view import View
 from .captions import Captions
@@ -52,7 +53,7 @@ def export(view: View, target: Any, caption: str | None, crf: int, overwrite: bo
         if name not in present:
             folder.write(name, media_of(view.loader, row, crf))
 
-    threads = ThreadPoolExecutor(len(os.sched_getaffinity(0)) + 1)
+    threads = ThreadPoolExecutor(usable_cores() + 1)
     try:
         with tqdm(total=len(names), unit="clip", disable=None, leave=False) as bar:
             for rows in _row_groups(view):

@@ -26,8 +26,15 @@ class Av1(Syntax):
         self._sequence: _Sequence | None = None
         for kind, unit, body in _units(extradata[4:] if extradata[:1] >= b"\x80" else extradata):
             if kind == _SEQUENCE:
-                self.headers = unit
-                self._sequence = _read_sequence(Bits(body))
+                self._take_sequence(unit, body)
+
+    def _take_sequence(self, unit: bytes, body: bytes) -> None:
+        self.headers = unit
+        self._sequence = _read_sequence(Bits(body))
+        # That flag is the header's last, so it stands just before the 1 with which the padding begins.
+        value = int.from_bytes(body)
+        if value & (value & -value) << 1:
+            self.nvdec_obstacle = "film grain"
 
     def payload(self, data: bytes, headers: bytes) -> bytes:
         return _DELIMITER + headers + data.removeprefix(_DELIMITER)
@@ -37,8 +44,7 @@ class Av1(Syntax):
         for kind, unit, body in _units(data):
             if kind == _SEQUENCE:
                 self._require_constant(body)
-                self.headers = unit
-                self._sequence = _read_sequence(Bits(body))
+                self._take_sequence(unit, body)
             elif kind in _FRAME_HEADERS:
                 if self._sequence and _states_own_size(Bits(body[:24]), self._sequence):
                     raise Irregular("the picture's size or format changes in mid-stream")

@@ -33,6 +33,7 @@ class Syntax(ABC):
     def __init__(self, extradata: bytes) -> None:
         self.headers = b""  # what a decoder needs ahead of the packet last read, to start there
         self.nvdec_obstacle: str | None = None
+        self.coded_size: object = None  # equal for streams that differ only in their crop
         self.allows_interlacing = False
         self.count = 0
         self.has_sets_in_packets = False  # so far, and not only in the container's header

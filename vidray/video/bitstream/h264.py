@@ -76,6 +76,7 @@ class H264(NalSyntax):
             bits.golomb()  # its id
             self._epoch = self._epoch + 1
             self._previous_order = 0
+            self.coded_size = sequence.coded_size
             self.allows_interlacing = not sequence.frames_only
             self.nvdec_obstacle = self.nvdec_obstacle or sequence.nvdec_obstacle
         elif (number - self._reference_number) % (1 << sequence.frame_number_bits) > 1:

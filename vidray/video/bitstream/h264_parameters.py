@@ -18,6 +18,7 @@ class Sequence(NamedTuple):
     order_bits: int
     allows_gaps: bool
     frames_only: bool
+    coded_size: tuple[int, int]
     picture_format: tuple[object, ...]
     nvdec_obstacle: str | None
 
@@ -59,7 +60,7 @@ def read_sequence(bits: Bits) -> tuple[int, Sequence]:
     obstacle = next((name for name, present in obstacles.items() if present), None)
     picture_format = (chroma, depths, size, frames_only, crop, appearance)
     numbering = (frame_number_bits, order_type, order_bits, allows_gaps)
-    return identifier, Sequence(*numbering, frames_only, picture_format, obstacle)
+    return identifier, Sequence(*numbering, frames_only, size, picture_format, obstacle)
 
 
 def _skip_scaling_lists(bits: Bits, count: int) -> None:

@@ -19,6 +19,7 @@ _SEI = 39
 class _Sequence(NamedTuple):
     top_layer: int
     order_bits: int
+    coded_size: tuple[int, int]
     nvdec_obstacle: str | None
     unit: bytes
 
@@ -94,6 +95,7 @@ class Hevc(NalSyntax):
         sequence = self._sequences[picture_set.sequence_id]
         self._require_constant(sequence.unit.rstrip(b"\0"))
         self.nvdec_obstacle = sequence.nvdec_obstacle
+        self.coded_size = sequence.coded_size
         bits.take(picture_set.extra_bits)
         bits.golomb()  # slice type
         if picture_set.has_output_flag and not bits.take(1):
@@ -130,11 +132,13 @@ def _read_sequence(bits: Bits, unit: bytes) -> tuple[int, _Sequence]:
     chroma = bits.golomb()
     if chroma == 3 and bits.take(1):
         raise Irregular("the colour planes are coded apart")
-    bits.golomb(), bits.golomb()  # size
+    blocks = -(-bits.golomb() // 64), -(-bits.golomb() // 64)  # NVDEC may round the size up as far as this
     crop = [bits.golomb() for _ in range(4)] if bits.take(1) else [0, 0, 0, 0]
     bits.golomb(), bits.golomb()  # bit depths
     order_bits = bits.golomb() + 4
     if order_bits > 16:
         raise ValueError
     obstacle = "cropped at the left or top" if crop[0] or crop[2] else None
-    return identifier, _Sequence(top_layer, order_bits, f"HEVC profile {profile}" if profile > 4 else obstacle, unit)
+    return identifier, _Sequence(
+        top_layer, order_bits, blocks, f"HEVC profile {profile}" if profile > 4 else obstacle, unit
+    )

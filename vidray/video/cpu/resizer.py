@@ -11,21 +11,14 @@ from ...plan.recipe import FRAME, NARROWEST_PLANE, PlaneLayout, pack_axes, pack_
 from ...settings import Pixels
 from ...settings.values import Size
 from ..frames import Look, Planes, Surface
-from ..native.machine_code import load_function
+from ..native.machine_code import load_functions
 
 _CHUNK_BYTES = 2 << 20
-_KERNEL_SOURCES = (
-    "video/cpu/kernel.py",
-    "video/cpu/kernel_math.py",
-    "video/cpu/simd.py",
-    "plan/recipe.py",
-    "plan/tone.py",
-)
 _Kernel = ctypes.CFUNCTYPE(ctypes.c_int64, *[ctypes.c_int64] * 6)
 
 
 def load_kernel() -> Callable[..., int]:
-    return _Kernel(load_function(f"{__package__}.kernel:finish_frame", _KERNEL_SOURCES))
+    return _Kernel(load_functions(f"{__package__}.kernel", "finish_frame")["finish_frame"])
 
 
 class CpuResizer:

@@ -21,6 +21,10 @@ CODECS = {
     "mjpeg": 5,
 }
 CHROMA_FORMATS = {"420": 1, "422": 2, "444": 3}
+# CUDA's numbers for a card's attributes.
+_COMPUTE_MODE = 20
+_CAPABILITY_MAJOR = 75
+_CAPABILITY_MINOR = 76
 
 
 class Capabilities(ctypes.Structure):
@@ -52,7 +56,28 @@ def capabilities(gpu: int, codec: str, chroma: str, bits: int) -> Capabilities:
 
 
 def count_engines(gpu: int) -> int:
-    return max(int(capabilities(gpu, "h264", "420", 8).engines), 1)
+    """None at all if the card cannot be asked."""
+    with suppress(OSError):
+        card = capabilities(gpu, "h264", "420", 8)
+        return max(int(card.engines), 1) if card.is_supported else 0
+    return 0
+
+
+@cache
+def compute_capability(gpu: int) -> tuple[int, int]:
+    return _attribute(gpu, _CAPABILITY_MAJOR), _attribute(gpu, _CAPABILITY_MINOR)
+
+
+def is_exclusive(gpu: int) -> bool:
+    """Whether the card takes only one process at a time."""
+    return bool(_attribute(gpu, _COMPUTE_MODE))
+
+
+def _attribute(gpu: int, number: int) -> int:
+    value = ctypes.c_int()
+    call(CUDA, "cuInit", 0)
+    call(CUDA, "cuDeviceGetAttribute", ctypes.byref(value), number, gpu)
+    return value.value
 
 
 def least_free_bytes() -> int | None:
@@ -92,9 +117,13 @@ def nvml_handle(gpu: int) -> ctypes.c_void_p:
 
 
 def free_bytes(gpu: int) -> int | None:
-    """None if the driver does not tell, as for a part of a card."""
+    """For a part of a card (MIG), of which NVML does not tell, all that the part has. None if CUDA does not either."""
     total_free_used = (ctypes.c_ulonglong * 3)()
     with suppress(OSError):
         ask_nvml("nvmlDeviceGetMemoryInfo", nvml_handle(gpu), total_free_used)
         return int(total_free_used[1])
+    total = ctypes.c_size_t()
+    with suppress(OSError):
+        call(CUDA, "cuDeviceTotalMem_v2", ctypes.byref(total), gpu)
+        return total.value
     return None

@@ -3,19 +3,20 @@
 import ctypes
 import os
 from dataclasses import dataclass
+from functools import cache
 from importlib import import_module
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from math import ceil
 
 from ...errors import UsageError
-from .libraries import CUDA, CUVID
+from .card import capabilities, compute_capability
+from .libraries import CUDA, CUVID, ENCODE, NvidiaError
 
 _CONTAINER_FIX = "in a container set NVIDIA_DRIVER_CAPABILITIES=compute,utility,video, else install the whole driver"
 CUDA_OUT_OF_MEMORY = 2
 _NO_DEVICE = 100
-_CAPABILITY_MAJOR = 75
-_CAPABILITY_MINOR = 76
+_HIDDEN_CARDS_FIX = "a container that gets one card of several can cause this: give it all, or change the driver"
 # CUDA's default for a process; about one for each lane.
 _USUAL_WORK_QUEUES = 8
 _WORK_QUEUES_ON_A_CARD = 32
@@ -38,7 +39,7 @@ class Extra:
         return cuda_version >= self.cuda_version and capability >= self.capability
 
 
-# CUDA 13 compiles for nothing before Turing.
+# PyNvVideoCodec sets the oldest driver, and CUDA 13 compiles for nothing before Turing.
 EXTRAS = (Extra("cuda13", 580, 13000, "Turing", (7, 5)), Extra("cuda12", 530, 12010, "Maxwell", (5, 0)))
 
 
@@ -53,6 +54,7 @@ class Lack:
 
 
 def find_lacks() -> list[Lack]:
+    """What keeps CUDA from being used."""
     lacks = []
     version = ctypes.c_int()
     count = ctypes.c_int()
@@ -69,19 +71,34 @@ def find_lacks() -> list[Lack]:
         elif not count.value:
             lacks.append(Lack("no GPU is visible", "see nvidia-smi and CUDA_VISIBLE_DEVICES"))
     if count.value:
-        try:
-            ctypes.CDLL(CUVID)
-        except OSError:
-            lacks.append(Lack(f"the driver lacks {CUVID}", _CONTAINER_FIX, has_cupy))
-        major = ctypes.c_int()
-        minor = ctypes.c_int()
-        cuda.cuDeviceGetAttribute(ctypes.byref(major), _CAPABILITY_MAJOR, 0)
-        cuda.cuDeviceGetAttribute(ctypes.byref(minor), _CAPABILITY_MINOR, 0)
         installed = [extra for extra in EXTRAS if has_cupy and any(distributions(name=f"cupy-{extra.name}x"))]
-        lacks += extra_lacks(has_cupy, installed, version.value, (major.value, minor.value))
+        lacks += extra_lacks(has_cupy, installed, version.value, compute_capability(0))
     elif not has_cupy:
         lacks += extra_lacks(has_cupy, [], EXTRAS[0].cuda_version, EXTRAS[0].capability)
     return lacks
+
+
+def nvdec_lack(gpu: int) -> Lack | None:
+    """What keeps NVDEC from being used on a card where CUDA works. This one does make a context."""
+    try:
+        card = capabilities(gpu, "h264", "420", 8)
+    except NvidiaError as error:
+        return Lack(str(error), _HIDDEN_CARDS_FIX if error.status == _NO_DEVICE else _CONTAINER_FIX)
+    except OSError:
+        return Lack(f"the driver lacks {CUVID}", _CONTAINER_FIX)
+    return None if card.is_supported else Lack("this card has no NVDEC engine", "on MIG, take a larger profile")
+
+
+@cache
+def library_lack() -> Lack | None:
+    """What keeps PyNvVideoCodec from being imported."""
+    if not find_spec("PyNvVideoCodec"):
+        return Lack("PyNvVideoCodec is not installed", "install vidray with the extra [cuda13] or [cuda12]")
+    try:
+        ctypes.CDLL(ENCODE)
+    except OSError:
+        return Lack(f"the driver lacks {ENCODE}, which PyNvVideoCodec loads", _CONTAINER_FIX)
+    return None
 
 
 def extra_lacks(has_cupy: bool, installed: list[Extra], cuda_version: int, capability: tuple[int, int]) -> list[Lack]:

@@ -8,6 +8,7 @@ from typing import Any
 
 CUDA = "libcuda.so.1"
 CUVID = "libnvcuvid.so.1"
+ENCODE = "libnvidia-encode.so.1"
 NVML = "libnvidia-ml.so.1"
 
 

@@ -1,6 +1,7 @@
 """Which of a process's NVDEC decoders takes a video, and when a new one is worth its time and its memory."""
 
 import threading
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -24,15 +25,24 @@ class GpuFull(JobError):
         super().__init__("the GPU is out of memory; free some, or use fewer --actors")
 
 
+Format = tuple[str, str, int]  # a stream's codec, chroma format and bits
+
+
 @dataclass(frozen=True)
-class Picture:
-    kind: tuple[str, str, int]  # codec, chroma format and bits
+class Picture(ABC):
+    """What a decoder is set up for. Each path to NVDEC has its own kind, which says when its decoders stay exact."""
+
+    format: Format
     size: Size
 
     @property
-    def may_share(self) -> bool:
-        """Whether a decoder is known to stay exact when it changes its size."""
-        return self.kind[0] in ("h264", "hevc", "vp8", "vp9")
+    @abstractmethod
+    def may_resize(self) -> bool:
+        """Whether a decoder that is made for this picture may ever take another."""
+
+    @abstractmethod
+    def may_follow(self, earlier: "Picture") -> bool:
+        """Whether a decoder may change to this picture from another of its format, if it has the room."""
 
 
 @dataclass(eq=False)
@@ -44,7 +54,7 @@ class _Kept:
 
     @property
     def nbytes(self) -> float:
-        _, chroma, bits = self.picture.kind
+        _, chroma, bits = self.picture.format
         samples_a_pixel = 1.5 if chroma == "420" else 3
         return _PICTURES_A_DECODER * self.room[0] * self.room[1] * samples_a_pixel * (1 if bits == 8 else 2)
 
@@ -52,7 +62,7 @@ class _Kept:
         if picture == self.picture:
             return True
         fits = picture.size[0] <= self.room[0] and picture.size[1] <= self.room[1]
-        return picture.kind == self.picture.kind and picture.may_share and fits
+        return picture.format == self.picture.format and picture.may_follow(self.picture) and fits
 
 
 class DecoderPool:
@@ -86,6 +96,10 @@ class DecoderPool:
                     self._kept.append(kept)
                 self._returned.notify_all()
 
+    def clear(self) -> None:
+        """Give the decoders' memory back to the card. None may be lent."""
+        self._kept.clear()
+
     def _take(self, picture: Picture) -> _Kept:
         new = _Kept(picture, self._room_for(picture))
 
@@ -114,9 +128,9 @@ class DecoderPool:
             return new
 
     def _room_for(self, picture: Picture) -> Size:
-        if not picture.may_share:
+        if not picture.may_resize:
             return picture.size
-        rooms = [kept.room for kept in self._kept.copy() if kept.picture.kind == picture.kind]
+        rooms = [kept.room for kept in self._kept.copy() if kept.picture.format == picture.format]
         width, height = (max(_USUAL_SIDE, *sides) for sides in zip(picture.size, *rooms, strict=True))
         return width, height
 

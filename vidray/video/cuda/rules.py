@@ -6,7 +6,7 @@ import av
 
 from ..facts import Video
 from .card import CODECS, capabilities
-from .reuse import Picture
+from .reuse import Format
 
 _CHROMA_FORMATS = {(2, 2): "420", (2, 1): "422", (1, 1): "444"}
 # NVDEC conceals damage in these, and has no status that would tell of it. The cores decode them cheaply.
@@ -48,13 +48,11 @@ def obstacle(device: int, video: Video) -> str | None:
     return None
 
 
-def picture_of(video: Video) -> Picture:
-    """For a video that NVDEC takes."""
-    stream = video.stream
-    shape = stream.look.shape
-    chroma = _chroma_format(stream.pixel_format)
+def format_of(video: Video) -> Format:
+    """Of a video without an obstacle."""
+    chroma = _chroma_format(video.stream.pixel_format)
     assert chroma
-    return Picture((stream.codec, chroma, stream.look.encoding.bits), (shape.width, shape.height))
+    return video.stream.codec, chroma, video.stream.look.encoding.bits
 
 
 @cache

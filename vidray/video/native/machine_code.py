@@ -5,46 +5,49 @@ using it means importing Numba, which would double the time to a process's first
 """
 
 import fcntl
+import logging
 import os
+import re
+import subprocess
+import sys
 import tempfile
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import cache
+from importlib import metadata
+from importlib.util import resolve_name
 from pathlib import Path
-from pkgutil import resolve_name
 from typing import Any
 
 import xxhash
 
 from ... import pulse
 from ...errors import JobError
+from ...machine import search_path_variables
 
-_SYMBOL = "vidray_function"
-_PACKAGE_FOLDER = Path(__file__).parents[2]
-_OWN_SOURCES = ("video/native/machine_code.py", "video/native/primitives.py")
+SYMBOL_PREFIX = "vidray_"
+_COMPILER = f"{__package__}.compiler"
+_PACKAGE_HOME = Path(__file__).parents[3]
+_OWN_IMPORT = re.compile(r"^ *from (\.[\w.]*) import (\([^)]*\)|.*)", re.MULTILINE)
+_QUIET_SECONDS = 1
 _CHECKSUM_BYTES = 8
 _loading = threading.Lock()
 # A child has none of the threads that may have held it.
 os.register_at_fork(after_in_child=lambda: globals().update(_loading=threading.Lock()))
 
 
-def load_function(name: str, sources: tuple[str, ...]) -> int:
-    """The address of `module:function`, as a C function of 64-bit integers.
-
-    It is compiled again when one of the `sources` changes. They are paths within the package.
-    """
+def load_functions(module: str, *names: str) -> dict[str, int]:
+    """The addresses of a module's functions, as C functions of 64-bit integers."""
     with pulse.expected(False), _loading:
         try:
-            return _load(name, sources)[0]
+            return _load(module, names)[0]
         except Exception as error:  # whatever Numba or LLVM raises, no video is to blame
-            raise JobError(f"{name} cannot be compiled or loaded: {error!r}; reinstall numba") from error
+            raise JobError(f"{module} cannot be compiled or loaded: {error}; reinstall numba") from error
 
 
-@cache
-def _load(name: str, sources: tuple[str, ...]) -> tuple[int, Any]:
-    """The address, and the engine that owns its memory."""
-    import llvmlite
+def host_machine() -> tuple[Any, str]:
+    """LLVM's description of this processor, and the same as text."""
     from llvmlite import binding as llvm
 
     llvm.initialize_native_target()
@@ -52,30 +55,53 @@ def _load(name: str, sources: tuple[str, ...]) -> tuple[int, Any]:
     processor = llvm.get_host_cpu_name()
     features = llvm.get_host_cpu_features().flatten()
     machine = llvm.Target.from_default_triple().create_target_machine(processor, features, opt=3, jit=True)
-    texts = [(_PACKAGE_FOLDER / path).read_bytes() for path in sources + _OWN_SOURCES]
-    key = xxhash.xxh3_64_hexdigest(repr((name, texts, llvmlite.__version__, processor, features)).encode())
-    code = _cached(f"code-{key}.o", lambda: _compile(name, llvm, machine))
+    return machine, f"{processor} {features}"
 
+
+def imported_sources(*modules: str) -> dict[str, str]:
+    """The text of these modules, and of all in the package that they import, however indirectly."""
+    texts: dict[str, str] = {}
+    unread = list(modules)
+    while unread:
+        name = unread.pop()
+        path = _PACKAGE_HOME.joinpath(*name.split("."))
+        file = path / "__init__.py" if path.is_dir() else path.with_suffix(".py")
+        if name not in texts and file.exists():
+            texts[name] = file.read_text("utf-8")
+            for relative, imported in _OWN_IMPORT.findall(texts[name]):
+                source = resolve_name(relative, name if path.is_dir() else name.rpartition(".")[0])
+                unread += [source, *(f"{source}.{word}" for word in re.findall(r"\b[a-z_]+\b", imported))]
+    return texts
+
+
+@cache
+def _load(module: str, names: tuple[str, ...]) -> tuple[dict[str, int], Any]:
+    """The addresses, and the engine that owns their memory."""
+    from llvmlite import binding as llvm
+
+    machine, processor = host_machine()
+    versions = list(map(metadata.version, ("numba", "llvmlite")))
+    key = repr((module, names, sorted(imported_sources(module, _COMPILER).items()), versions, processor))
+    code = _cached(f"code-{xxhash.xxh3_64_hexdigest(key.encode())}.o", lambda: _compile(module, names))
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    return engine.get_function_address(_SYMBOL), engine
+    return {name: engine.get_function_address(SYMBOL_PREFIX + name) for name in names}, engine
 
 
-def _compile(name: str, llvm: Any, machine: Any) -> bytes:
-    from .primitives import as_c_function
-
-    compiled = as_c_function(resolve_name(name))
-    module = llvm.parse_assembly(compiled.inspect_llvm())
-    for function in module.functions:
-        if function.name == compiled.native_name:
-            function.name = _SYMBOL
-        elif not function.is_declaration:
-            function.linkage = "internal"
-    # With all else internal, this drops the paths on which Numba would report errors through Python.
-    passes = llvm.create_pass_builder(machine, llvm.create_pipeline_tuning_options(speed_level=1))
-    passes.getModulePassManager().run(module, passes)
-    return bytes(machine.emit_object(module))
+def _compile(module: str, names: tuple[str, ...]) -> bytes:
+    variables = {name: value for name, value in os.environ.items() if not name.startswith("NUMBA_")}
+    notice = "vidray compiles code for this machine, once; `vidray doctor` does that ahead of time"
+    slow = threading.Timer(_QUIET_SECONDS, logging.getLogger("vidray").warning, [notice])
+    slow.start()
+    try:
+        command = [sys.executable, "-P", "-m", _COMPILER, module, *names]
+        result = subprocess.run(command, env=variables | search_path_variables(), capture_output=True)
+    finally:
+        slow.cancel()
+    if result.returncode:
+        raise RuntimeError(result.stderr.decode(errors="replace").strip().rpartition("\n")[2])
+    return result.stdout
 
 
 def _cached(name: str, make: Callable[[], bytes]) -> bytes:

@@ -54,7 +54,9 @@ def call(_: Any, address: Any, integers: Any) -> Any:
     """Call the C function at this address with a tuple of integers, which may be addresses. It must give an `int`."""
 
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        values = cgutils.unpack_tuple(builder, arguments[1])
+        # C expects a narrow integer to be widened by its caller.
+        given = zip(cgutils.unpack_tuple(builder, arguments[1]), signature.args[1], strict=True)
+        values = [context.cast(builder, value, kind, types.int64) for value, kind in given]
         kind = ir.FunctionType(ir.IntType(32), [value.type for value in values])
         return builder.call(builder.inttoptr(arguments[0], kind.as_pointer()), values)
 

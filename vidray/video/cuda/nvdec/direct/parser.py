@@ -6,12 +6,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
 
-from ...native.machine_code import load_function
-from ..libraries import CUVID, call, find_function
+from ....native.machine_code import load_functions
+from ...libraries import CUVID, call, find_function
 from .state import DRIVER_FUNCTIONS, Functions, ParserState
 from .structures import ParserParameters
 
-_SOURCES = ("video/cuda/nvdec/callbacks.py", "video/cuda/nvdec/state.py", "video/cuda/nvdec/structures.py")
 _DISPLAY_DELAY = 2  # so that the engine has pictures to decode while one is mapped
 _FeedPackets = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, ctypes.c_char_p, *[ctypes.c_int64] * 3)
 
@@ -48,8 +47,7 @@ def feed_packets(state: ParserState, packets: list[bytes], ends_passage: bool) -
 @cache
 def load_callbacks() -> dict[str, int]:
     """The addresses of the functions in callbacks.py."""
-    names = ("feed_packets", "on_format", "on_decode", "on_display")
-    return {name: load_function(f"{__package__}.callbacks:{name}", _SOURCES) for name in names}
+    return load_functions(f"{__package__}.callbacks", "feed_packets", "on_format", "on_decode", "on_display")
 
 
 @cache

@@ -1,5 +1,6 @@
 """One of NVDEC's decoders, which turns a passage's packets into its wanted frames in GPU memory."""
 
+import ctypes
 from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -8,24 +9,22 @@ from typing import Any
 import cupy
 import numpy as np
 
-from .... import pulse
-from ....plan.passages import Passage
-from ....plan.recipe import PlaneLayout
-from ....settings.values import Size
-from ...frames import Surface
-from ...mismatch import Mismatch
-from ...tasks import Payloads
-from ..card import CODECS
-from ..device import CUDA_OUT_OF_MEMORY
-from ..libraries import NvidiaError
-from ..reuse import GpuFull, Picture
-from .cuvid_decoder import CuvidDecoder, agrees, output_chroma
+from ..... import pulse
+from .....plan.passages import Passage
+from .....settings.values import Size
+from ....frames import Surface
+from ....mismatch import Mismatch
+from ....tasks import Payloads
+from ...card import CODECS
+from ...device import CUDA_OUT_OF_MEMORY
+from ...libraries import NvidiaError
+from ...reuse import GpuFull, Picture
+from ..surfaces import SurfaceLayout
+from .cuvid_decoder import CuvidDecoder, agrees
 from .parser import feed_packets, parsing
 from .state import Failure, ParserState
 from .structures import GPU_MEMORY, VideoFormat
 
-# Pixels for each chroma sample, across and down. The two chroma planes are interleaved unless they are whole.
-_CHROMA_DIVISORS = {"420": (2, 2), "422": (2, 1), "444": (1, 1)}
 _PIXELS_A_CALL = 16_000_000
 _PACKETS_A_CALL_MOST = 128
 _BUFFER_BYTES_LEAST = 4 << 20
@@ -37,7 +36,9 @@ _CAUSES = {
 }
 
 
-class Decoder:
+class DirectDecoder:
+    """A decoder of the driver's, with the buffer into which its wanted pictures are copied."""
+
     def __init__(self, gpu: int, room: Size, cuda_stream: Any) -> None:
         self.cuda_stream = cuda_stream
         self._gpu = gpu
@@ -50,14 +51,10 @@ class Decoder:
     def decode_passage(
         self, picture: Picture, passage: Passage, payloads: Payloads, consume: Callable[[], None]
     ) -> Iterator[tuple[int, Surface]]:
-        """The passage's wanted frames. `consume` must queue all use of those given so far on this CUDA stream.
-
-        The parser stops at a format that the decoder is not set up for. The passage then starts again, and leaves out
-        the frames that were given.
-        """
+        """The parser stops at a format that is not set up. The passage then starts again, without the frames given."""
         if picture != self._picture:
             self._picture = picture
-            self._frames = _Frames(picture, output_chroma(self._gpu, picture))
+            self._layout = SurfaceLayout(picture, picture.format[1])
             self._format = VideoFormat()
         keep = np.array(passage.keep, np.int64)
         try:
@@ -78,7 +75,7 @@ class Decoder:
         state = self._new_state(keep)
         remaining = iter(payloads)
         count = min(_PIXELS_A_CALL // (picture.size[0] * picture.size[1]) + 1, _PACKETS_A_CALL_MOST)
-        with parsing(state, CODECS[picture.kind[0]]):
+        with parsing(state, CODECS[picture.format[0]]):
             for fed in range(count, packets + count, count):
                 pulse.beat()
                 first = state.shown
@@ -89,10 +86,9 @@ class Decoder:
                 _raise_failure(state)
                 shown = keep[first : state.shown]
                 for place, number in enumerate(shown[shown >= 0].tolist()):
-                    yield number, self._frames.surface(state.buffer, place)
+                    yield number, self._layout.surface_at(state.buffer + place * self._layout.nbytes)
                 shown[:] = -1
                 consume()
-        # NVDEC does not say which packet a picture came from, so only the count can be checked.
         if state.shown < len(keep):
             raise Mismatch("NVDEC gave fewer frames than the packets promise")
         return None
@@ -101,9 +97,7 @@ class Decoder:
         if not agrees(found, picture):
             raise Mismatch("NVDEC's frames have another size or format than FFmpeg's")
         self.cuda_stream.synchronize()  # a copy may still be reading a surface
-        if self._cuvid and self._cuvid.has_room_for(found):
-            self._cuvid.change_to(found)
-        else:
+        if not self._cuvid or not self._cuvid.has_room_for(found):
             self._cuvid = None  # its memory is needed first
             self._cuvid = CuvidDecoder(self._gpu, picture, self._room, found)
         self._format = found
@@ -111,48 +105,24 @@ class Decoder:
 
     def _new_state(self, keep: np.ndarray) -> ParserState:
         state = ParserState(
-            format=self._format, keep=keep.ctypes.data, pictures=len(keep), plane_rows=self._frames.plane_rows
+            format=self._format, keep=keep.ctypes.data, pictures=len(keep), plane_rows=self._layout.plane_rows
         )
-        state.decoder = self._cuvid.handle.value if self._cuvid else 0
+        if self._cuvid:
+            state.decoder = self._cuvid.handle.value
+            state.decoder_size = ctypes.addressof(self._cuvid.size)
         state.mapping.is_progressive = True
         state.mapping.cuda_stream = self.cuda_stream.ptr
         state.copy.source.memory_type = state.copy.target.memory_type = GPU_MEMORY
-        state.copy.row_bytes = state.copy.target.pitch = self._frames.row_bytes
+        state.copy.row_bytes = state.copy.target.pitch = self._layout.row_bytes
         return state
 
     def _make_room(self, state: ParserState, frames: int) -> None:
-        size = frames * self._frames.nbytes
+        size = frames * self._layout.nbytes
         if size > self._buffer.size:  # not from CuPy's pool, which would keep each smaller one
             self.cuda_stream.synchronize()
             self._buffer = cupy.cuda.Memory(max(size, _BUFFER_BYTES_LEAST))
         state.buffer = self._buffer.ptr
         state.capacity = frames
-
-
-class _Frames:
-    """How the frames of a picture lie in a decoder's buffer."""
-
-    def __init__(self, picture: Picture, chroma: str) -> None:
-        width, height = picture.size
-        bits = picture.kind[2]
-        across, down = _CHROMA_DIVISORS[chroma]
-        sample_bytes, shift = (1, 0) if bits == 8 else (2, 16 - bits)
-        chroma_width = -(-width // across)
-        chroma_rows = -(-height // down)
-        pitch = chroma_width * across
-        is_interleaved = across == 2
-
-        self.row_bytes = pitch * sample_bytes
-        self.plane_rows = (height, chroma_rows, 0 if is_interleaved else chroma_rows)
-        self.nbytes = sum(self.plane_rows) * self.row_bytes
-        self._layout = PlaneLayout(sample_bytes, (pitch,) * 3, (chroma_width, chroma_rows), across, shift)
-        blue = height * self.row_bytes
-        red = blue + (sample_bytes if is_interleaved else chroma_rows * self.row_bytes)
-        self._starts = (0, blue, red)
-
-    def surface(self, buffer: int, place: int) -> Surface:
-        address = buffer + place * self.nbytes
-        return Surface([address + start for start in self._starts], self._layout)
 
 
 def _raise_failure(state: ParserState) -> None:

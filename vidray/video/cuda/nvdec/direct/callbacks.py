@@ -9,12 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from ...native.primitives import address_of, call, compiled, pointer, record
+from ....native.primitives import address_of, call, compiled, pointer, record
 from .state import SURFACES_MOST, Failure, ParserState
-from .structures import DAMAGED_FROM, END_OF_STREAM, IN_PROGRESS, CodedPicture, ShownPicture, VideoFormat
+from .structures import DAMAGED_FROM, END_OF_STREAM, IN_PROGRESS, CodedPicture, NewSize, ShownPicture, VideoFormat
 
 _STATE = np.dtype(ParserState)
 _FORMAT = np.dtype(VideoFormat)
+_SIZE = np.dtype(NewSize)
 _CODED = np.dtype(CodedPicture)
 _SHOWN = np.dtype(ShownPicture)
 _NAP_MICROSECONDS = 100
@@ -44,6 +45,8 @@ def on_format(state_at: int, format_at: int) -> int:
     if _description(found) != _description(state.format) or found.surfaces > state.format.surfaces:
         state.found_format = found
         _fail(state, Failure.OTHER_FORMAT)
+    elif not state.failure:
+        _resize_decoder(state)
     return 0 if state.failure else state.format.surfaces
 
 
@@ -80,6 +83,16 @@ def _parse(state: Any, address: int, size: int, flags: int) -> None:
     state.packet.flags = flags
     if not state.failure:
         _require(state, call(state.functions.parse, (state.parser, address_of(state.packet))))
+
+
+@compiled
+def _resize_decoder(state: Any) -> None:
+    """The driver allows that only from within `on_format`."""
+    size = record(state.decoder_size, _SIZE)
+    if (size.coded_size[0], size.coded_size[1]) != (state.format.coded_width, state.format.coded_height):
+        size.coded_size[0] = size.output_size[0] = state.format.coded_width
+        size.coded_size[1] = size.output_size[1] = state.format.coded_height
+        _require(state, call(state.functions.resize, (state.decoder, state.decoder_size)))
 
 
 @compiled

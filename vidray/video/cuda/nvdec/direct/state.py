@@ -3,13 +3,14 @@
 from ctypes import Structure, c_int64, c_ubyte
 from enum import IntEnum
 
-from ..libraries import CUDA, CUVID
+from ...libraries import CUDA, CUVID
 from .structures import Copy, DecodeStatus, MapParameters, Packet, VideoFormat
 
 SURFACES_MOST = 256  # a format gives their number in one byte
 # What the machine code calls, each with its library and its name there.
 DRIVER_FUNCTIONS = {
     "parse": (CUVID, "cuvidParseVideoData"),
+    "resize": (CUVID, "cuvidReconfigureDecoder"),
     "decode": (CUVID, "cuvidDecodePicture"),
     "get_status": (CUVID, "cuvidGetDecodeStatus"),
     "map": (CUVID, "cuvidMapVideoFrame64"),
@@ -41,11 +42,14 @@ class Value(Structure):
 
 
 class ParserState(Structure):
+    """One passage's way through the parser."""
+
     _fields_ = (
         ("functions", Functions),
         ("parser", c_int64),
         ("decoder", c_int64),
-        ("format", VideoFormat),  # that the decoder is set up for
+        ("decoder_size", c_int64),  # the address of its NewSize
+        ("format", VideoFormat),  # that the decoder has room for
         # The address of a number for each picture, in the order shown. A negative one means that it is not wanted.
         ("keep", c_int64),
         ("pictures", c_int64),

@@ -7,7 +7,7 @@ END_OF_STREAM = 1
 IN_PROGRESS = 1
 DAMAGED_FROM = 8
 # The format of a decoder's output in 8 bits. The next number is the same in 16.
-SURFACE_FORMATS = {"420": 0, "444": 2, "422": 4}
+SURFACE_FORMATS = {"420": 0, "444": 2}
 GPU_MEMORY = 2
 
 

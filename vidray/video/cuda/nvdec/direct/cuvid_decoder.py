@@ -4,10 +4,10 @@ import ctypes
 import weakref
 from contextlib import suppress
 
-from ....settings.values import Size
-from ..card import CHROMA_FORMATS, CODECS, capabilities
-from ..libraries import CUVID, NvidiaError, call, in_context
-from ..reuse import Picture
+from .....settings.values import Size
+from ...card import CHROMA_FORMATS, CODECS
+from ...libraries import CUVID, NvidiaError, call, in_context
+from ...reuse import Picture
 from .structures import SURFACE_FORMATS, DecoderParameters, NewSize, VideoFormat
 
 _ON_THE_ENGINES = 4  # and not in CUDA
@@ -15,21 +15,24 @@ _SPARE_SURFACES = 3  # so that a picture seldom waits for an earlier one to be s
 
 
 class CuvidDecoder:
+    """Owns the driver's handle. The parser's `on_format` changes its size, and keeps `size` up to date."""
+
     def __init__(self, gpu: int, picture: Picture, room: Size, first: VideoFormat) -> None:
-        codec, _, bits = picture.kind
+        codec, chroma, bits = picture.format
+        coded_size = first.coded_width, first.coded_height
         self.surfaces = first.surfaces + _SPARE_SURFACES
-        self._size = first.coded_width, first.coded_height
+        self.size = NewSize(coded_size=coded_size, output_size=coded_size, surfaces=self.surfaces)
         self._room = max(room[0], first.coded_width), max(room[1], first.coded_height)
         # The output is the whole coded picture. Asked to crop it, the driver would resample an odd width.
         parameters = DecoderParameters(
-            coded_size=self._size,
-            output_size=self._size,
+            coded_size=coded_size,
+            output_size=coded_size,
             largest_size=self._room,
             surfaces=self.surfaces,
             codec=CODECS[codec],
             chroma_format=first.chroma_format,
             bits_above_8=first.bits_above_8,
-            output_format=SURFACE_FORMATS[output_chroma(gpu, picture)] + (bits > 8),
+            output_format=SURFACE_FORMATS[chroma] + (bits > 8),
             output_surfaces=1,
             flags=_ON_THE_ENGINES,
         )
@@ -42,24 +45,10 @@ class CuvidDecoder:
         fits = other.coded_width <= self._room[0] and other.coded_height <= self._room[1]
         return fits and other.surfaces <= self.surfaces
 
-    def change_to(self, other: VideoFormat) -> None:
-        size = other.coded_width, other.coded_height
-        if size != self._size:
-            self._size = size
-            change = NewSize(coded_size=size, output_size=size, surfaces=self.surfaces)
-            call(CUVID, "cuvidReconfigureDecoder", self.handle, ctypes.byref(change))
-
-
-def output_chroma(gpu: int, picture: Picture) -> str:
-    """A card that cannot give 4:2:2 still decodes such JPEG, and halves its chroma's height."""
-    codec, chroma, bits = picture.kind
-    can_give_it = capabilities(gpu, codec, chroma, bits).output_formats & 1 << SURFACE_FORMATS[chroma]
-    return "420" if codec == "mjpeg" and not can_give_it else chroma
-
 
 def agrees(found: VideoFormat, picture: Picture) -> bool:
     """Whether NVIDIA's parser sees the picture that FFmpeg saw. It may round an odd width up."""
-    _, chroma, bits = picture.kind
+    _, chroma, bits = picture.format
     width, height = picture.size
     is_whole = (found.left, found.top, found.bottom) == (0, 0, height) and found.right in (width, width + width % 2)
     is_coded = width <= found.coded_width and height <= found.coded_height
