@@ -37,7 +37,7 @@ def require_room_for_pairs(target: Location) -> None:
     if _is_csv(target):
         if seal_of(target.read_if_present() or b"") not in (_seal_file(target).read_if_present() or b""):
             raise not_replaceable(target)
-    elif _schema_of(target).names != list(PAIR_COLUMNS):
+    elif not set(PAIR_COLUMNS) <= set(_schema_of(target).names):
         raise UsageError(f"{target} exists, and is not a table of pairs; name another --output")
     else:
         require_replaceable(target)

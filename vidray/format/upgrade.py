@@ -199,7 +199,7 @@ def was_made_from(
     if _is_this_release(manifest["vidray_version"]) or not set(inputs.classes) <= set(manifest["classes"]):
         return False
     entries = inputs.table
-    stored = iter(_with_planned_sizes(read_videos(), read_inputs()).to_pylist())
+    stored = iter(_without_secret_sources(_with_planned_sizes(read_videos(), read_inputs()))[0].to_pylist())
     keys = zip(entries["entry_key"].to_pylist(), *former_keys(entries), strict=True)
     for entry, own_keys in zip(entries.to_pylist(), keys, strict=True):
         row = next((row for row in stored if row["status"] != "failed" or row["source"] == entry["source"]), None)
