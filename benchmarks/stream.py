@@ -12,10 +12,10 @@ import numpy as np
 
 from vidray.extract.assembly import Assembler
 from vidray.extract.events import Assembled, Request, Settled
-from vidray.extract.probes import Probes
+from vidray.extract.probes import ProbeCache
+from vidray.extract.resources import threaded_resources
 from vidray.extract.steps import forms_for
 from vidray.extract.stream import clip_stream
-from vidray.extract.tools import threaded_tools
 from vidray.plan.entry import Entry
 from vidray.plan.resources import Node, Pool
 from vidray.settings import ActorOptions, Corrections, parse_settings
@@ -43,9 +43,9 @@ def vidray_clips(items: list[Item], workload: Workload, node: Node, pool: Pool) 
         Request(entry, storage.locate(path)) for path, clips in items for entry in _entries(path, clips, workload)
     ]
     scheduler = _scheduler(node, pool)
-    while True:  # with new tools for each pass, so that no probe serves twice
-        tools = threaded_tools(scheduler, Probes(settings.corrections, "auto"))
-        with closing(clip_stream(requests, settings, tools, Assembler(forms_for(settings)))) as events:
+    while True:  # with new resources for each pass, so that no probe serves twice
+        resources = threaded_resources(scheduler, "auto")
+        with closing(clip_stream(requests, settings, resources, Assembler(forms_for(settings)))) as events:
             for event in events:
                 if isinstance(event, Assembled):
                     yield event.arrays["frames"][: event.facts["num_real_frames"]]
@@ -76,7 +76,9 @@ def _scheduler(node: Node, pool: Pool) -> Scheduler:
 
 
 def _planned(path: str, clips: list[list[int]]) -> Iterator[Task]:
-    video = Probes(Corrections(), "auto").get(path, Storage().locate(path), Depth.TABLES)
+    probes, location = ProbeCache(), Storage().locate(path)
+    with probes.holding(location):
+        video = probes.get(Entry(path), location, Corrections(), Depth.TABLES)
     no_output: Any = [None]
     return plan_tasks(video, no_output, np.concatenate(clips)[:_PLANNED_FRAMES])
 

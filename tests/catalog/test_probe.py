@@ -91,7 +91,7 @@ def test_a_file_that_crashes_the_probe_is_a_row_and_the_summary_counts_it(folder
     monkeypatch.setenv("PYTHONPATH", poisoned_environment()["PYTHONPATH"])
     assert main(["probe", str(tmp_path), "--actors", "1"]) == 0
     summary = capsys.readouterr().out
-    assert "9 videos" in summary and "160 frames" in summary and "1 broken: crashed its decoder" in summary
+    assert "9 videos" in summary and "160 frames" in summary and "1 broken: crashed or froze its decoder" in summary
     assert main(["probe", str(tmp_path / "0.mp4")]) == 0 and "keyframe_interval 12" in capsys.readouterr().out
 
 

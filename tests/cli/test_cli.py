@@ -46,7 +46,7 @@ def test_an_address_where_nothing_listens_is_named(folder, tmp_path):
 
 
 @pytest.mark.parametrize("stay", [False, True])
-def test_only_a_ray_that_stays_gets_its_monitors_and_both_can_set_up_a_runtime_environment(stay):
+def test_a_local_ray_starts_no_dashboard_and_can_set_up_a_runtime_environment(stay):
     code = f"""import os, psutil, ray, vidray.ray_backend.cluster
 with vidray.ray_backend.cluster.connect(None, {stay}):
     task = ray.remote(runtime_env={{"env_vars": {{"COLOUR": "red"}}}})(lambda: os.environ["COLOUR"])
@@ -54,11 +54,10 @@ with vidray.ray_backend.cluster.connect(None, {stay}):
     print(*(" ".join(child.cmdline()[:3]) for child in psutil.Process().children(recursive=True)))"""
     children = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "raylet" in children
-    assert ("DashboardAgent" in children) == stay
-    assert [f"/{name}.py" in children for name in ("monitor", "log_monitor", "dashboard")] == [stay, stay, False]
+    assert "/dashboard.py" not in children
 
 
-def test_a_ray_without_the_tuned_parts_runs_the_job_from_a_home_that_asks_no_cloud(folder, tmp_path):
+def test_a_ray_without_the_private_parts_runs_the_job_from_a_home_that_asks_no_cloud(folder, tmp_path):
     code = f"""import os, pathlib, psutil, ray, vidray, vidray.ray_backend.cluster
 vidray.ray_backend.private._find = lambda path: None
 with vidray.ray_backend.cluster.connect(None):

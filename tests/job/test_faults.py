@@ -34,7 +34,6 @@ import vidray
 from vidray.cli import main
 from vidray.format.verify import find_faults
 from vidray.ledger import lease as leases
-from vidray.ledger.ledger import Ledger
 from vidray.storage.location import Storage
 from vidray.worker.supervision import Attempt
 
@@ -162,14 +161,14 @@ def test_poisonous_videos_are_singled_out(count, poisons, on, tmp_path):
     assert dataset.clips["video_id"].to_pylist() == [index for index in range(count) if index not in poisons]
 
 
-def test_deaths_of_nodes_and_of_earlier_runs_blame_no_video(tmp_path):
-    ledger = Ledger(Storage().locate(tmp_path))
+def test_deaths_of_nodes_and_of_earlier_runs_blame_no_video():
+    records = [None]
 
     def die_on_video_3(run, node, alive):
-        attempt = Attempt(ledger, 0, run, node, lambda _: alive)
+        attempt = Attempt(records[-1], records.append, run, node, lambda _: alive)
         attempt.begin()
         attempt.suspect(3)
-        return attempt.is_careful, 3 in attempt.verdicts()
+        return attempt.is_careful, "3" in records[-1].verdicts
 
     assert [die_on_video_3(1, node, False) for node in "abcd"] == [(False, False)] * 4
     assert [die_on_video_3(run, "a", True) for run in (2, 3, 4)] == [(False, False)] * 3
@@ -250,4 +249,4 @@ def test_a_stream_names_the_video_that_kills_its_actor(tmp_path):
     (tmp_path / "b.mp4").write_bytes(data + b"CRASH")
     code = f"import vidray; vidray.read_clips({str(tmp_path)!r}, device='cpu').take_all()"
     with started([sys.executable, "-c", code], env=poisoned_environment()) as process:
-        assert "b.mp4 crashes or hangs its actor" in process.communicate(timeout=300)[1]
+        assert "b.mp4: crashed or froze its decoder" in process.communicate(timeout=300)[1]

@@ -19,8 +19,8 @@ from support.stores import counting, free_ports
 from support.videos import encode, numbers_in
 
 import vidray
-from vidray.loader.dealer import Dealer
-from vidray.worker.crew import Crew
+from vidray.loader.dispatcher import Dispatcher
+from vidray.worker.process_pool import ProcessPool
 
 AUGMENTED = {"shuffle": True, "jitter": True, "augment": [vidray.RandomResizedCrop(), vidray.RandomFlip()]}
 pytestmark = pytest.mark.filterwarnings("ignore:.*broken.mp4")
@@ -37,7 +37,7 @@ def as_bytes(batches):
 
 
 def workers():
-    return [child for child in psutil.Process().children() if "vidray.worker.crew_member" in child.cmdline()]
+    return [child for child in psutil.Process().children() if "vidray.worker.pool_process" in child.cmdline()]
 
 
 @pytest.mark.parametrize(
@@ -103,8 +103,8 @@ def test_workers_change_nothing_and_a_resumed_loader_goes_on_with_the_same_batch
 
 def test_a_loader_that_is_ahead_says_so_to_its_workers_and_gives_the_same_batches(folder, device, monkeypatch):
     have_time = []
-    add = Dealer.add
-    monkeypatch.setattr(Dealer, "add", lambda dealer, order: (have_time.append(order.has_time), add(dealer, order)))
+    add = Dispatcher.add
+    monkeypatch.setattr(Dispatcher, "add", lambda dealer, order: (have_time.append(order.has_time), add(dealer, order)))
     with loader_of(folder / "cat", clips_per_video=40, device=device, **AUGMENTED) as loader:
         hurried = as_bytes(loader)
         assert not have_time[0]
@@ -116,7 +116,7 @@ def test_a_loader_that_is_ahead_says_so_to_its_workers_and_gives_the_same_batche
 
 def test_what_piled_up_behind_a_slow_sample_does_not_count_as_being_ahead(folder, monkeypatch):
     slow_position, held, have_time = 32, [], {}
-    add, answers = Dealer.add, Crew.answers
+    add, answers = Dispatcher.add, ProcessPool.answers
 
     def with_one_late(crew, timeout_seconds):
         for position, answer in answers(crew, timeout_seconds):
@@ -134,8 +134,8 @@ def test_what_piled_up_behind_a_slow_sample_does_not_count_as_being_ahead(folder
         add(dealer, order)
 
     is_waiting = threading.Event()
-    monkeypatch.setattr(Crew, "answers", with_one_late)
-    monkeypatch.setattr(Dealer, "add", noting)
+    monkeypatch.setattr(ProcessPool, "answers", with_one_late)
+    monkeypatch.setattr(Dispatcher, "add", noting)
     with loader_of(folder / "cat", clips_per_video=24, **AUGMENTED) as loader:
         for step, _ in enumerate(loader, 1):
             if 4 * step == slow_position:

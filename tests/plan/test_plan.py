@@ -11,7 +11,7 @@ import pytest
 from vidray.plan.batches import plain_epoch
 from vidray.plan.entry import Entry
 from vidray.plan.geometry import Orientation, Shape, plan_axes, plan_canvas
-from vidray.plan.resources import LaneCounts, Node, Pool, crew_processes, plan_lanes, plan_pool, plan_readers
+from vidray.plan.resources import LaneCounts, Node, Pool, plan_lanes, plan_pool, plan_processes, plan_readers
 from vidray.plan.sampling import sample_clips
 from vidray.plan.timeline import build_timeline
 from vidray.plan.units import MAX_UNITS, heaviest_first, unit_bounds
@@ -226,8 +226,8 @@ def test_a_pool_fits_the_cards_free_memory(free_gigabytes, actors):
 
 def test_a_crew_on_a_gpu_is_large_only_for_small_files_and_a_large_card():
     cases = [(16, 5e6, 80e9), (32, 1e5, 140e9), (16, 1e5, 80e9), (16, 1e5, 15e9), (6, 1e5, 80e9), (2, 5e6, 80e9)]
-    assert [crew_processes(cores, True, size, free) for cores, size, free in cases] == [4, 16, 13, 4, 6, 2]
-    assert crew_processes(16, on_gpu=False) == 16
+    assert [plan_processes(cores, True, size, free) for cores, size, free in cases] == [4, 16, 13, 4, 6, 2]
+    assert plan_processes(16, on_gpu=False) == 16
 
 
 def test_readers_claim_half_and_bound_a_cards_decoders():

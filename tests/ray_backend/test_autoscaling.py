@@ -17,11 +17,11 @@ DECLARED_GPUS = """
 import os, pathlib, sys, time
 import ray
 from vidray.cli import main
-from vidray.ray_backend import units
+from vidray.ray_backend import chain
 
 notes = sys.argv.pop()
 
-class UnitActor(units.UnitActor):
+class UnitActor(chain.UnitActor):
     def __init__(self, job, pool, *others):
         from dataclasses import replace
         super().__init__(job, replace(pool, gpus=0), *others)
@@ -32,7 +32,7 @@ class UnitActor(units.UnitActor):
             time.sleep(0.1)
         return super().__call__(batch)
 
-units.UnitActor = UnitActor
+chain.UnitActor = UnitActor
 sys.exit(main())
 """
 # Readers as `read_clips` starts them on one node: four, that together claim half of its two cards.
@@ -40,20 +40,21 @@ READERS = """
 import os, sys
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-from vidray.ray_backend import cards, private
+from vidray.ray_backend.decoded_clips import take_next_card
+from vidray.ray_backend.store import KeyValueStore
 
 ray.init(sys.argv[1], logging_level="ERROR")
 
 @ray.remote(num_cpus=0, num_gpus=0.25)
 class Reader:
-    def card(self, board):
-        cards.take_next_card(board)
+    def card(self, store):
+        take_next_card(store)
         return os.environ["CUDA_VISIBLE_DEVICES"]
 
 node = next(node["NodeID"] for node in ray.nodes() if node["Resources"].get("GPU"))
 readers = [Reader.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, False)).remote() for _ in range(4)]
-board = private.Board()
-print(*sorted(ray.get([reader.card.remote(board) for reader in readers])))
+store = KeyValueStore()
+print(*sorted(ray.get([reader.card.remote(store) for reader in readers])))
 """
 
 

@@ -21,7 +21,6 @@ from vidray.storage.location import Location
 from vidray.video.cuda.device import find_lacks
 from vidray.video.scheduler import Scheduler
 from vidray.worker.model import LoadedModel
-from vidray.worker.supervision import Attempt
 from vidray.worker.unit import Worker
 
 ROOT = Path(__file__).parents[2]
@@ -58,7 +57,7 @@ class OneWorker:
         )
         with closing(Worker(job, Scheduler(0 if pool.gpus else None, lanes, job.actors.nvdec), loaded)) as worker:
             for unit, inputs in chain.from_iterable(bundles):
-                yield worker.run_unit(unit, inputs, Attempt(worker.ledger, unit, job.claim.generation, "here", bool))
+                yield worker.run_unit(unit, inputs, worker.attempt_at(unit, "here", bool))
 
 
 @contextmanager

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 
 from vidray.plan.geometry import Shape
-from vidray.plan.resources import LaneCounts, plan_crew_lanes
+from vidray.plan.resources import LaneCounts, plan_process_lanes
 from vidray.video import scheduler
 from vidray.video.cuda import reuse
 from vidray.video.cuda.nvdec.paths import DirectPicture, LibraryPicture
@@ -96,13 +96,13 @@ def test_scarce_cores_leave_small_frames_and_hevc_to_nvdec(unrewarding, card):
 
 
 def test_helpers_leave_large_frames_to_nvdec_where_batches_would_wait_for_them(card):
-    lanes = card.start(plan_crew_lanes(cores=2, processes=1, engines=1, fills_batches=True))
+    lanes = card.start(plan_process_lanes(cores=2, processes=1, engines=1, fills_batches=True))
     card.submit(lanes, [video(side=720) for _ in range(9)] + [video(side=600)])
     assert card.finish() == ["nvdec"] * 9 + ["cpu"]
 
 
 def test_a_crews_process_with_one_core_keeps_it_for_probing(card):
-    card.submit(card.start(plan_crew_lanes(cores=4, processes=4, engines=7)), [video(side=600) for _ in range(20)])
+    card.submit(card.start(plan_process_lanes(cores=4, processes=4, engines=7)), [video(side=600) for _ in range(20)])
     assert set(card.finish()) == {"nvdec"}
 
 

@@ -7,19 +7,21 @@ from typing import Any
 import numpy as np
 
 from ..extract.assembly import Assembler
+from ..extract.decoding import StreamHooks
 from ..extract.events import Assembled, Began, Request, Settled
-from ..extract.probes import Probes
+from ..extract.probes import ProbeCache
+from ..extract.resources import DecodeResources
 from ..extract.steps import forms_for
 from ..extract.stream import clip_stream
-from ..extract.tools import Tools
 from ..plan.entry import Entry
 from ..plan.geometry import WHOLE, displayed_size
 from ..plan.timeline import Timeline
 from ..settings import ClipSettings, Geometry, Pixels, Sampling
 from ..storage.location import Location
-from ..video.facts import Video
+from ..video.facts import ProbedVideo
 from ..video.scheduler import Decoders
 from ..worker.outcome import stream_columns
+from ..worker.supervision import Attempt
 from .examination import Examination
 from .hashes import FRAMES_A_SECOND, PICTURE_SIDE, Fingerprinter
 
@@ -28,9 +30,12 @@ _ROUNDING_SECONDS = 0.002  # by which a container's clock may make equal gaps di
 
 
 class Examiner:
+    """In a process of a pool, it gives the catalog's rows for some entries."""
+
     def __init__(self, asked: Examination) -> None:
         self._storage = asked.storage
-        self._probes = Probes(asked.corrections, asked.scan, stamps_files=True)
+        self._probes = ProbeCache()
+        self._scan = asked.scan
         self._fingerprints = asked.fingerprints
         sampling = Sampling(fps=Fraction(FRAMES_A_SECOND), max_frames=_FRAMES_AT_ONCE, overflow="split")
         self._settings = ClipSettings(
@@ -41,18 +46,22 @@ class Examiner:
             corrections=asked.corrections,
         )
 
-    def __call__(self, order: list[tuple[Entry, str, Any]], decoders: Decoders) -> list[dict[str, Any]]:
+    def __call__(
+        self, entries: list[tuple[Entry, str, Any]], decoders: Decoders, attempt: Attempt
+    ) -> list[dict[str, Any]]:
         """The facts of some entries, each of which comes with its URI and its location's detail."""
-        requests = [
+        requests = attempt.with_verdicts(
             Request(
                 replace(entry, resize=None, frame_numbers=None, timestamps=None, content=None),
                 Location(self._storage, uri, detail),
             )
-            for entry, uri, detail in order
-        ]
+            for entry, uri, detail in entries
+        )
+        resources = DecodeResources(decoders, self._probes, self._scan, stamps_files=True)
+        hooks = StreamHooks(one_by_one=attempt.one_by_one)
         sink = Assembler(forms_for(self._settings) if self._fingerprints else {})
         rows = []
-        for event in clip_stream(requests, self._settings, Tools(decoders, self._probes), sink):
+        for event in clip_stream(requests, self._settings, resources, sink, hooks=hooks):
             match event:
                 case Began():
                     fingerprinter = Fingerprinter()
@@ -78,7 +87,7 @@ def _facts_of(settled: Settled) -> dict[str, Any]:
     return row | stream_columns(video) | _added_columns(video, row.get("file_size"))
 
 
-def _added_columns(video: Video, file_size: int | None) -> dict[str, Any]:
+def _added_columns(video: ProbedVideo, file_size: int | None) -> dict[str, Any]:
     width, height = displayed_size(video.stream.look.shape, WHOLE, None)
     sound = video.sound
     return {

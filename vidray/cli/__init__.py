@@ -21,6 +21,6 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _early_examiner() -> AbstractContextManager[None]:
     """A probe of one file is mostly imports. Its process can do its own while this one loads the commands."""
     from ..catalog.examination import EXAMINER
-    from ..worker.crew import head_start
+    from ..worker.process_pool import head_start
 
     return head_start(EXAMINER)

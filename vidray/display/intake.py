@@ -11,7 +11,7 @@ from ..storage.location import Storage
 from .console import Console
 
 
-def read_aloud(
+def list_inputs(
     names: InputNames,
     lists: ListOptions,
     clips: ClipSettings,

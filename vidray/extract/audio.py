@@ -26,7 +26,7 @@ def with_audio(events: Iterable[Event], contents: Contents, fps: Fraction | None
     try:
         for event in events:
             if isinstance(event, Began):
-                track = _Track(event, contents.audio or 0, contents.audio_channels)
+                track = _Sound(event, contents.audio or 0, contents.audio_channels)
             elif track and isinstance(event, Assembled):
                 with timed("steps"):
                     event.fields["audio"] = track.samples_of(event, fps)
@@ -41,7 +41,7 @@ def with_audio(events: Iterable[Event], contents: Contents, fps: Fraction | None
             track.close()
 
 
-class _Track:
+class _Sound:
     """One entry's sound. It is silent where the file has none, and from the first damage on."""
 
     def __init__(self, began: Began, rate: int, channels: int) -> None:

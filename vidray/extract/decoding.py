@@ -1,7 +1,7 @@
 """The stream's first stage: probe a file, select an entry's frames, and have them decoded into a sink.
 
-Scanner threads probe and select ahead. The caller's thread takes the entries in order, gives each its place in the
-sink, and hands its tasks to the decoders, whose lanes fill those places in any order. Entries are then settled in
+Scanner threads probe and select ahead. The caller's thread takes the entries in order, gives each its buffer in the
+sink, and hands its tasks to the decoders, whose lanes fill those buffers in any order. Entries are then settled in
 order. If a decoder's output differs from the plan, that entry and all later ones are taken back and done again.
 """
 
@@ -25,10 +25,10 @@ from ..video.mismatch import Mismatch
 from ..video.scheduler import Decoding
 from .blame import assign_blame
 from .events import Began, Event, Progress, Request, Retracted, Settled
+from .resources import DecodeResources
 from .selection import Selection, select
-from .sink import Place, Sink
+from .sink import EntryBuffer, Sink
 from .survey import Stopped, Survey
-from .tools import Tools
 
 _PACKET_BYTES_IN_FLIGHT = 128 << 20
 _PIXEL_BYTES_IN_FLIGHT = 384 << 20
@@ -37,7 +37,7 @@ _DRAWN_AHEAD = 128  # entries this close together share one probe of their file
 
 
 @dataclass
-class Watch:
+class StreamHooks:
     """How a caller follows a stream."""
 
     progress: Progress = field(default_factory=Progress)
@@ -54,9 +54,10 @@ class _OpenEntry:
     depth: Depth
     error: VideoError | None
     why_deeper: str = ""
+    was_probed: bool = False
     stamp: Stamp | None = None
     selection: "Future[Selection] | None" = None
-    place: Place | None = None
+    buffer: EntryBuffer | None = None
     decoders: set[str] = field(default_factory=set)
     corrections: list[set[str]] = field(default_factory=list)  # of each task
 
@@ -72,15 +73,32 @@ class _InFlight:
     is_start: bool = False
 
 
-class Decode:
+class DecodeStage:
+    """Takes requests to their events. Only the caller's thread changes its state, but for what `_select` notes.
+
+    An entry passes through three stations, each in order:
+
+    1. Open: it is drawn from the requests, its file is held, and a scanner may be selecting its frames.
+    2. In the window: `_submit` has handed its tasks to the decoders, between markers for its start and its end.
+    3. Settled: `_settle` has taken all of those off the window's front, and has given its events.
+
+    A failure is raised only when it reaches the window's front. So it is always the oldest open entry's, and the events
+    before it do not depend on timing.
+    """
+
     def __init__(
-        self, requests: Iterable[Request], settings: ClipSettings, tools: Tools, sink: Sink, watch: Watch
+        self,
+        requests: Iterable[Request],
+        settings: ClipSettings,
+        resources: DecodeResources,
+        sink: Sink,
+        hooks: StreamHooks,
     ) -> None:
         self._undrawn = enumerate(requests)
         self._settings = settings
-        self._tools = tools
+        self._resources = resources
         self._sink = sink
-        self._watch = watch
+        self._hooks = hooks
         self._open: dict[int, _OpenEntry] = {}  # by position
         self._settled_count = 0
         self._window: deque[_InFlight] = deque()
@@ -88,23 +106,23 @@ class Decode:
         self._is_stopping = False
         self._over = threading.Event()
         self._priority = time.monotonic()  # units that shared the lanes evenly would end together, and leave them idle
-        self._survey = Survey(tools.decoders, sink.forms, self._priority, self._over.is_set)
+        self._survey = Survey(resources.decoders, sink.forms, self._priority, self._over.is_set)
 
     def events(self) -> Generator[Event, None, None]:
         try:
-            with self._tools.decoders.waking(self._wakeup):
+            with self._resources.decoders.waking(self._wakeup):
                 while self._entry_at(self._settled_count):
-                    yield from self._until_setback()
+                    yield from self._until_failure()
         finally:
             self._over.set()
             for entry in self._open.values():
-                self._tools.probes.release(entry.request.location)
+                self._resources.probes.release(entry.request.location)
 
-    def _until_setback(self) -> Iterator[Event]:
+    def _until_failure(self) -> Iterator[Event]:
         """Settle entries until one must be done again, or only one if they go one by one."""
         positions: Iterable[int] = count(self._settled_count)
-        if self._watch.one_by_one:
-            self._watch.one_by_one(self._settled_count)
+        if self._hooks.one_by_one:
+            self._hooks.one_by_one(self._settled_count)
             positions = [self._settled_count]
         try:
             yield from self._submit_and_settle(self._submit(positions))
@@ -113,7 +131,7 @@ class Decode:
             failure = error
         finally:
             self._stop_lanes()
-        self._set_back(self._open[self._settled_count], failure)
+        self._retry_or_fail(self._open[self._settled_count], failure)
         self._sink.rewind()
         yield Retracted(self._settled_count, str(failure))
 
@@ -121,12 +139,14 @@ class Decode:
         """None past the last request."""
         drawn = self._settled_count + len(self._open)
         for new, request in islice(self._undrawn, max(position + _DRAWN_AHEAD - drawn, 0)):
-            self._tools.probes.hold(request.location)
+            self._resources.probes.hold(request.location)
             verdict = VideoError(request.verdict) if request.verdict else None
-            self._open[new] = _OpenEntry(new, request, self._tools.probes.first_depth, verdict)
+            depth = Depth.PACKETS if self._resources.scan == "full" else Depth.TABLES
+            self._open[new] = _OpenEntry(new, request, depth, verdict)
         return self._open.get(position)
 
     def _submit_and_settle(self, submissions: Iterator[_InFlight | None]) -> Iterator[Event]:
+        """Give what is due, submit one more task if there is room, and else wait."""
         has_more = True
         while has_more or self._window:
             self._wakeup.clear()
@@ -140,7 +160,7 @@ class Decode:
             if submitted:
                 self._window.append(submitted)
             elif has_more or self._window:
-                self._tools.decoders.wait(self._wakeup)
+                self._resources.decoders.wait(self._wakeup)
 
     def _has_room(self) -> bool:
         running = [task.packet_bytes for task in self._window if task.future and not task.future.done()]
@@ -148,12 +168,12 @@ class Decode:
             len(self._window) < _TASKS_UNSETTLED
             and sum(running) < _PACKET_BYTES_IN_FLIGHT
             and sum(task.pixel_bytes for task in self._window) < _PIXEL_BYTES_IN_FLIGHT
-            and self._tools.decoders.has_room(len(running), self._priority)
+            and self._resources.decoders.has_room(len(running), self._priority)
         )
 
     def _submit(self, positions: Iterable[int]) -> Iterator[_InFlight | None]:
         """Hand over one task at each turn. Gives None while the next entry is still being probed."""
-        ahead = 0 if self._watch.one_by_one else self._tools.entries_ahead
+        ahead = 0 if self._hooks.one_by_one else self._resources.entries_ahead
         for position in positions:
             entry = self._entry_at(position)
             if not entry:
@@ -173,8 +193,8 @@ class Decode:
             yield _InFlight(entry)
 
     def _start_selecting(self, entry: _OpenEntry) -> "Future[Selection]":
-        if self._tools.scanners:
-            future = self._tools.scanners.submit(self._select, entry)
+        if self._resources.scanners:
+            future = self._resources.scanners.submit(self._select, entry)
             future.add_done_callback(lambda _: self._wakeup.set())
             return future
         future = Future()
@@ -185,46 +205,49 @@ class Decode:
         return future
 
     def _select(self, entry: _OpenEntry) -> Selection:
-        probes = self._tools.probes
+        probes = self._resources.probes
         request = entry.request
-        entry.stamp = probes.stamp(request.entry, request.location)
+        stamps_files = self._resources.stamps_files
+        if stamps_files or request.entry.content:
+            entry.stamp = probes.stamp(request.location)
         if entry.stamp and request.entry.content not in (None, entry.stamp.content):
             raise VideoError("the file has changed since its catalog was made; probe it again")
-        video = probes.get(request.entry.source, request.location, entry.depth, entry.why_deeper)
+        video = probes.get(request.entry, request.location, self._settings.corrections, entry.depth, entry.why_deeper)
         entry.depth = video.depth
-        if request.select:
-            selection = request.select(video, self._survey)
-        else:
-            selection = select(video, request.entry, self._settings, self._survey)
+        entry.was_probed = True
+        selection = select(video, request.entry, self._settings, self._survey, request.draw)
         if selection.reads_whole_file:
-            entry.stamp = probes.check_whole(request.entry.source, request.location)
+            entry.stamp = probes.check_whole(request.location, takes_hash=stamps_files)
         return selection
 
     def _submit_tasks(self, entry: _OpenEntry) -> Iterator[_InFlight]:
+        """Nothing for an entry that has failed. Raises the Mismatch of a survey, which a deeper probe may cure."""
         if entry.error or not entry.selection:
             return
         error = entry.selection.exception()
         if error and not isinstance(error, Mismatch):
-            self._set_back(entry, error)  # it has no place yet, so nothing needs rewinding
+            self._retry_or_fail(entry, error)  # it has no buffer yet, so nothing needs rewinding
             return
         selection = entry.selection.result()
         wanted = selection.sample.wanted()
         entry.decoders = set()
         entry.corrections = []
-        entry.place = place = self._sink.reserve(entry.position, selection, self._wakeup)
+        entry.buffer = buffer = self._sink.reserve(entry.position, selection, self._wakeup)
         yield _InFlight(entry, is_start=True)
         for task in selection.tasks(self._sink.forms, wanted):
             entry.corrections.append(task.corrections)
-            future = self._tools.decoders.submit(task, partial(self._receive, place, 1 / len(wanted)), self._priority)
-            yield _InFlight(entry, future, task.memory_bytes, place.held_bytes(task.wanted))
+            future = self._resources.decoders.submit(
+                task, partial(self._receive, buffer, 1 / len(wanted)), self._priority
+            )
+            yield _InFlight(entry, future, task.memory_bytes, buffer.held_bytes(task.wanted))
 
-    def _receive(self, place: Place, share: float, numbers: np.ndarray, pixels: list[Any]) -> None:
+    def _receive(self, buffer: EntryBuffer, share: float, numbers: np.ndarray, pixels: list[Any]) -> None:
         """Called by lanes. `share` is how much of its video one frame is."""
         if self._is_stopping:
             raise Stopped
-        place.put(numbers, pixels)
-        self._watch.progress.videos += share * len(numbers)
-        self._watch.progress.frames += len(numbers)
+        buffer.put(numbers, pixels)
+        self._hooks.progress.videos += share * len(numbers)
+        self._hooks.progress.frames += len(numbers)
 
     def _settle(self) -> Iterator[Event]:
         """The events that are due, up to the first task that is still running."""
@@ -236,8 +259,8 @@ class Decode:
                 self._window.popleft()
                 yield Began(entry.position, entry.request, entry.selection.result())
                 continue
-            if entry.place:  # before any failure is raised, so that what was given does not depend on timing
-                yield from entry.place.ready()
+            if entry.buffer:  # before any failure is raised, so that what was given does not depend on timing
+                yield from entry.buffer.ready()
             if not is_done:
                 return
             self._window.popleft()
@@ -247,13 +270,13 @@ class Decode:
                 yield self._close(entry)
 
     def _close(self, entry: _OpenEntry) -> Settled:
-        if entry.place:
-            entry.place.commit()
+        if entry.buffer:
+            entry.buffer.commit()
         if not entry.decoders:
-            self._watch.progress.videos += 1
+            self._hooks.progress.videos += 1
         del self._open[entry.position]
         self._settled_count += 1
-        self._tools.probes.release(entry.request.location)
+        self._resources.probes.release(entry.request.location)
         return Settled(
             position=entry.position,
             entry=entry.request.entry,
@@ -262,19 +285,21 @@ class Decode:
             corrections=set[str]().union(*entry.corrections),
             error=entry.error,
             stamp=entry.stamp,
+            was_probed=entry.was_probed,
         )
 
     def _stop_lanes(self) -> None:
+        """Empty the window. Afterwards no lane writes to any buffer."""
         self._is_stopping = True
         for entry in self._open.values():
-            if entry.place:
-                entry.place.halt()
-            entry.place = None
-        self._tools.decoders.cancel(task.future for task in self._window if task.future)
+            if entry.buffer:
+                entry.buffer.halt()
+            entry.buffer = None
+        self._resources.decoders.cancel(task.future for task in self._window if task.future)
         self._window.clear()
         self._is_stopping = False
 
-    def _set_back(self, entry: _OpenEntry, error: BaseException) -> None:
+    def _retry_or_fail(self, entry: _OpenEntry, error: BaseException) -> None:
         """Have the entry done again from a deeper probe, or record it as failed, or stop the job."""
         entry.selection = None
         entry.decoders = set()

@@ -4,19 +4,17 @@ An entry's events come in this order: `Began`, an `Assembled` for each clip, and
 point before `Settled`, and then they start over. An entry that cannot be probed has only `Settled`.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
 from ..errors import VideoError
+from ..plan.augment import Draw
 from ..plan.entry import Entry
 from ..settings import Pixels
 from ..settings.rules import Rule
 from ..storage.location import Location
 from ..storage.versions import Stamp
-from ..video.facts import Video
 from .selection import Selection
-from .survey import Survey
 
 
 @dataclass(frozen=True)
@@ -26,11 +24,13 @@ class Request:
     entry: Entry
     location: Location
     verdict: str | None = None  # why it fails without being opened, as after it crashed its process
-    select: Callable[[Video, Survey], Selection] | None = None  # chooses its frames and crops, in the settings' place
+    draw: Draw | None = None  # with this, only one of its clips is wanted
 
 
 @dataclass
 class Progress:
+    """How much a stream, or a work unit, has done so far."""
+
     videos: float = 0  # a long video counts bit by bit
     frames: int = 0
     bytes: int = 0
@@ -86,7 +86,8 @@ class Settled:
     decoders: set[str]
     corrections: set[str]  # that its frames needed
     error: VideoError | None
-    stamp: Stamp | None  # of the file, if the tools ask for it
+    stamp: Stamp | None  # of the file, if the resources ask for it
+    was_probed: bool  # else it is the whole file that fails, and not only this entry
     sound_damage: str | None = None
 
     @property

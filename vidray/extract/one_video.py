@@ -17,11 +17,12 @@ from ..video.scheduler import OnThisThread
 from .assembly import Assembler
 from .events import Began, Request, Settled
 from .live import live_clips
-from .probes import Probes
+from .probes import ProbeCache
+from .resources import DecodeResources
 from .steps import forms_for
 from .stream import clip_stream
-from .tools import Tools
 
+_probes = ProbeCache(expects_repeats=True, warm_files=0)
 _SPARE_DECODERS = 4
 _spare_decoders: dict[tuple[int, int | None, str, bool], deque[OnThisThread]] = {}
 
@@ -54,8 +55,8 @@ def _events(
 ) -> Generator[Began | Clip, None, None]:
     """Raises the entry's error, if it has one."""
     with _borrowed_decoders(gpu, options.nvdec, keep_on_gpu=assembler.arrays is not np) as decoders:
-        tools = Tools(decoders, Probes(settings.corrections, options.scan))
-        with closing(clip_stream([request], settings, tools, assembler)) as stream:
+        resources = DecodeResources(decoders, _probes, options.scan)
+        with closing(clip_stream([request], settings, resources, assembler)) as stream:
             for event in live_clips(stream, settings.pixels, warn):
                 if not isinstance(event, Settled):
                     yield event

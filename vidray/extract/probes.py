@@ -1,8 +1,15 @@
-"""Probe and download a file once, however many entries name it."""
+"""The one cache of probes: a file is probed and downloaded once, however many entries name it and whenever they do.
+
+A stream holds a file while it has entries of it. Afterwards the probe is remembered, within a limit on memory, and is
+used again only if the file still has the same version.
+"""
 
 import threading
-from collections import Counter, deque
+from collections import OrderedDict, deque
+from collections.abc import Hashable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import cached_property
 
 from .. import pulse
 from ..errors import VideoError
@@ -11,109 +18,172 @@ from ..settings import Corrections
 from ..stages import timed
 from ..storage.files import SourceFile, with_hash_of_all
 from ..storage.location import FrameFolder, Location
-from ..storage.sources import source_file, times_out
+from ..storage.sources import source_file, state_of, times_out
 from ..storage.uris import own_part, streamed_archive
 from ..storage.versions import Stamp
 from ..video.demux.container import Source
-from ..video.facts import Depth, Video
+from ..video.facts import Depth, ProbedVideo
 from ..video.probe import probe
 
-_LINGERING_FILES = 2
+_REMEMBERED_BYTES = 64 << 20
+_BYTES_A_FILE = 20_000
+_BYTES_A_FRAME = 200
 _HASHED_BYTES_MOST = 1 << 30  # of a larger file, the bytes would no longer be at hand, and be fetched twice
 
 
-@dataclass
-class _File:
-    stored: SourceFile
-    source: Source
+@dataclass(eq=False)
+class _CachedFile:
+    """What is known of one version of a file."""
+
+    location: Location
+    holders: int = 0
+    is_worth_remembering: bool = False
+    state: Hashable | None = None  # from before it was first read; None if a change could not be noticed
+    is_checked: bool = False  # against the file's present state, since it was last idle
     stamp: Stamp | None = None
     whole_stamp: Stamp | None = None  # apart, so that an entry's row does not depend on what another has read
     lock: threading.Lock = field(default_factory=threading.Lock)
     # By the depth asked for, so that an entry's result does not depend on how far another had to look.
-    found: dict[Depth, Video | VideoError] = field(default_factory=dict)
+    found: dict[tuple[Corrections, Depth], ProbedVideo | VideoError] = field(default_factory=dict)
+
+    @cached_property
+    def stored(self) -> SourceFile:
+        return source_file(self.location)
+
+    @property
+    def videos(self) -> list[ProbedVideo]:
+        return [video for video in self.found.copy().values() if isinstance(video, ProbedVideo)]
+
+    def forget_if_changed(self) -> None:
+        state = state_of(self.location) if self.is_worth_remembering else None
+        if self.state not in (None, state):
+            self.found = {}
+            self.stamp = self.whole_stamp = None
+            self.stored = source_file(self.location)
+        self.state = state
+        self.is_checked = True
+
+    def drop_data(self) -> None:
+        """Give back the room of all but the probes."""
+        self.stored.drop_fetched_bytes()
+        for video in self.videos:
+            video.drop_kept_data()
 
 
-class Probes:
-    def __init__(self, corrections: Corrections, scan: str, stamps_files: bool = False) -> None:
-        self.first_depth = Depth.PACKETS if scan == "full" else Depth.TABLES
-        self._corrections = corrections
-        self._stamps_files = stamps_files
-        self._files: dict[str, _File] = {}
-        self._holders = Counter[str]()
-        self._lingering: deque[str] = deque()
+class ProbeCache:
+    """Probes by file and version. Threads may share it."""
+
+    def __init__(self, most_bytes: int = _REMEMBERED_BYTES, expects_repeats: bool = False, warm_files: int = 2) -> None:
+        """Asking for a version costs a store a request. So without `expects_repeats`, only those files are remembered
+        that several entries have named at once. The latest `warm_files` also keep what was downloaded of them.
+        """
+        self._most_bytes = most_bytes
+        self._expects_repeats = expects_repeats
+        self._warm_files = warm_files
+        self._files: dict[Hashable, _CachedFile] = {}
+        self._idle = OrderedDict[Hashable, int]()  # the bytes of each file that nobody holds, the oldest first
+        self._idle_bytes = 0
+        self._warm = deque[_CachedFile]()
         self._lock = threading.Lock()
 
     def hold(self, location: Location) -> None:
-        """Keep what is learnt of this file until `release`."""
-        uri = location.uri
+        """The other methods take only a file that is held."""
+        key = _key_of(location)
         with self._lock:
-            self._holders[uri] += 1
-            if self._holders[uri] == 2 and uri not in self._lingering:
-                # Several entries name it, so the next work unit is likely to as well.
-                self._holders[uri] += 1
-                self._lingering.append(uri)
-            if len(self._lingering) > _LINGERING_FILES:
-                self._let_go(self._lingering.popleft())
-        if streamed_archive(uri):
-            self._file(str(location), location)  # so that it is unpacked when a later member passes it
+            if key not in self._files:
+                self._files[key] = _CachedFile(location)
+                if streamed_archive(location.uri):  # now, so that it is unpacked when a later member passes it
+                    self._files[key].stored = source_file(location)
+            file = self._files[key]
+            self._idle_bytes -= self._idle.pop(key, 0)
+            if file in self._warm:
+                self._warm.remove(file)
+            file.holders += 1
+            file.is_worth_remembering |= self._expects_repeats or file.holders > 1
 
     def release(self, location: Location) -> None:
+        key = _key_of(location)
         with self._lock:
-            self._let_go(location.uri)
+            file = self._files[key]
+            file.holders -= 1
+            if file.holders:
+                return
+            # An error may have been the store's, so it is never remembered.
+            if file.state is not None and file.found and len(file.videos) == len(file.found):
+                self._remember(key, file)
+            else:
+                del self._files[key]
 
-    def get(self, name: str, location: Location, depth: Depth, why_straight: str = "") -> Video:
-        file = self._file(name, location)
-        with file.lock:
-            if depth not in file.found:
+    @contextmanager
+    def holding(self, location: Location) -> Iterator[None]:
+        self.hold(location)
+        try:
+            yield
+        finally:
+            self.release(location)
+
+    def get(
+        self, entry: Entry, location: Location, corrections: Corrections, depth: Depth, why_straight: str = ""
+    ) -> ProbedVideo:
+        with self._locked(location) as file:
+            if (corrections, depth) not in file.found:
+                stored = file.stored
+                is_folder = isinstance(location.detail, FrameFolder)
+                source = Source(own_part(entry.source), stored.open, times_out(location), stored.peek, is_folder)
                 try:
                     with timed("probing"):
-                        video = probe(file.source, self._corrections, depth, why_straight)
-                    video.damage = video.damage or file.stored.damage()
-                    file.found[depth] = video
+                        video = probe(source, corrections, depth, why_straight)
+                    video.damage = video.damage or stored.damage()
+                    file.found[corrections, depth] = video
                 except VideoError as error:
-                    file.found[depth] = error
-        found = file.found[depth]
+                    file.found[corrections, depth] = error
+            found = file.found[corrections, depth]
         if isinstance(found, VideoError):
             raise VideoError(str(found))
         return found
 
-    def stamp(self, entry: Entry, location: Location) -> Stamp | None:
+    def stamp(self, location: Location) -> Stamp:
         """Ask before the first `get`: a file that changes meanwhile then counts as changed at the next update."""
-        if not self._stamps_files and not entry.content:
-            return None
-        file = self._file(entry.source, location)
-        with file.lock, pulse.expected(not file.source.times_out), timed("reading"):
+        with self._locked(location) as file, _reading(location):
             file.stamp = file.stamp or file.stored.stamp()
             return file.stamp
 
-    def check_whole(self, name: str, location: Location) -> Stamp | None:
-        """For a file that is read whole anyway: check any checksum that it has, and stamp it with a whole hash."""
-        file = self._file(name, location)
-        with file.lock, pulse.expected(not file.source.times_out), timed("reading"):
+    def check_whole(self, location: Location, takes_hash: bool) -> Stamp | None:
+        """For a file that is read whole anyway: check any checksum that it has, and give its stamp."""
+        with self._locked(location) as file, _reading(location):
             file.stored.verify()
-            if self._stamps_files and file.stamp and file.stamp.hash and not file.whole_stamp:
+            if takes_hash and file.stamp and file.stamp.hash and not file.whole_stamp:
                 is_too_large = (file.stamp.size or 0) > _HASHED_BYTES_MOST
                 file.whole_stamp = file.stamp if is_too_large else with_hash_of_all(file.stamp, file.stored)
             return file.whole_stamp or file.stamp
 
-    def drop_fetched_bytes(self) -> None:
-        """Keep what is known of the held files, and give back the room that their downloads take."""
-        for file in list(self._files.values()):
-            file.stored.drop_fetched_bytes()
+    @contextmanager
+    def _locked(self, location: Location) -> Iterator[_CachedFile]:
+        # A scanner may still ask after its stream has ended, and has let the file go.
+        file = self._files.get(_key_of(location)) or _CachedFile(location)
+        with file.lock:
+            if not file.is_checked:
+                file.forget_if_changed()
+            yield file
 
-    def _let_go(self, uri: str) -> None:
-        self._holders[uri] -= 1
-        if not self._holders[uri]:
-            del self._holders[uri]
-            self._files.pop(uri, None)
+    def _remember(self, key: Hashable, file: _CachedFile) -> None:
+        file.is_checked = False
+        self._idle[key] = sum(_BYTES_A_FILE + _BYTES_A_FRAME * len(video.timeline) for video in file.videos)
+        self._idle_bytes += self._idle[key]
+        self._warm.append(file)
+        if len(self._warm) > self._warm_files:
+            self._warm.popleft().drop_data()
+        while self._idle_bytes > self._most_bytes and len(self._idle) > self._warm_files:
+            oldest, size = self._idle.popitem(last=False)
+            self._idle_bytes -= size
+            del self._files[oldest]
 
-    def _file(self, name: str, location: Location) -> _File:
-        with self._lock:
-            file = self._files.get(location.uri)
-            if not file:
-                stored = source_file(location)
-                is_folder = isinstance(location.detail, FrameFolder)
-                file = _File(stored, Source(own_part(name), stored.open, times_out(location), stored.peek, is_folder))
-            if self._holders[location.uri]:
-                self._files[location.uri] = file
-            return file
+
+def _key_of(location: Location) -> Hashable:
+    return location.uri, location.detail, location.storage.identity
+
+
+@contextmanager
+def _reading(location: Location) -> Iterator[None]:
+    with pulse.expected(not times_out(location)), timed("reading"):
+        yield

@@ -1,20 +1,22 @@
 """What is wanted of one entry: which frames, in which clips, at what size."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
 from ..errors import VideoError
+from ..plan.augment import WHOLE_PICTURE, Draw
 from ..plan.entry import Entry
-from ..plan.geometry import WHOLE, Canvas, plan_canvas
-from ..plan.sampling import ClipFacts, Sample, no_clips, resolve_range, sample_clips
-from ..settings import ClipSettings, Pixels, Sampling
+from ..plan.geometry import WHOLE, Canvas, Region, Shape, displayed_size, plan_canvas
+from ..plan.sampling import ClipFacts, Sample, no_clips, resolve_range, sample_clips, sample_jittered
+from ..settings import ClipSettings, Geometry, Pixels, Sampling
 from ..settings.limits import oversized_clip, oversized_sound
 from ..settings.rules import VIDEO_FACTS, Rule
-from ..video.facts import Depth, Video
-from ..video.tasks import Output, Task, narrowed, plan_tasks
+from ..settings.values import exact
+from ..video.facts import Depth, ProbedVideo
+from ..video.tasks import Rendering, Task, narrowed, plan_tasks
 from .survey import Survey
 
 _DENSE_STRIDE_MOST = 8  # with fewer frames wanted, decoding them again is cheaper than finishing all
@@ -22,7 +24,9 @@ _DENSE_STRIDE_MOST = 8  # with fewer frames wanted, decoding them again is cheap
 
 @dataclass(frozen=True)
 class Selection:
-    video: Video
+    """An entry's clips, as frame numbers and a canvas, before any is decoded."""
+
+    video: ProbedVideo
     canvas: Canvas
     sample: Sample
     shots: list[tuple[int, int]] | None = None
@@ -37,8 +41,12 @@ class Selection:
             tasks = list(narrowed(self.done_tasks, wanted))
             self.done_tasks.clear()
             return iter(tasks)
-        outputs = [Output(canvas, form) for canvas in (self.canvas, *self.more_canvases) for form in forms]
+        outputs = [Rendering(canvas, form) for canvas in self.canvases for form in forms]
         return plan_tasks(self.video, outputs, wanted)
+
+    @property
+    def canvases(self) -> tuple[Canvas, ...]:
+        return self.canvas, *self.more_canvases
 
     @property
     def reads_whole_file(self) -> bool:
@@ -55,24 +63,54 @@ class Selection:
         return ClipFacts(sample.frame_numbers, times, sample.sample_times, sample.lengths, sample.shot_indexes)
 
 
-def select(video: Video, entry: Entry, settings: ClipSettings, survey: Survey) -> Selection:
+def select(
+    video: ProbedVideo, entry: Entry, settings: ClipSettings, survey: Survey, draw: Draw | None = None
+) -> Selection:
+    """All of the entry's clips, or the one that is drawn."""
     refusal = _refusal(video, entry, settings)
     if refusal:
         return refusal
     trims = settings.geometry.trim_bars
-    canvas = plan_canvas(video.stream.look.shape, entry, settings.geometry, survey.content(video) if trims else WHOLE)
+    content = survey.content(video) if trims else WHOLE
+    canvas, *more_canvases = _canvases(video.stream.look.shape, entry, settings.geometry, content, draw)
     shots = None
     done_tasks: list[Task] = []
     if settings.ranges.split_shots and not entry.picks_frames:
         span = resolve_range(video.timeline, entry, settings.ranges)
-        is_dense = _takes_many_frames(video, settings.sampling)
+        is_dense = not draw and _takes_many_frames(video, settings.sampling)
         shots, done_tasks = survey.shots(video, span.first, span.stop, canvas if is_dense else None)
-    sample = sample_clips(video.timeline, entry, settings.sampling, settings.ranges, shots)
-    require_bearable(sample, video, canvas, settings)
-    return Selection(video, canvas, sample, shots, is_surveyed=trims, done_tasks=done_tasks)
+    sample = _sample(video, entry, settings, shots, draw)
+    check_clip_size(sample, video, canvas, settings)
+    return Selection(
+        video, canvas, sample, shots, is_surveyed=trims, more_canvases=tuple(more_canvases), done_tasks=done_tasks
+    )
 
 
-def require_bearable(sample: Sample, video: Video, canvas: Canvas, settings: ClipSettings) -> None:
+def _canvases(shape: Shape, entry: Entry, geometry: Geometry, content: Region, draw: Draw | None) -> list[Canvas]:
+    """One for each crop that is drawn. A crop comes in the size that the whole picture would have."""
+    whole = plan_canvas(shape, entry, geometry, content)
+    if not draw or not (draw.augmentation.crop or draw.augmentation.flip):
+        return [whole] * (len(draw.crops) if draw else 1)
+    picture = displayed_size(shape, content, geometry.roi)
+    drawn = draw.augmentation.draw(picture, whole.size, draw.numbers("crop"), geometry.roi or WHOLE_PICTURE)
+    return [replace(whole, roi=tuple(map(exact, drawn[crop].roi)), flipped=drawn[crop].flipped) for crop in draw.crops]
+
+
+def _sample(
+    video: ProbedVideo, entry: Entry, settings: ClipSettings, shots: list[tuple[int, int]] | None, draw: Draw | None
+) -> Sample:
+    if draw and draw.jitter and not entry.picks_frames:
+        sample = sample_jittered(video.timeline, entry, settings.sampling, settings.ranges, draw.numbers("frames"))
+    else:
+        sample = sample_clips(video.timeline, entry, settings.sampling, settings.ranges, shots)
+    if not draw:
+        return sample
+    if not len(sample):
+        raise VideoError(sample.why_empty)
+    return sample.only(draw.clip % len(sample))
+
+
+def check_clip_size(sample: Sample, video: ProbedVideo, canvas: Canvas, settings: ClipSettings) -> None:
     """Refuse a clip whose frames or sound are past the limit on memory."""
     problem = oversized_clip(settings.pixels, canvas.size, int(sample.lengths.max(initial=0)))
     if not problem and settings.contents.audio:
@@ -82,21 +120,21 @@ def require_bearable(sample: Sample, video: Video, canvas: Canvas, settings: Cli
         raise VideoError(problem)
 
 
-def video_facts(video: Video) -> dict[str, float]:
+def video_facts(video: ProbedVideo) -> dict[str, float]:
     """Those that --keep can test."""
     width, height = video.stream.look.shape.cropped
     duration = video.timeline.duration
     return dict(zip(VIDEO_FACTS, (width, height, float(len(video.timeline) / duration), float(duration)), strict=True))
 
 
-def _takes_many_frames(video: Video, sampling: Sampling) -> bool:
+def _takes_many_frames(video: ProbedVideo, sampling: Sampling) -> bool:
     if sampling.frames_per_video or sampling.clips_per_video:
         return False
     stride = video_facts(video)["frame_rate"] / sampling.fps if sampling.fps else sampling.stride
     return stride <= _DENSE_STRIDE_MOST
 
 
-def _refusal(video: Video, entry: Entry, settings: ClipSettings) -> Selection | None:
+def _refusal(video: ProbedVideo, entry: Entry, settings: ClipSettings) -> Selection | None:
     """An empty selection, if --keep drops the whole video."""
     facts = video_facts(video)
     for rule in settings.contents.keep or ():

@@ -11,7 +11,7 @@ from .events import Assembled
 from .selection import Selection
 
 
-class Place(Protocol):
+class EntryBuffer(Protocol):
     """Where one entry's frames go."""
 
     def held_bytes(self, numbers: np.ndarray) -> int:
@@ -31,12 +31,14 @@ class Place(Protocol):
 
 
 class Sink(Protocol):
+    """Gives each entry a buffer for its frames."""
+
     @property
     def forms(self) -> Sequence[Pixels]:
-        """The pixel settings in which its places take each frame."""
+        """The pixel settings in which its buffers take each frame."""
 
-    def reserve(self, position: int, selection: Selection, wakeup: threading.Event) -> Place:
-        """A place for an entry. It sets `wakeup` when a clip is ready."""
+    def reserve(self, position: int, selection: Selection, wakeup: threading.Event) -> EntryBuffer:
+        """A buffer for an entry. It sets `wakeup` when a clip is ready."""
 
     def rewind(self) -> None:
-        """Take back every place that is not committed."""
+        """Take back every buffer that is not committed."""

@@ -15,9 +15,9 @@ from ..plan.geometry import Canvas, Region, plan_canvas
 from ..plan.sampling import spread
 from ..plan.shots import THUMBNAIL_SIDES, split_into_shots
 from ..settings import Geometry, Pixels
-from ..video.facts import Video
+from ..video.facts import ProbedVideo
 from ..video.scheduler import Decoders, Decoding
-from ..video.tasks import Chunk, Done, Output, Task, plan_tasks
+from ..video.tasks import Chunk, Done, Rendering, Task, plan_tasks
 
 _FRAMES_FOR_BARS = 32
 _UNREAD_TASKS_MOST = 64
@@ -45,7 +45,7 @@ class Survey:
     is_stopped: Callable[[], bool] = bool
 
     def shots(
-        self, video: Video, first: int, stop: int, canvas: Canvas | None
+        self, video: ProbedVideo, first: int, stop: int, canvas: Canvas | None
     ) -> tuple[list[tuple[int, int]], list[Task]]:
         """The first frame and the end of each shot among these frames.
 
@@ -56,21 +56,21 @@ class Survey:
         width, height = shape.cropped[::-1] if shape.orientation.transpose else shape.cropped
         across, down = THUMBNAIL_SIDES if width >= height else THUMBNAIL_SIDES[::-1]
         geometry = Geometry(size=(across * _OVERSAMPLING, down * _OVERSAMPLING))
-        outputs = [Output(plan_canvas(shape, Entry(""), geometry), Pixels())]
+        outputs = [Rendering(plan_canvas(shape, Entry(""), geometry), Pixels())]
         if canvas and (stop - first) * sum(form.frame_bytes(*canvas.size) for form in self.forms) <= _KEPT_BYTES_MOST:
-            outputs += [Output(canvas, form) for form in self.forms]
+            outputs += [Rendering(canvas, form) for form in self.forms]
         done_tasks: list[Task] = []
         thumbnails = self._frames(plan_tasks(video, outputs, np.arange(first, stop)), _thumbnails, done_tasks)
         shots = [(first + start, first + end) for start, end in split_into_shots(thumbnails)]
         return shots, done_tasks
 
-    def content(self, video: Video) -> Region:
+    def content(self, video: ProbedVideo) -> Region:
         """What lies within the black bars. It is of the whole video, so that all its ranges get the same."""
         if video.content is None:
             count = len(video.timeline)
             canvas = plan_canvas(video.stream.look.shape, Entry(""), Geometry(size="source"))
             wanted = spread(count, min(count, _FRAMES_FOR_BARS))
-            chunks = self._frames(plan_tasks(video, [Output(canvas, Pixels(color="gray"))], wanted), np.copy, [])
+            chunks = self._frames(plan_tasks(video, [Rendering(canvas, Pixels(color="gray"))], wanted), np.copy, [])
             video.content = find_content(frame[..., 0] for chunk in chunks for frame in chunk)
         return video.content
 

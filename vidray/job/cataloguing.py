@@ -13,20 +13,20 @@ from ..catalog.saving import require_room_for_catalog, save_table
 from ..catalog.survey import examine_chunks
 from ..catalog.table import catalog_of
 from ..display.console import Console
-from ..display.intake import read_aloud
+from ..display.intake import list_inputs
 from ..format.files import checksum
 from ..format.tables import from_parquet, to_parquet
 from ..inputs.classes import declaring
 from ..inputs.table import InputNames
 from ..machine import share_of_cores
-from ..plan.resources import crew_processes
+from ..plan.resources import plan_processes
 from ..settings import Settings
 from ..storage.location import Location, Storage
 from ..storage.parallel import in_parallel
 from ..version import __version__
 from ..video.cuda.card import is_exclusive
 from ..video.cuda.device import choose_device
-from ..worker.crew import CrewSetup
+from ..worker.process_pool import ProcessSetup
 from . import connection
 
 _ENTRIES_A_CHUNK = 512  # a stopped probe loses at most so many on each machine
@@ -41,7 +41,7 @@ def probe_collection(
     storage = Storage(settings.running.storage_option)
     if output:
         require_room_for_catalog(storage.locate(output))
-    inputs = read_aloud(names, settings.lists, settings.clips, storage, console)
+    inputs = list_inputs(names, settings.lists, settings.clips, storage, console)
     entries = inputs.table
     clips = settings.clips
     asked = Examination(storage, clips.ranges, clips.corrections, settings.actors.scan, fingerprints)
@@ -75,29 +75,29 @@ def probe_collection(
 def _on_this_machine(chunks: list[pa.Table], asked: Examination, settings: Settings) -> Iterator[tuple[int, pa.Table]]:
     on_gpu = asked.fingerprints and choose_device(settings.running.device)[0] == "gpu" and not is_exclusive(0)
     cores = min(settings.running.actors or share_of_cores(), sum(map(len, chunks)))
-    with closing(examine_chunks(chunks, asked, _crew_for(asked, cores, on_gpu, settings))) as tables:
+    with closing(examine_chunks(chunks, asked, _setup_for(asked, cores, on_gpu, settings))) as tables:
         yield from enumerate(tables)
 
 
 def _on_the_cluster(chunks: list[pa.Table], asked: Examination, settings: Settings) -> Iterator[tuple[int, pa.Table]]:
-    """Each task runs a crew of its own, so a file that crashes its decoder takes no Ray worker with it."""
+    """Each task runs a process pool of its own, so a file that crashes its decoder takes no Ray worker with it."""
     with connection.connect(settings.running.address) as cluster:
         on_gpu = asked.fingerprints and connection.cluster_device(cluster, settings.running.device)[0] == "gpu"
         nodes = [node for node in cluster.nodes() if (node.gpus if on_gpu else node.cores)]
         cores = min((int(node.cores / node.gpus) if on_gpu else _CORES_A_TASK for node in nodes), default=_CORES_A_TASK)
         cores = max(min([cores, *(int(node.cores) for node in nodes)]), 1)
-        setup = _crew_for(asked, cores, on_gpu, settings)
+        setup = _setup_for(asked, cores, on_gpu, settings)
         # A slice would travel with all of its table's buffers.
         parts = [to_parquet(chunk) for chunk in chunks]
         yield from cluster.run_tasks(partial(_examine_one, asked, setup), parts, cores, on_gpu)
 
 
-def _crew_for(asked: Examination, cores: int, on_gpu: bool, settings: Settings) -> CrewSetup:
+def _setup_for(asked: Examination, cores: int, on_gpu: bool, settings: Settings) -> ProcessSetup:
     gpu = 0 if on_gpu else None
-    return CrewSetup(asked.storage, cores, crew_processes(cores, on_gpu), gpu, settings.actors)
+    return ProcessSetup(asked.storage, cores, plan_processes(cores, on_gpu), gpu, settings.actors)
 
 
-def _examine_one(asked: Examination, setup: CrewSetup, chunk: bytes) -> pa.Table:
+def _examine_one(asked: Examination, setup: ProcessSetup, chunk: bytes) -> pa.Table:
     (facts,) = examine_chunks([from_parquet(chunk)], asked, setup)
     return facts
 

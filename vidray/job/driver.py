@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ..display.console import Console
-from ..display.intake import read_aloud
+from ..display.intake import list_inputs
 from ..display.summary import summary_lines
 from ..errors import JobError, UsageError
 from ..format.files import MANIFEST, REMOVALS
@@ -44,7 +44,7 @@ def run_job(names: InputNames, output: str | os.PathLike[str], settings: Setting
         ledger = Ledger(location)
         console = Console(running.quiet)
         search = Search(list_archives, own_files_of(location), stored_classes(ledger, running))
-        inputs = read_aloud(names, settings.lists, settings.clips, storage, console, search)
+        inputs = list_inputs(names, settings.lists, settings.clips, storage, console, search)
         refuse_own_shards(inputs, location)
         inputs = without_barred(inputs, bars_to_keep(ledger, inputs, running), ledger, console)
         settings = with_stored_corrections(ledger, settings)
@@ -74,7 +74,7 @@ def _write(session: Session) -> str | None:
     ledger.require_ours_or_empty()
     if running.restore and not running.overwrite and (ledger.output / REMOVALS).info():
         is_finished(ledger, session.inputs, session.settings)  # a command that is refused must lift no bar
-        session.claim.check()
+        session.take_lease().check()
         bars_to_keep(ledger, session.inputs, running).keep_in(ledger)
     if not is_finished(ledger, session.inputs, session.settings):
         failed_before = _finish(session)
@@ -90,7 +90,7 @@ def _finish(session: Session) -> np.ndarray:
     ledger = session.ledger
     inputs = session.inputs
     settings = session.settings
-    device = session.device
+    device = session.choose_device()
     if is_finished(ledger, inputs, settings):  # now under the lease
         return np.zeros(0, bool)
     if settings.running.overwrite and ledger.has_work_to_lose():

@@ -3,7 +3,7 @@
 import time
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, suppress
-from functools import cached_property, partial
+from functools import partial
 from math import inf
 from typing import TYPE_CHECKING
 
@@ -43,6 +43,8 @@ _REMINDER_SECONDS = 300
 
 
 class Session(ExitStack):
+    """One command's work on an output. Leaving it gives back the lease and Ray, if they were taken."""
+
     def __init__(self, output: Location, inputs: Inputs, settings: Settings, model: ModelCode | None) -> None:
         super().__init__()
         self.ledger = Ledger(output)
@@ -53,23 +55,31 @@ class Session(ExitStack):
         self._has_shown_a_bug = False
         self._new_markers: list[Marker] = []
         self._cores = 0.0
+        self._claim: Claim | None = None
+        self._cluster: Cluster | None = None
+        self._device: str | None = None
         self._warned_at: dict[str, float] = {}  # by topic
 
-    @cached_property
-    def claim(self) -> Claim:
-        return self.enter_context(lease(self.ledger.output, self.console.tell))
+    def take_lease(self) -> Claim:
+        """Or give the claim that is already held."""
+        self._claim = self._claim or self.enter_context(lease(self.ledger.output, self.console.tell))
+        return self._claim
 
-    @cached_property
-    def device(self) -> str:
-        claim = self.claim
-        device, why = connection.cluster_device(self._cluster, self.settings.running.device)
-        self.console.tell(f"Device: {device} ({why})")
-        connection.require_shared_paths(self._cluster, claim, self.inputs, device)
-        return device
+    def connect(self) -> "Cluster":
+        """Start or join Ray, unless that is done."""
+        address = self.settings.running.address
+        self._cluster = self._cluster or self.enter_context(connection.connect(address, moves_clips=bool(self._model)))
+        return self._cluster
 
-    @cached_property
-    def _cluster(self) -> "Cluster":
-        return self.enter_context(connection.connect(self.settings.running.address, moves_clips=bool(self._model)))
+    def choose_device(self) -> str:
+        """The first call takes the lease, connects, and tells the user."""
+        if not self._device:
+            claim = self.take_lease()
+            device, why = connection.cluster_device(self.connect(), self.settings.running.device)
+            self.console.tell(f"Device: {device} ({why})")
+            connection.require_shared_paths(self.connect(), claim, self.inputs, device)
+            self._device = device
+        return self._device
 
     def decode(
         self, units: Units, shard_format: ShardFormat, revision: int = 0, fields: Fields | None = None
@@ -86,9 +96,9 @@ class Session(ExitStack):
             if len(done) < len(units):
                 known = all_fields(done.values(), fields or {})
                 model_fields = {name: kind for name, kind in known.items() if name not in own}
-                job = Job(shard_format, self.settings.actors, self.claim, revision, model_fields or None)
+                job = Job(shard_format, self.settings.actors, self.take_lease(), revision, model_fields or None)
                 self._run_with_progress(job, units, done)
-            self.claim.check()
+            self.take_lease().check()
             lost = set(ledger.unmark_lost(done.values()))
             if not lost:
                 return {unit: done[unit] for unit in units}
@@ -97,10 +107,10 @@ class Session(ExitStack):
 
     def run(self, job: Job, units: Units) -> Generator[Marker, None, None]:
         """Run these units on the cluster, and give their markers as they finish."""
-        cluster = self._cluster
+        cluster = self.connect()
         order = heaviest_first({unit: table["size"].to_numpy().sum() for unit, table in units.items()})
         bundles = bundles_of({unit: units[unit] for unit in order}, job.actors.scan)
-        on_gpu = self.device == "gpu"
+        on_gpu = self.choose_device() == "gpu"
         model = self._model if job.format.settings.model.model else None
         free_bytes = cluster.free_gpu_bytes() if on_gpu else inf
         pool = plan_pool(
@@ -120,7 +130,7 @@ class Session(ExitStack):
     def _prepare_for_outages(self, units: Units, ledger: Ledger, done: dict[int, Marker]) -> None:
         """From now on, wait for a store that goes away. Every actor starts with the controls that are found here."""
         storage = ledger.output.storage
-        self.claim.check()
+        self.take_lease().check()
         storage.on_outage = partial(self._warn_once, OUTAGE_TOPIC)
         self.callback(setattr, storage, "on_outage", None)  # before the lease is given back
         if self.settings.running.max_failures is None:  # the way on for a job whose sources are gone for good
@@ -140,10 +150,10 @@ class Session(ExitStack):
 
     def _live_progress(self) -> dict[int, Progress]:
         self._show_actors_warnings()
-        return self._cluster.live_progress()
+        return self.connect().live_progress()
 
     def _show_actors_warnings(self) -> None:
-        for topic, text in self._cluster.take_warnings().items():
+        for topic, text in self.connect().take_warnings().items():
             self._warn_once(topic, text)
 
     def _run_with_progress(self, job: Job, units: Units, done: dict[int, Marker]) -> None:
@@ -170,7 +180,7 @@ class Session(ExitStack):
                 failed += marker.totals.get("failed", 0)
                 require_few_failures(failed, running.max_failures)
         self._show_actors_warnings()
-        self._cores = sum(node.cores for node in self._cluster.nodes())
+        self._cores = sum(node.cores for node in self.connect().nodes())
 
 
 def _some_of(units: list[int]) -> list[int]:

@@ -4,7 +4,7 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from ..display.console import Console
-from ..display.intake import read_aloud
+from ..display.intake import list_inputs
 from ..inputs.table import InputNames, Inputs
 from ..plan.resources import plan_readers
 from ..settings import ClipSettings, Settings
@@ -20,7 +20,7 @@ def decode_to_ray(names: InputNames, settings: Settings) -> "RayDataset":
     running = settings.running
     storage = Storage(running.storage_option)
     connection.require_local_device(running)
-    inputs = read_aloud(names, settings.lists, settings.clips, storage, Console(running.quiet))
+    inputs = list_inputs(names, settings.lists, settings.clips, storage, Console(running.quiet))
     from ..ray_backend.decoded_clips import Reading, decoded_clips
 
     has_one_shape = _has_one_shape(inputs, settings.clips) and not inputs.picks

@@ -1,39 +1,104 @@
-"""What a loader's worker process does with an order: decode its samples into their slots."""
+"""What a loader's worker process does with a request: decode its samples straight into their slots."""
 
+import threading
+from collections.abc import Iterator
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from ..extract.decoding import StreamHooks
 from ..extract.events import Assembled, Request, Settled
+from ..extract.probes import ProbeCache
+from ..extract.resources import DecodeResources
+from ..extract.selection import Selection
 from ..extract.stream import clip_stream
-from ..extract.tools import Tools
+from ..plan.augment import CropAndFlip
+from ..plan.geometry import Canvas
+from ..plan.slots import SlotMap
+from ..settings import Pixels
 from ..storage.location import Location, Storage
 from ..video.scheduler import Decoders
-from .draws import Choice
-from .memory import ProbeMemory
-from .messages import Decoded, Order, Reply, SampleRules
-from .ring import SharedRing
-from .slot_sink import SlotSink
+from ..worker.supervision import Attempt
+from .messages import DecodedSample, SampleReply, SampleRequest, SampleRules
+from .ring import SharedRing, clip_in
 
 
 class SampleDecoder:
+    """The handler in each worker. It remembers its probes, so that a later epoch reads only the packets it needs."""
+
     def __init__(self, rules: SampleRules, storage: Storage, ring: SharedRing, remembered_bytes: int) -> None:
         self._rules = rules
         self._storage = storage
         self._ring = ring.open()
-        self._memory = ProbeMemory(rules.clips.corrections, remembered_bytes)
+        self._probes = ProbeCache(remembered_bytes, expects_repeats=True, warm_files=0)
 
-    def __call__(self, order: Order, decoders: Decoders) -> Reply:
-        decoders.spares_gpu = order.has_time  # the card's time is the model's
+    def __call__(self, asked: SampleRequest, decoders: Decoders, attempt: Attempt) -> SampleReply:
+        decoders.spares_gpu = asked.has_time  # the card's time is the model's
         settings = self._rules.clips
-        location = Location(self._storage, order.uri, order.detail)
-        choice = Choice(self._rules, order)
-        slots = [self._ring[(order.position + index) % len(self._ring)] for index in range(len(order.crops))]
-        known = self._memory.take(location)
-        request = Request(order.entry, location, select=choice.select)
+        location = Location(self._storage, asked.uri, asked.detail)
+        requests = attempt.with_verdicts([Request(asked.entry, location, draw=self._rules.draw_for(asked))])
+        slots = [self._ring[(asked.position + index) % len(self._ring)] for index in range(len(asked.crops))]
         sink = SlotSink(slots, settings.pixels)
-        *events, settled = clip_stream([request], settings, Tools(decoders, known.probes), sink)
+        hooks = StreamHooks(one_by_one=attempt.one_by_one)
+        *events, settled = clip_stream(requests, settings, DecodeResources(decoders, self._probes), sink, hooks=hooks)
         assert isinstance(settled, Settled)
         if not settled.selection:
-            return Reply([], str(settled.error), was_probed=choice.has_seen_video)
-        self._memory.keep(location, known, len(settled.selection.video.timeline))
+            return SampleReply([], str(settled.error), settled.was_probed)
         clip = next(event for event in reversed(events) if isinstance(event, Assembled))
-        facts = clip.facts
-        samples = [Decoded(facts["frame_numbers"], facts["timestamps"], draw, clip.fields) for draw in choice.draws]
-        return Reply(samples, settled.damage)
+        facts = clip.facts | {"fields": clip.fields}
+        shape = clip.shape(settings.pixels)
+        samples = [DecodedSample(facts, shape, _crop_of(canvas)) for canvas in settled.selection.canvases]
+        return SampleReply(samples, settled.damage, was_probed=True)
+
+
+def _crop_of(canvas: Canvas) -> CropAndFlip:
+    x, y, width, height = map(float, canvas.roi)
+    return CropAndFlip((x, y, width, height), canvas.flipped)
+
+
+class SlotSink:
+    """The sink for a stream of one entry with one clip, so it is its own buffer."""
+
+    def __init__(self, slots: list[Any], pixels: Pixels) -> None:
+        """`slots` has a flat array for each crop."""
+        self.forms = [pixels]
+        self._slots = slots
+
+    def reserve(self, position: int, selection: Selection, wakeup: threading.Event) -> "SlotSink":
+        (pixels,) = self.forms
+        clip = Assembled(position, selection, 0, {})
+        self._ungiven = [clip]
+        shape = clip.shape(pixels)
+        self._by_time = [clip_in(slot, shape).swapaxes(0, pixels.layout.index("T")) for slot in self._slots]
+        self._places = SlotMap(selection.sample.shown)
+        self._missing = int((selection.sample.shown >= 0).sum())
+        for frames in self._by_time:
+            if self._missing < len(frames):
+                frames[self._missing :] = 0
+        return self
+
+    def rewind(self) -> None:
+        """The next `reserve` starts the slots afresh."""
+
+    def held_bytes(self, numbers: np.ndarray) -> int:
+        return 0
+
+    def put(self, numbers: np.ndarray, pixels: list[Any]) -> None:
+        for _, first, own in self._places.blocks(numbers):
+            count = own.stop - own.start
+            for frames, block in zip(self._by_time, pixels, strict=True):
+                frames[first : first + count] = block[own]
+            self._missing -= count
+        if not isinstance(pixels[0], np.ndarray):
+            import_module("cupy").cuda.get_current_stream().synchronize()
+
+    def ready(self) -> Iterator[Assembled]:
+        if self._ungiven and not self._missing:
+            yield self._ungiven.pop()
+
+    def commit(self) -> None:
+        assert not self._missing
+
+    def halt(self) -> None:
+        """`put` never waits."""

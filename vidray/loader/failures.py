@@ -1,15 +1,12 @@
 """Name each bad video once, and stop a loader that reads nothing or too little."""
 
 import warnings
-from functools import cached_property
-
-import pyarrow.compute as pc
 
 from ..errors import JobError
 from ..plan.sampling import spread
 from ..storage.outages import add_control, add_readable_controls
-from .feed import Outcome
-from .samples import Samples
+from .prefetcher import SampleOutcome
+from .samples import SampleTable
 
 _FILES_IN_A_ROW_MOST = 100
 
@@ -17,7 +14,7 @@ _FILES_IN_A_ROW_MOST = 100
 class Failures:
     """A loader's record of its bad videos."""
 
-    def __init__(self, samples: Samples, most: int | None) -> None:
+    def __init__(self, samples: SampleTable, most: int | None) -> None:
         self.causes: dict[str, str] = {}  # by source
         self._samples = samples
         self._most = most
@@ -28,7 +25,7 @@ class Failures:
         self._ids_in_a_row: set[int] = set()
         self._files_in_a_row: dict[str, bool] = {}  # whether each could at least be probed
 
-    def note(self, outcomes: list[Outcome]) -> None:
+    def note(self, outcomes: list[SampleOutcome]) -> None:
         """Take in a batch's samples. Raises JobError if the batch must not be handed out."""
         good = next((outcome for outcome in outcomes if outcome.decoded), None)
         if good and not self._has_read_a_file:
@@ -43,7 +40,7 @@ class Failures:
             if outcome.problem:
                 self._warn_once(outcome)
 
-    def _note_failure(self, outcome: Outcome) -> None:
+    def _note_failure(self, outcome: SampleOutcome) -> None:
         source = self._samples.source(outcome.video_id)
         example = f"such as {source}: {outcome.problem}"
         if not self._has_read_a_file:
@@ -54,7 +51,9 @@ class Failures:
         self._files_in_a_row[source] = outcome.was_probed
 
         has_no_entry = len(self._ids_in_a_row) == len(self._samples.entries)
-        has_no_file = len(self._files_in_a_row) == self._file_count and not any(self._files_in_a_row.values())
+        has_no_file = len(self._files_in_a_row) == self._samples.file_ids.max() + 1 and not any(
+            self._files_in_a_row.values()
+        )
         if has_no_entry or has_no_file:
             raise JobError(f"all of the loader's videos failed, {example}", resumable=False)
         if len(self._files_in_a_row) >= _FILES_IN_A_ROW_MOST:
@@ -70,13 +69,9 @@ class Failures:
             raise JobError(f"none of {len(tried)} videos from all over the list can be read, {example}")
         self._has_read_a_file = True
 
-    def _warn_once(self, outcome: Outcome) -> None:
+    def _warn_once(self, outcome: SampleOutcome) -> None:
         source = self._samples.source(outcome.video_id)
         if (source, not outcome.decoded) not in self._warned_of:
             self._warned_of.add((source, not outcome.decoded))
             consequence = "" if outcome.decoded else "; its samples are marked in is_padding"
             warnings.warn(f"{source}: {outcome.problem}{consequence}", stacklevel=5)
-
-    @cached_property
-    def _file_count(self) -> int:
-        return int(pc.count_distinct(self._samples.entries["source"]).as_py())

@@ -7,7 +7,7 @@ from dataclasses import replace
 from typing import Any, Self
 
 from ..clip import Batch
-from ..display.intake import read_aloud, warning_console
+from ..display.intake import list_inputs, warning_console
 from ..errors import UsageError
 from ..inputs.table import InputNames
 from ..plan.augment import Crop, RandomFlip, parse_augment
@@ -17,10 +17,10 @@ from ..settings.signatures import shows_options
 from ..storage.location import Storage
 from . import options as checks
 from .failures import Failures
-from .feed import Feed
 from .messages import SampleRules
+from .prefetcher import Prefetcher
 from .sampler import OrderOptions, Sampler
-from .samples import Samples
+from .samples import SampleTable
 from .tensors import as_tensors
 from .workers import Workers, WorkersPlan
 
@@ -53,7 +53,7 @@ class Loader:
 
         Args:
             inputs: A video, a folder, a glob, a list's file or a table, or several of them.
-            batch_size: Samples in a batch. A sample is one crop of one clip of one entry.
+            batch_size: SampleTable in a batch. A sample is one crop of one clip of one entry.
             shuffle: Take the samples in an order that `seed` and the epoch decide.
             seed: For the order, the jitter and the augmentation. All ranks must give the same.
             jitter: Start each clip anywhere that it fits, or with `frames_per_video` draw a frame from each part.
@@ -80,7 +80,7 @@ class Loader:
         )
         library = checks.array_library(arrays, settings.running.device)
         storage = Storage(settings.running.storage_option)
-        listed = read_aloud(inputs, settings.lists, settings.clips, storage, warning_console())
+        listed = list_inputs(inputs, settings.lists, settings.clips, storage, warning_console())
         clips = settings.clips.changed(pad=sampling.pad if "pad" in settings.given else "edge")
         clips = clips.changed(clips_per_video=sampling.clips_per_video or 1)
         checks.require_random_access(listed.table)
@@ -90,19 +90,18 @@ class Loader:
         checks.require_plain_geometry(clips.geometry, augmentation)
 
         self.classes: list[Any] = listed.classes
-        self._samples = Samples(
+        self._samples = SampleTable(
             listed.table,
             storage,
             sampling.clips_per_video or 1,
             augmentation.crops,
-            length,
-            checks.silence(clips, length),
+            checks.blank_sample(clips, size, length),
         )
         self._failures = Failures(self._samples, settings.running.max_failures)
         self.sampler = Sampler(self._samples, order, (clips.sampling, clips.ranges, bool(jitter)))
         self._plan = WorkersPlan(
-            rules=SampleRules(clips, size, augmentation, bool(jitter), order.seed),
-            clip_shape=clips.pixels.clip_shape(size, length),
+            rules=SampleRules(clips, augmentation, bool(jitter), order.seed),
+            slot_bytes=length * clips.pixels.frame_bytes(*size),
             batch_size=order.batch_size,
             library=library,
             cores=None if workers is None else whole("workers", workers, least=1),
@@ -110,7 +109,7 @@ class Loader:
         )
         self._device = settings.running.device
         self._workers: Workers | None = None
-        self._feed: Feed | None = None  # of the loop that is running
+        self._prefetcher: Prefetcher | None = None  # of the loop that is running
 
     @property
     def failures(self) -> dict[str, str]:
@@ -138,20 +137,22 @@ class Loader:
         if not len(epoch.samples):
             return
         workers = self._ready_workers()
-        feed = Feed(workers, self._samples, epoch.samples, epoch.is_padding, self._plan.batch_size, epoch.start.epoch)
-        self._feed = feed
+        prefetcher = Prefetcher(
+            workers, self._samples, epoch.samples, epoch.is_padding, self._plan.batch_size, epoch.start.epoch
+        )
+        self._prefetcher = prefetcher
         try:
             for step in range(epoch.start.step, epoch.steps):
-                if self._feed is not feed:  # it must not look like a whole epoch
+                if self._prefetcher is not prefetcher:  # it must not look like a whole epoch
                     raise UsageError(
                         "another loop over this loader has begun, or it was closed; "
                         "make a loader for each loop that runs at once"
                     )
-                batch = self._next_batch(feed)
+                batch = self._next_batch(prefetcher)
                 self.sampler.note_handed_out(epoch, step)
                 yield batch
         finally:
-            if self._feed is feed:
+            if self._prefetcher is prefetcher:
                 self._end_loop()
 
     def close(self) -> None:
@@ -165,9 +166,9 @@ class Loader:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _next_batch(self, feed: Feed) -> Batch:
+    def _next_batch(self, prefetcher: Prefetcher) -> Batch:
         try:
-            prepared = feed.next_batch()
+            prepared = prefetcher.next_batch()
             self._failures.note(prepared.outcomes)
         except BaseException:
             self.close()
@@ -187,11 +188,11 @@ class Loader:
         return self._workers
 
     def _end_loop(self) -> None:
-        feed = self._feed
-        self._feed = None
-        if feed:
-            feed.stop()
-            if feed.has_failed:
+        prefetcher = self._prefetcher
+        self._prefetcher = None
+        if prefetcher:
+            prefetcher.stop()
+            if prefetcher.has_failed:
                 self._end_workers()
 
     def _end_workers(self) -> None:

@@ -3,27 +3,13 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from ..plan.augment import Augmentation, CropAndFlip
+from ..plan.augment import Augmentation, CropAndFlip, Draw
 from ..plan.entry import Entry
 from ..settings import ClipSettings
-from ..settings.values import Size
 
 
 @dataclass(frozen=True)
-class SampleRules:
-    """All that decides a sample, given its epoch and its entry."""
-
-    clips: ClipSettings
-    size: Size
-    augmentation: Augmentation
-    jitter: bool
-    seed: int
-
-
-@dataclass(frozen=True)
-class Order:
+class SampleRequest:
     """Some crops of one clip, which one decode gives."""
 
     position: int  # of its first sample, in the rank's epoch
@@ -37,16 +23,31 @@ class Order:
     has_time: bool = False  # the loader is well ahead of the training loop
 
 
-class Decoded(NamedTuple):
+@dataclass(frozen=True)
+class SampleRules:
+    """All that decides a sample, given its request."""
+
+    clips: ClipSettings
+    augmentation: Augmentation
+    jitter: bool
+    seed: int
+
+    def draw_for(self, request: SampleRequest) -> Draw:
+        seed = f"{self.seed} {request.epoch} {request.video_id} {request.clip}"
+        return Draw(seed, request.clip, request.crops, self.jitter, self.augmentation)
+
+
+class DecodedSample(NamedTuple):
     """One sample's facts. Its frames are in its slot."""
 
-    frame_numbers: np.ndarray
-    timestamps: np.ndarray
-    draw: CropAndFlip
-    fields: dict[str, Any]
+    facts: dict[str, Any]  # as keywords of a Clip
+    shape: tuple[int, ...]
+    crop: CropAndFlip
 
 
-class Reply(NamedTuple):
-    samples: list[Decoded]  # none if the video failed
+class SampleReply(NamedTuple):
+    """What became of a request."""
+
+    samples: list[DecodedSample]  # none if the video failed
     problem: str | None  # why it failed, or what the damage is
-    was_probed: bool = True  # else the whole file fails, and not only this entry
+    was_probed: bool  # else the whole file fails, and not only this entry

@@ -10,12 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import UsageError
-from ..plan.augment import Augmentation
+from ..plan.augment import WHOLE_PICTURE, Augmentation, CropAndFlip
 from ..settings import ClipSettings, Corrections, Geometry, ListOptions, Pixels, options_of
 from ..settings.bundles import some_options
 from ..settings.values import Size
 from ..storage.uris import streamed_archive
 from ..video.cuda.device import choose_card, choose_device
+from .messages import DecodedSample
 
 LOADER_OPTIONS = (
     options_of(ListOptions)
@@ -68,12 +69,20 @@ def clip_length(clips: ClipSettings, entries: pa.Table, picks_role: str | None) 
     return int(distinct[0])
 
 
-def silence(clips: ClipSettings, length: int) -> dict[str, np.ndarray]:
-    """The fields of a sample that stands for nothing."""
-    if not clips.contents.audio:
-        return {}
-    samples = round(length * clips.contents.audio / clips.sampling.fps) if clips.sampling.fps else 0
-    return {"audio": np.zeros((clips.contents.audio_channels, samples), np.float32)}
+def blank_sample(clips: ClipSettings, size: Size, length: int) -> DecodedSample:
+    """One that stands for nothing: it has no real frame, and is silent."""
+    fields = {}
+    if clips.contents.audio:
+        samples = round(length * clips.contents.audio / clips.sampling.fps) if clips.sampling.fps else 0
+        fields["audio"] = np.zeros((clips.contents.audio_channels, samples), np.float32)
+    facts = {
+        "frame_numbers": np.full(length, -1),
+        "timestamps": np.full(length, -1.0),
+        "num_real_frames": 0,
+        "clip_index": 0,
+        "fields": fields,
+    }
+    return DecodedSample(facts, clips.pixels.clip_shape(size, length), CropAndFlip(WHOLE_PICTURE, False))
 
 
 def array_library(asked: Any, device: str) -> str:

@@ -1,4 +1,7 @@
-"""The memory into which workers decode: a ring of slots, one for each sample under way, on the host or on the GPU."""
+"""The memory into which workers decode: a ring of slots, one for each sample under way, on the host or on the GPU.
+
+A slot is a flat row of values, and takes a clip of any shape that fits.
+"""
 
 import ctypes
 import mmap
@@ -13,7 +16,16 @@ import numpy as np
 
 from ..errors import JobError
 
+Shape = tuple[int, ...]
 _CLOSE_ON_EXEC = 1
+
+
+def clip_in(slot: Any, shape: Shape) -> Any:
+    return slot[: prod(shape)].reshape(shape)
+
+
+def _stacked(library: Any, array: Any, clips: list[tuple[int, Shape]]) -> Any:
+    return library.stack([clip_in(array[slot], shape) for slot, shape in clips])
 
 
 class NoGpuSharing(JobError):
@@ -34,12 +46,15 @@ class Gathered(Protocol):
 
 
 class Ring(Protocol):
+    """The slots, as the loader's own process holds them."""
+
     slots: int
     descriptors: tuple[int, ...]  # that a worker must inherit
 
     def share(self) -> "SharedRing": ...
 
-    def gather(self, slots: list[int]) -> Gathered: ...
+    def gather(self, clips: list[tuple[int, Shape]]) -> Gathered:
+        """Each clip is given by its slot and its shape."""
 
     def close(self) -> None: ...
 
@@ -95,8 +110,8 @@ class HostRing:
     def share(self) -> SharedRing:
         return self._shared
 
-    def gather(self, slots: list[int]) -> Gathered:
-        return _Copied(self._array.take(slots, axis=0), self._upload)
+    def gather(self, clips: list[tuple[int, Shape]]) -> Gathered:
+        return _Copied(_stacked(np, self._array, clips), self._upload)
 
     def close(self) -> None:
         del self._array
@@ -145,8 +160,8 @@ class GpuRing:
     def share(self) -> SharedRing:
         return self._shared
 
-    def gather(self, slots: list[int]) -> Gathered:
-        return _Queued(lambda: self._library.stack([self._array[slot] for slot in slots]), self._library)
+    def gather(self, clips: list[tuple[int, Shape]]) -> Gathered:
+        return _Queued(lambda: _stacked(self._library, self._array, clips), self._library)
 
     def close(self) -> None:
         del self._array

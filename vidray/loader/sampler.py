@@ -14,7 +14,7 @@ from ..inputs.keys import portable_names, uris_of
 from ..plan.batches import plain_epoch
 from ..reading.arguments import rank_among, whole
 from .options import distributed_place
-from .samples import Samples
+from .samples import SampleTable
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ class EpochPlan(NamedTuple):
 class Sampler:
     """A loader's `sampler`. It decides where each loop begins, and what it gives."""
 
-    def __init__(self, samples: Samples, options: OrderOptions, frame_options: object) -> None:
+    def __init__(self, samples: SampleTable, options: OrderOptions, frame_options: object) -> None:
         """`frame_options` are those that decide a sample's frames. Only their text is used, in the state's hash."""
         self._samples = samples
         self._options = options

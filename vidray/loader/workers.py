@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from importlib import import_module
-from math import inf, prod
+from math import inf
 from statistics import fmean
 from typing import Any
 
@@ -16,18 +16,18 @@ import pyarrow as pa
 from ..errors import VidrayError
 from ..inputs.table import entries_of
 from ..machine import share_of_cores
-from ..plan.resources import crew_processes
+from ..plan.resources import plan_processes
 from ..plan.sampling import spread
 from ..settings import ActorOptions
 from ..storage.location import Location, Storage
 from ..storage.parallel import in_parallel
 from ..storage.sources import look_up_source
 from ..video.cuda.card import free_bytes, is_exclusive
-from ..worker.crew import Crew, CrewSetup, Handler
-from .dealer import Dealer
+from ..worker.process_pool import Handler, ProcessPool, ProcessSetup
+from .dispatcher import Dispatcher
 from .messages import SampleRules
 from .ring import GpuRing, HostRing, NoGpuSharing, Ring
-from .samples import Samples
+from .samples import SampleTable
 
 BATCHES_AHEAD = 2
 _SAMPLE_DECODER = f"{__package__}.decoding:SampleDecoder"
@@ -42,7 +42,7 @@ class WorkersPlan:
     """What is known of the workers when the loader is made."""
 
     rules: SampleRules
-    clip_shape: tuple[int, ...]
+    slot_bytes: int
     batch_size: int
     library: str
     cores: int | None  # None: this rank's share
@@ -52,7 +52,7 @@ class WorkersPlan:
 class Workers:
     """The running processes. They end at `close`, or when nothing holds them any more."""
 
-    def __init__(self, plan: WorkersPlan, samples: Samples, gpu: int | None) -> None:
+    def __init__(self, plan: WorkersPlan, samples: SampleTable, gpu: int | None) -> None:
         """`gpu` is the card on which to decode, and for PyTorch and CuPy the one on which batches are wanted."""
         self.gpu = gpu
         self._plan = plan
@@ -72,15 +72,17 @@ class Workers:
         samples = self._samples
         cores = plan.cores or share_of_cores()
         processes = _processes_for(samples.entries, samples.storage, cores, gpu)
-        setup = CrewSetup(samples.storage, cores, processes, gpu, plan.options, shares_gpu_memory, fills_batches=True)
+        setup = ProcessSetup(
+            samples.storage, cores, processes, gpu, plan.options, shares_gpu_memory, fills_batches=True
+        )
         self.ring = _ring_for(plan, setup, self.gpu)
         remembered_bytes = _REMEMBERED_BYTES // setup.processes
         handler = Handler(_SAMPLE_DECODER, (plan.rules, setup.storage, self.ring.share(), remembered_bytes))
-        self.crew = Crew(setup, handler, self.ring.descriptors)
-        self.dealer = Dealer(self.crew, setup.threads, len(samples.entries))
-        self.close = weakref.finalize(self, _close, self.crew, self.ring)
+        self.pool = ProcessPool(setup, handler, self.ring.descriptors)
+        self.dispatcher = Dispatcher(self.pool, setup.threads, samples.file_ids)
+        self.close = weakref.finalize(self, _close, self.pool, self.ring)
         try:
-            self.crew.wait_until_one_is_ready()
+            self.pool.wait_until_one_is_ready()
         except BaseException:
             self.close()
             raise
@@ -90,19 +92,19 @@ def _warn(text: str) -> None:
     warnings.warn(text, stacklevel=5)
 
 
-def _close(crew: Crew, ring: Ring) -> None:
-    crew.close()
+def _close(pool: ProcessPool, ring: Ring) -> None:
+    pool.close()
     ring.close()
 
 
 def _processes_for(entries: pa.Table, storage: Storage, cores: int, gpu: int | None) -> int:
     """On a GPU it depends on the files' sizes, of which a few are looked up."""
     if gpu is None:
-        return crew_processes(cores, on_gpu=False)
+        return plan_processes(cores, on_gpu=False)
     some = entries.take(spread(len(entries), min(len(entries), _FILES_LOOKED_UP)))
     sizes = [size for size in some["size"].to_pylist() if size]
     sizes = sizes or list(filter(None, in_parallel(_size_of, [place for _, place in entries_of(some, storage)])))
-    return crew_processes(cores, True, fmean(sizes) if sizes else inf, free_bytes(gpu) or 0)
+    return plan_processes(cores, True, fmean(sizes) if sizes else inf, free_bytes(gpu) or 0)
 
 
 def _size_of(location: Location) -> int | None:
@@ -118,14 +120,15 @@ def _upload(library: str, gpu: int, frames: np.ndarray) -> Any:
     return import_module("cupy").asarray(frames)
 
 
-def _ring_for(plan: WorkersPlan, setup: CrewSetup, gpu_of_batches: int | None) -> Ring:
+def _ring_for(plan: WorkersPlan, setup: ProcessSetup, gpu_of_batches: int | None) -> Ring:
     dtype = plan.rules.clips.pixels.dtype
-    affordable = _SPARE_SLOT_BYTES // (prod(plan.clip_shape) * np.dtype(dtype).itemsize)
+    affordable = _SPARE_SLOT_BYTES // plan.slot_bytes
+    slot_values = plan.slot_bytes // np.dtype(dtype).itemsize
     wanted = max(_SLOTS_A_CORE * setup.cores, 2 * setup.processes * setup.threads)
     spare = max(min(wanted, affordable), setup.cores) + plan.rules.augmentation.crops
     if setup.gpu is None or not setup.keep_on_gpu:
         stays_on_host = gpu_of_batches is None or plan.library == "numpy"
         upload = None if stays_on_host else partial(_upload, plan.library, gpu_of_batches or 0)
-        return HostRing((plan.batch_size + spare, *plan.clip_shape), dtype, upload)
+        return HostRing((plan.batch_size + spare, slot_values), dtype, upload)
     # Prepared batches wait in their slots.
-    return GpuRing((BATCHES_AHEAD * plan.batch_size + spare, *plan.clip_shape), dtype, setup.gpu, plan.library)
+    return GpuRing((BATCHES_AHEAD * plan.batch_size + spare, slot_values), dtype, setup.gpu, plan.library)

@@ -1,6 +1,7 @@
-"""Random crops and flips. Each is drawn once for a whole clip, as a box and a switch."""
+"""A sample's random choices. A crop and a flip are drawn once for a whole clip, as a box and a switch."""
 
 import math
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ from typing import Any, ClassVar, NamedTuple
 from ..errors import UsageError
 from ..settings.values import Size
 
-Draw = Callable[[], float]  # gives a number from 0 up to 1
+Uniform = Callable[[], float]  # gives a number from 0 up to 1
 Roi = tuple[float, float, float, float]  # x, y, width and height, as fractions of the picture
 WHOLE_PICTURE: Roi = (0.0, 0.0, 1.0, 1.0)
 _TRIES = 10
@@ -21,7 +22,7 @@ class Crop(ABC):
     count: ClassVar[int] = 1  # how many samples it makes of a clip
 
     @abstractmethod
-    def boxes(self, picture: Size, output: Size, draw: Draw) -> list[tuple[float, ...]]:
+    def boxes(self, picture: Size, output: Size, draw: Uniform) -> list[tuple[float, ...]]:
         """The left, top, width and height of each crop, in the picture's pixels."""
 
 
@@ -41,7 +42,7 @@ class RandomResizedCrop(Crop):
         _require_bounds("scale", self.scale)
         _require_bounds("ratio", self.ratio)
 
-    def boxes(self, picture: Size, output: Size, draw: Draw) -> list[tuple[float, ...]]:
+    def boxes(self, picture: Size, output: Size, draw: Uniform) -> list[tuple[float, ...]]:
         width, height = picture
         for _ in range(_TRIES):
             area = width * height * _between(*self.scale, draw)
@@ -67,7 +68,7 @@ class RandomCrop(Crop):
     def __post_init__(self) -> None:
         _require_bounds("short_side", self.short_side)
 
-    def boxes(self, picture: Size, output: Size, draw: Draw) -> list[tuple[float, ...]]:
+    def boxes(self, picture: Size, output: Size, draw: Uniform) -> list[tuple[float, ...]]:
         short_side = int(_between(self.short_side[0], self.short_side[1] + 1, draw))
         scale = min(min(picture) / short_side, picture[0] / output[0], picture[1] / output[1])
         across = output[0] * scale
@@ -81,7 +82,7 @@ class ThreeCrop(Crop):
 
     count = 3
 
-    def boxes(self, picture: Size, output: Size, draw: Draw) -> list[tuple[float, ...]]:
+    def boxes(self, picture: Size, output: Size, draw: Uniform) -> list[tuple[float, ...]]:
         across, down = _largest_box(picture, output[0] / output[1])
         return [((picture[0] - across) * share, (picture[1] - down) * share, across, down) for share in (0, 0.5, 1)]
 
@@ -116,12 +117,27 @@ class Augmentation:
         return self.crop.count if self.crop else 1
 
     def draw(
-        self, picture: Size, output: Size, draw: Draw, within: Sequence[float] = WHOLE_PICTURE
+        self, picture: Size, output: Size, draw: Uniform, within: Sequence[float] = WHOLE_PICTURE
     ) -> list[CropAndFlip]:
         """One for each crop. `picture` is the size of the region `within`."""
         boxes = self.crop.boxes(picture, output, draw) if self.crop else []
         rois = [_as_roi(box, picture, within) for box in boxes] or [(within[0], within[1], within[2], within[3])]
         return [CropAndFlip(roi, bool(self.flip and draw() < self.flip.p)) for roi in rois]
+
+
+@dataclass(frozen=True)
+class Draw:
+    """Which one of an entry's clips is wanted, and its random choices, which are a function of the seed alone."""
+
+    seed: str
+    clip: int
+    crops: tuple[int, ...] = (0,)  # which of the augmentation's
+    jitter: bool = False
+    augmentation: Augmentation = Augmentation()
+
+    def numbers(self, purpose: str) -> Uniform:
+        """Python keeps `random()` from a text seed the same in all its versions."""
+        return random.Random(f"{purpose} {self.seed}").random
 
 
 def parse_augment(given: Any, output: Size) -> Augmentation:
@@ -142,7 +158,7 @@ def _require_bounds(name: str, bounds: Any) -> None:
         raise UsageError(f"{name} takes the least and the most, both above 0, not {bounds!r}")
 
 
-def _between(low: float, high: float, draw: Draw) -> float:
+def _between(low: float, high: float, draw: Uniform) -> float:
     return low + (high - low) * draw()
 
 

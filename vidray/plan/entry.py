@@ -16,10 +16,7 @@ class Entry:
     # Either of these picks the frames of one clip.
     frame_numbers: tuple[int, ...] | None = None
     timestamps: tuple[float, ...] | None = None
-    # These take the place of the job's own geometry.
-    resize: Size | Literal["source"] | None = None
-    roi: tuple[float, ...] | None = None
-    flipped: bool = False
+    resize: Size | Literal["source"] | None = None  # in the place of the job's own size
     content: str | None = None  # the size and hash that its file must have, if a catalog recorded them
 
     @property

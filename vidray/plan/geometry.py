@@ -101,8 +101,7 @@ class Axis:
 
 def plan_canvas(shape: Shape, entry: Entry, geometry: Geometry, content: Region = WHOLE) -> Canvas:
     """Choose a video's output size from its first frame."""
-    asked_roi = entry.roi or geometry.roi
-    roi = tuple(map(exact, asked_roi)) if asked_roi else WHOLE
+    roi = tuple(map(exact, geometry.roi)) if geometry.roi else WHOLE
     spans = _region(shape, content, roi)
     shown = displayed(shape, spans)
     aspect = shown[0] / shown[1]
@@ -126,7 +125,7 @@ def plan_canvas(shape: Shape, entry: Entry, geometry: Geometry, content: Region 
     is_stretched = isinstance(asked, tuple) and fit == "stretch" and max(change, 1 / change) > _NOTABLE_STRETCH
     scales = [side / (old + 1) for side, old in zip(resized, shown, strict=True)]  # a pixel more is only rounding
     is_enlarged = asked != "source" and (min(scales) if fit == "pad" else max(scales)) >= 1
-    return Canvas(resized, size, fit, is_stretched, is_enlarged, content, roi, entry.flipped)
+    return Canvas(resized, size, fit, is_stretched, is_enlarged, content, roi)
 
 
 def displayed(shape: Shape, region: Sequence[tuple[int, int]]) -> tuple[Fraction, Fraction]:

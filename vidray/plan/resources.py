@@ -16,14 +16,14 @@ _USABLE_SHARE = 0.9
 _PROCESS_BYTES = 400e6  # a CUDA context, and the resizers' buffers
 _LEAST_DECODER_BYTES = 500e6  # one decoder of 4K in 10 bits
 # A crew on a GPU:
-_CREW_PROCESSES = 4  # with more, the loader would take over 4 GB from the model
+_POOL_PROCESSES = 4  # with more, the loader would take over 4 GB from the model
 _SMALL_FILE_BYTES = 1e6  # such a file costs more in Python than in NVDEC, so it pays to have more processes
 _SMALL_FILES_PROCESSES_MOST = 16
-_CREW_MEMORY_SHARE = 0.1  # of what is free, for those processes
-_CREW_PROCESS_BYTES = 600e6
+_POOL_MEMORY_SHARE = 0.1  # of what is free, for those processes
+_POOL_PROCESS_BYTES = 600e6
 _ENGINES_MOST = 8  # on any card so far
-_CREW_LANES_PER_ENGINE = 2
-_CREW_LANES_MOST = 4  # in each process
+_POOL_LANES_PER_ENGINE = 2
+_POOL_LANES_MOST = 4  # in each process
 _BATCH_HELP_PIXELS_MOST = 500_000  # a core takes so long over larger frames that batches would wait for it
 
 
@@ -130,24 +130,24 @@ def plan_lanes(node: Node, pool: Pool, engines: int, cpu_decoders: int | None) -
     return LaneCounts(nvdec, max(cores, helpers), helpers, lacks_cores, pool.gpu_bytes - _PROCESS_BYTES)
 
 
-def crew_processes(cores: int, on_gpu: bool, mean_file_bytes: float = inf, free_gpu_bytes: float = 0) -> int:
+def plan_processes(cores: int, on_gpu: bool, mean_file_bytes: float = inf, free_gpu_bytes: float = 0) -> int:
     """For the loader and for fingerprints, which run without Ray."""
     if not on_gpu:
         return cores
-    affordable = int(min(_CREW_MEMORY_SHARE * free_gpu_bytes / _CREW_PROCESS_BYTES, _SMALL_FILES_PROCESSES_MOST))
-    return min(cores, max(_CREW_PROCESSES, affordable if mean_file_bytes < _SMALL_FILE_BYTES else 0))
+    affordable = int(min(_POOL_MEMORY_SHARE * free_gpu_bytes / _POOL_PROCESS_BYTES, _SMALL_FILES_PROCESSES_MOST))
+    return min(cores, max(_POOL_PROCESSES, affordable if mean_file_bytes < _SMALL_FILE_BYTES else 0))
 
 
-def crew_orders_at_once(cores: int, processes: int) -> int:
+def tasks_at_once(cores: int, processes: int) -> int:
     """In each process on a GPU: enough for all its lanes, and for the backlog without which no core helps."""
-    lanes = plan_crew_lanes(cores, processes, engines=_ENGINES_MOST)
+    lanes = plan_process_lanes(cores, processes, engines=_ENGINES_MOST)
     return lanes.nvdec + lanes.backlog + lanes.cpu
 
 
-def plan_crew_lanes(cores: int, processes: int, engines: int, fills_batches: bool = False) -> LaneCounts:
+def plan_process_lanes(cores: int, processes: int, engines: int, fills_batches: bool = False) -> LaneCounts:
     """In each process of a crew on a GPU. A few cores are enough to keep all engines busy."""
     cpu = ceil(cores / processes)
-    nvdec = min(ceil(_CREW_LANES_PER_ENGINE * engines / processes), _CREW_LANES_MOST)
+    nvdec = min(ceil(_POOL_LANES_PER_ENGINE * engines / processes), _POOL_LANES_MOST)
     helpers = min(cpu - 1, _HELPERS_MOST)  # one core is for probing, without which NVDEC would stand idle
     lacks_cores = cores < _CORES_TO_FEED_AN_ENGINE * engines
     help_pixels_most = _BATCH_HELP_PIXELS_MOST if fills_batches else inf

@@ -13,7 +13,7 @@ import numpy as np
 from ..errors import UsageError, VideoError
 from ..settings import Ranges, Sampling
 from ..settings.values import exact
-from .augment import Draw
+from .augment import Uniform
 from .entry import Entry
 from .timeline import Timeline
 
@@ -42,7 +42,8 @@ class Sample:
     def only(self, clip: int) -> "Sample":
         rows = slice(clip, clip + 1)
         times = None if self.sample_times is None else self.sample_times[rows]
-        return Sample(self.frame_numbers[rows], self.shown[rows], times, self.lengths[rows])
+        shots = None if self.shot_indexes is None else self.shot_indexes[rows]
+        return Sample(self.frame_numbers[rows], self.shown[rows], times, self.lengths[rows], shot_indexes=shots)
 
     def wanted(self) -> np.ndarray:
         return np.unique(self.frame_numbers[self.frame_numbers >= 0])
@@ -113,7 +114,7 @@ def sample_clips(
     return _joined(samples)
 
 
-def sample_jittered(timeline: Timeline, entry: Entry, sampling: Sampling, ranges: Ranges, draw: Draw) -> Sample:
+def sample_jittered(timeline: Timeline, entry: Entry, sampling: Sampling, ranges: Ranges, draw: Uniform) -> Sample:
     """One clip that starts anywhere that it fits, or with `frames_per_video` has a frame from each equal part."""
     span = resolve_range(timeline, entry, ranges)
     count = _count_candidates(timeline, span, sampling)

@@ -6,7 +6,6 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
-from importlib import import_module
 from math import inf
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +17,7 @@ from ..storage.uris import public_uri
 from ..video.cuda.card import least_free_bytes
 from .local import ray_session
 from .nodes import addable_nodes, alive_nodes, resources_of, start_on
-from .private import Board
+from .store import KeyValueStore
 from .tasks import ending_with_the_block
 
 if TYPE_CHECKING:
@@ -33,9 +32,10 @@ _ANSWER_SECONDS = 10
 
 
 class Cluster:
+    """What a driver may ask of Ray. Ray Data is loaded only when units are run, since that takes a second."""
+
     def __init__(self, is_ours: bool) -> None:
         self.is_ours = is_ours  # started for this job, on this machine
-        self._board = Board()
 
     def nodes(self) -> list[Node]:
         return [resources_of(node["Resources"]) for node in alive_nodes()]
@@ -71,10 +71,10 @@ class Cluster:
         return None
 
     def run_units(self, job: Job, bundles: Iterable[Bundle], pool: Pool, model: ModelCode | None) -> Iterator[Marker]:
-        from .units import run_units
+        self._store = KeyValueStore()  # its process starts while Ray Data loads
+        from .chain import run_units
 
-        self._board = Board()
-        return run_units(job, bundles, pool, self._board, model)
+        return run_units(job, bundles, pool, self._store, model)
 
     def run_tasks(
         self, work: Callable[[Any], Any], items: list[Any], cores: int, on_gpu: bool
@@ -111,14 +111,14 @@ class Cluster:
                     yield ray.get(answer)
 
     def take_warnings(self) -> dict[str, str]:
-        from .units import take_warnings
+        from .unit_actor import take_warnings
 
-        return take_warnings(self._board)
+        return take_warnings(self._store)
 
     def live_progress(self) -> dict[int, Progress]:
-        from .units import live_progress
+        from .unit_actor import live_progress
 
-        return live_progress(self._board)
+        return live_progress(self._store)
 
 
 @contextmanager
@@ -132,5 +132,5 @@ def connect(address: str | None, stay: bool = False, moves_clips: bool = False) 
         raise UsageError(
             f"--address takes HOST:PORT or auto, not {public_uri(address)}; from afar, use `ray job submit`"
         )
-    with ray_session(address, stay, moves_clips, meanwhile=lambda: import_module(".units", __package__)):
+    with ray_session(address, stay, moves_clips):
         yield Cluster(is_ours=address == "local")

@@ -1,37 +1,38 @@
 """`read_clips`: clips that are decoded as a Ray dataset asks for them."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import ray.data
 
 from ..clip import Clip
 from ..errors import JobError
 from ..extract.assembly import Assembler
-from ..extract.decoding import Watch
+from ..extract.decoding import StreamHooks
 from ..extract.events import Request, Settled
 from ..extract.live import live_clips
-from ..extract.probes import Probes
+from ..extract.resources import threaded_resources
 from ..extract.steps import forms_for
 from ..extract.stream import clip_stream
-from ..extract.tools import threaded_tools
 from ..format.schema import PLACE_COLUMNS, clip_schema
 from ..format.tables import beside, shared_columns
 from ..inputs.table import entries_of
 from ..plan.resources import Pool
 from ..settings import ActorOptions, ClipSettings
 from ..storage.location import Storage
-from ..worker.supervision import Supervisor
-from . import cards
+from ..worker.supervision import Attempt, Supervisor
 from .blocks import BLOCK_BYTES, with_arrays, with_small_blocks
-from .pool import Bundle, bundle_of, map_units, prepare_actor
-from .private import Board, execution_name
+from .nodes import this_node
+from .pool import Bundle, actor_options, as_item, bundle_of, prepare_actor, with_pool_settings
+from .store import KeyValueStore
 
-_CRASHES_MOST = 2
 _log = logging.getLogger("vidray")
 
 
@@ -47,44 +48,62 @@ class Reading:
 
 
 def decoded_clips(bundles: list[Bundle], reading: Reading, pool: Pool) -> ray.data.Dataset:
-    spreads = bool(pool.gpus) and cards.are_all_unclaimed()
-    return with_small_blocks(map_units(bundles, ClipActor, (reading, pool, Board(), spreads), pool))
+    # Readers may use a card that they have not claimed only if nobody else has claimed any.
+    spreads = bool(pool.gpus) and ray.available_resources().get("GPU") == ray.cluster_resources().get("GPU")
+    units = with_pool_settings(ray.data.from_items(list(map(as_item, bundles)), override_num_blocks=len(bundles)))
+    arguments = (reading, pool, KeyValueStore(), spreads)
+    return with_small_blocks(units.map_batches(ClipActor, fn_constructor_args=arguments, **actor_options(pool)))
+
+
+def take_next_card(store: KeyValueStore) -> None:
+    """Move this reader to the card whose turn it is, before CUDA starts.
+
+    Readers claim half of the GPUs, and Ray fills one card before it takes the next, which would leave half of the NVDEC
+    engines idle.
+    """
+    node_id, node = this_node()
+    count = int(node.gpus)
+    # Ray has narrowed this process's variable to one card. Its parent, the raylet, has the node's.
+    visible = psutil.Process(os.getppid()).environ().get("CUDA_VISIBLE_DEVICES")
+    cards = visible.split(",")[:count] if visible else list(map(str, range(count)))
+    if len(cards) > 1:
+        os.environ["CUDA_VISIBLE_DEVICES"] = cards[store.count(f"card/{node_id}") % len(cards)]
 
 
 class ClipActor:
-    def __init__(self, reading: Reading, pool: Pool, board: Board, spreads: bool) -> None:
+    """Turns work units into blocks of clips."""
+
+    def __init__(self, reading: Reading, pool: Pool, store: KeyValueStore, spreads: bool) -> None:
         reading.storage.export_variables()
         if spreads:
-            cards.take_next_card(board)
+            take_next_card(store)
         self._reading = reading
-        self._board = board
-        scheduler = prepare_actor(pool, reading.actors)
-        self._tools = threaded_tools(scheduler, Probes(reading.clips.corrections, reading.actors.scan))
+        self._store = store
+        self._resources = threaded_resources(prepare_actor(pool, reading.actors), reading.actors.scan)
         self._supervisor = Supervisor(reading.actors.video_timeout)
+        self._actor_id = ray.get_runtime_context().get_actor_id()  # a restart keeps it, and a new execution does not
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
         for unit, inputs in bundle_of(batch):
-            yield from self._blocks(unit, inputs)
+            key = f"attempts/{self._actor_id}/{unit}/"
+            attempt = Attempt(self._store.get(key), partial(self._store.put, key))
+            with self._supervisor.admit(attempt):
+                yield from self._blocks(inputs, attempt)
+            self._store.below(key, removes=True)
 
-    def _blocks(self, unit: int, inputs: pa.Table) -> Iterator[pa.Table]:
+    def _blocks(self, inputs: pa.Table, attempt: Attempt) -> Iterator[pa.Table]:
         """Where a block ends never depends on timing, since Ray's retries count on the same blocks."""
         settings = self._reading.clips
         shared = shared_columns(inputs)
-        requests = [Request(*entry) for entry in entries_of(inputs, self._reading.storage)]
-        # Ray would retry for ever a unit that kills its actor. Go on one video at a time, to name the culprit.
-        starts = f"{execution_name(ray.data.DataContext.get_current())}/{unit}"
-        is_careful = self._count_up(starts) > 1
-
-        def open_alone(position: int) -> None:
-            if self._count_up(f"{starts}/{position}") > _CRASHES_MOST:
-                source = requests[position].entry.source
-                raise JobError(f"{source} crashes or hangs its actor; leave it out, or use materialize")
-
-        watch = Watch(one_by_one=open_alone if is_careful else None)
+        requests = attempt.with_verdicts(Request(*entry) for entry in entries_of(inputs, self._reading.storage))
+        for request in requests:
+            if request.verdict:  # Ray would count the retry's blocks off against those that the video has given
+                raise JobError(f"{request.entry.source}: {request.verdict}; leave it out, or use materialize")
+        hooks = StreamHooks(one_by_one=attempt.one_by_one)
         position = 0
         clips: list[Clip] = []
         with closing(
-            clip_stream(requests, settings, self._tools, Assembler(forms_for(settings)), watch=watch)
+            clip_stream(requests, settings, self._resources, Assembler(forms_for(settings)), hooks=hooks)
         ) as stream:
             for event in live_clips(stream, settings.pixels, _log.warning):
                 ends_block = isinstance(event, Settled) or (isinstance(event, Clip) and not _fits_after(clips, event))
@@ -96,10 +115,7 @@ class ClipActor:
                 elif isinstance(event, Settled):
                     if event.error:
                         self._report_failure(shared["video_id"][position].as_py(), event)
-                    if is_careful:
-                        self._board.remove(f"{starts}/{position}")
                     position += 1
-        self._board.remove(starts)
 
     def _block(self, shared: pa.Table, clips: list[Clip]) -> pa.Table:
         schema = pa.schema(field for field in clip_schema(self._reading.clips) if field.name not in PLACE_COLUMNS)
@@ -111,14 +127,9 @@ class ClipActor:
         _log.warning("video %d failed: %s", video_id, error)
         most = self._reading.max_failures
         if most is not None:
-            self._board.put(f"failed/{video_id}", "failed")
-            if len(self._board.keys("failed/")) > most:
+            self._store.put(f"failed/{video_id}", "failed")
+            if len(self._store.below("failed/")) > most:
                 raise JobError(f"more than {most} videos failed (max_failures); the last was {error}")
-
-    def _count_up(self, key: str) -> int:
-        count = int(self._board.get(key) or 0) + 1
-        self._board.put(key, str(count))
-        return count
 
 
 def _fits_after(clips: list[Clip], clip: Clip) -> bool:

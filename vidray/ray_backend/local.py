@@ -10,7 +10,7 @@ import sys
 import tempfile
 import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from types import FrameType
@@ -28,23 +28,14 @@ _SMALL_OBJECT_STORE = 256 << 20  # a job without a model sends only paths and co
 
 
 @contextmanager
-def ray_session(address: str, stay: bool, moves_clips: bool, meanwhile: Callable[[], object]) -> Iterator[None]:
-    """Start Ray here if the address is "local", else join it. Unless it is to stay, leave it afterwards.
-
-    `meanwhile` may be called while Ray starts.
-    """
+def ray_session(address: str, stay: bool, moves_clips: bool) -> Iterator[None]:
+    """Start Ray here if the address is "local", else join it. Unless it is to stay, leave it afterwards."""
     options: dict[str, Any] = {"address": address, "logging_level": logging.ERROR, "log_to_driver": stay}
     # Ray's core prints to the terminal whatever the logging level, such as a needless error for each actor.
     defaults = {"RAY_USAGE_STATS_ENABLED": "0", "RAY_BACKEND_LOG_LEVEL": "fatal"}
     variables = {name: os.environ.get(name, value) for name, value in defaults.items()}
     variables |= search_path_variables()
     with ExitStack() as afterwards:
-        is_for_one_job = address == "local" and not stay
-        if is_for_one_job:
-            afterwards.enter_context(private.without_monitors())
-            afterwards.enter_context(private.without_waiting_for_agents())
-            options["object_store_memory"] = None if moves_clips else _SMALL_OBJECT_STORE
-            variables |= private.NO_METRICS | private.QUICK_START
         if not stay:
             afterwards.callback(_shut_down)
         with stop_deferred(), ExitStack() as starting:
@@ -56,12 +47,10 @@ def ray_session(address: str, stay: bool, moves_clips: bool, meanwhile: Callable
                     variables |= {"HOME": _home_of_a_known_cluster(), "PYTHONUSERBASE": site.getuserbase()}
                 if not stay:
                     starting.enter_context(_children_deaf_to_sigterm())
-                    starting.enter_context(private.while_the_raylet_starts(meanwhile))
+                    options["object_store_memory"] = None if moves_clips else _SMALL_OBJECT_STORE
             elif "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:  # a submitted job brings its own code
                 options["runtime_env"] = {"py_modules": [str(_PACKAGE)]}
             _init(options, variables)
-        if is_for_one_job:
-            afterwards.enter_context(private.without_helper_actors())
         yield
 
 

@@ -1,6 +1,6 @@
 """One process for the model on each GPU, or on each node without one.
 
-An actor ends with the process that made it. So a keeper beside the driver makes them, and not the decoding actors,
+An actor ends with the process that made it. So a registry beside the driver makes them, and not the decoding actors,
 which may crash.
 """
 
@@ -23,7 +23,7 @@ from .nodes import start_on, this_node
 
 
 @contextmanager
-def model_keeper(code: ModelCode | None, settings: StoredSettings, fields: Fields | None) -> Iterator[Any]:
+def model_registry(code: ModelCode | None, settings: StoredSettings, fields: Fields | None) -> Iterator[Any]:
     """`fields` are those that the model has given in earlier runs."""
     if not code:
         yield None
@@ -33,19 +33,21 @@ def model_keeper(code: ModelCode | None, settings: StoredSettings, fields: Field
     except Exception as error:
         advice = "put it in a module or a file of its own"
         raise UsageError(f"the class {code.name} cannot be sent to the actors ({error}); {advice}") from None
-    keeper = start_on(this_node()[0], Keeper, (pickled, list(map(os.path.abspath, sys.path)), settings), fields)
+    registry = start_on(
+        this_node()[0], ModelRegistry, (pickled, list(map(os.path.abspath, sys.path)), settings), fields
+    )
     try:
-        yield keeper
+        yield registry
     finally:
-        ray.kill(keeper)
+        ray.kill(registry)
 
 
 class ModelCaller:
     """In a decoding actor. The model starts to load at once."""
 
-    def __init__(self, keeper: Any, on_gpu: bool) -> None:
+    def __init__(self, registry: Any, on_gpu: bool) -> None:
         card = os.environ.get("CUDA_VISIBLE_DEVICES", "0") if on_gpu else ""
-        self._process = ray.get(keeper.process_for.remote(this_node()[0], card, keeper))
+        self._process = ray.get(registry.process_for.remote(this_node()[0], card, registry))
         self._loading = self._process.failure.remote()
 
     def __call__(self, batch: Batch) -> Result:
@@ -67,15 +69,17 @@ class ModelCaller:
         return answer
 
 
-class Keeper:
+class ModelRegistry:
+    """The actor that starts the model's processes, and holds the fields on which they must agree."""
+
     def __init__(self, recipe: tuple[Any, ...], fields: Fields | None) -> None:
         self._recipe = recipe
         self._fields = fields
         self._processes: dict[tuple[str, str], Any] = {}
 
-    def process_for(self, node: str, card: str, keeper: Any) -> Any:
+    def process_for(self, node: str, card: str, registry: Any) -> Any:
         if (node, card) not in self._processes:
-            self._processes[node, card] = start_on(node, ModelProcess, *self._recipe, card, keeper)
+            self._processes[node, card] = start_on(node, ModelProcess, *self._recipe, card, registry)
         return self._processes[node, card]
 
     def agree(self, fields: Fields) -> Fields:
@@ -87,7 +91,7 @@ class ModelProcess:
     """It claims no share of the GPU from Ray, since the decoding actors have claimed all of it."""
 
     def __init__(
-        self, pickled: bytes, search_path: list[str], settings: StoredSettings, card: str, keeper: Any
+        self, pickled: bytes, search_path: list[str], settings: StoredSettings, card: str, registry: Any
     ) -> None:
         end_with_parent()
         # Before the model's libraries are imported, which read these once.
@@ -98,7 +102,7 @@ class ModelProcess:
         self._model: LoadedModel | JobError
         try:
             code = ray.cloudpickle.loads(pickled)
-            self._model = LoadedModel(code, settings, bool(card), lambda fields: ray.get(keeper.agree.remote(fields)))
+            self._model = LoadedModel(code, settings, bool(card), lambda fields: ray.get(registry.agree.remote(fields)))
         except JobError as error:
             self._model = error
         except Exception as error:

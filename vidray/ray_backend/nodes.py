@@ -12,7 +12,6 @@ import yaml
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 from ..plan.resources import Node
-from . import private
 
 _MOST_OF_A_TYPE = 1000
 _MONITOR_START_SECONDS = 20
@@ -72,10 +71,9 @@ def _configured_nodes(logs: Path) -> list[Node] | None:
 
 
 def _autoscaler_config(logs: Path) -> dict[str, Any] | None:
-    """Empty if there is no autoscaler."""
-    if not (logs / "monitor.err").exists():  # Ray started none, and KubeRay's runs in a container of its own
-        name = os.environ.get("RAY_CLUSTER_NAME")
-        return private.kuberay_config(name) if name else {}
+    """Empty if there is no autoscaler, and None under KubeRay, whose own runs in another container."""
+    if not (logs / "monitor.err").exists():
+        return None if os.environ.get("RAY_CLUSTER_NAME") else {}
     path = re.search(r"--autoscaling-config=([^']+)'", _monitor_command(logs))
     return dict(yaml.safe_load(Path(path[1]).expanduser().read_text())) if path else {}
 

@@ -1,7 +1,9 @@
 """A pool of actors over work units, as the job and `read_clips` both use it."""
 
 import inspect
-from collections.abc import Iterable
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import pyarrow as pa
@@ -12,24 +14,37 @@ from ..settings import ActorOptions
 from ..video.scheduler import Scheduler
 from ..worker.preparation import prepare_to_decode
 from ..worker.supervision import end_with_parent
-from . import private
 from .nodes import this_node
 
 Bundle = list[tuple[int, pa.Table]]  # work units for one actor, each with its inputs
 
 
-def map_units(
-    bundles: Iterable[Bundle],
-    actor: type,
-    arguments: tuple[Any, ...],
-    pool: Pool,
-) -> ray.data.Dataset:
-    items = [
-        {"units": [unit for unit, _ in bundle], "inputs": [_serialize(inputs) for _, inputs in bundle]}
-        for bundle in bundles
-    ]
-    dataset = ray.data.from_items(items, override_num_blocks=len(items))
-    private.tune(dataset.context)  # this dataset's own copy
+# Ray Data's settings. An older release lacks some.
+_CONTEXT = {
+    "execution_no_progress_timeout_s": -1,  # one long video is no fault, and actors watch for hangs themselves
+    "max_consecutive_actor_init_deaths": 10,  # a node may go while its actors start
+    "actor_pool_util_upscaling_threshold": 0.99,  # no queue forms in an actor
+}
+
+
+def as_item(bundle: Bundle) -> dict[str, list[Any]]:
+    """A row of the Ray dataset. `bundle_of` gives the bundle back."""
+    return {"units": [unit for unit, _ in bundle], "inputs": [_serialize(inputs) for _, inputs in bundle]}
+
+
+def with_pool_settings(dataset: ray.data.Dataset, shows_progress: bool = True) -> ray.data.Dataset:
+    context = dataset.context  # this dataset's own copy
+    for owner in (context, getattr(context, "autoscaling_config", None)):
+        for name, value in _CONTEXT.items():
+            if hasattr(owner, name):
+                setattr(owner, name, value)
+    if not shows_progress:
+        context.enable_progress_bars = context.print_on_execution_start = False
+    return dataset
+
+
+def actor_options(pool: Pool) -> dict[str, Any]:
+    """The keywords with which `map_batches` gives each call one bundle, in this pool."""
     limits = {"min_size": pool.size, "max_size": pool.most, "max_tasks_in_flight_per_actor": 1}
     known = inspect.signature(ray.data.ActorPoolStrategy).parameters  # older releases lack the rest
     if "initial_size" in known and pool.most > pool.size:
@@ -38,15 +53,26 @@ def map_units(
     if concurrent.keys() <= known.keys():
         limits |= {**concurrent, "max_tasks_in_flight_per_actor": pool.units_at_once}
     cores = pool.cores * pool.share
-    return dataset.map_batches(
-        actor,
-        fn_constructor_args=arguments,
-        batch_size=1,
-        batch_format="pyarrow",
-        compute=ray.data.ActorPoolStrategy(**limits),
-        num_cpus=cores if cores < 1 else int(cores),  # Ray takes no other fractions
-        num_gpus=pool.gpus * pool.share,
-    )
+    return {
+        "batch_size": 1,
+        "batch_format": "pyarrow",
+        "compute": ray.data.ActorPoolStrategy(**limits),
+        "num_cpus": cores if cores < 1 else int(cores),  # Ray takes no other fractions
+        "num_gpus": pool.gpus * pool.share,
+    }
+
+
+@contextmanager
+def quiet_ray() -> Iterator[None]:
+    loggers = [logging.getLogger(name) for name in ("ray", "ray.data")]
+    levels = [logger.level for logger in loggers]
+    for logger in loggers:
+        logger.setLevel(logging.CRITICAL)
+    try:
+        yield
+    finally:
+        for logger, level in zip(loggers, levels, strict=True):
+            logger.setLevel(level)
 
 
 def bundle_of(batch: pa.Table) -> Bundle:

@@ -12,8 +12,10 @@ import torch
 from ..clip import Clip, as_thwc
 from ..format.shards.framing import plain_json
 from ..plan.augment import Augmentation
+from ..plan.geometry import Canvas
 from ..plan.sampling import spread
-from ..settings.values import Size
+from ..settings.values import Size, exact
+from ..video.cpu.resizer import resize_again
 from .arguments import whole
 from .view import View
 
@@ -21,12 +23,16 @@ Convert = Callable[[Any], Any]
 
 
 class Windows(NamedTuple):
+    """The shorter clips that are cut from each stored one."""
+
     length: int
     stride: int
     views: int | None  # evenly spread ones; None for one at random
 
 
 class TorchClips(torch.utils.data.Dataset):
+    """What `Dataset.to_torch` gives: an item for each clip, window and crop."""
+
     def __init__(
         self, view: View, transform: Convert | None, windows: Windows | None, augmentation: Augmentation, size: Size
     ) -> None:
@@ -63,16 +69,17 @@ class TorchClips(torch.utils.data.Dataset):
         return self._view.loader.window(row, int(first), length, stride)
 
     def _augmented(self, clip: Clip, crop: int) -> Clip:
-        layout = self._view.loader.pixels.layout
-        frames = torch.from_numpy(as_thwc(clip.frames, layout)).permute(0, 3, 1, 2)
-        height, width = frames.shape[2:]
+        pixels = self._view.loader.pixels
+        frames = as_thwc(clip.frames, pixels.layout)
+        height, width = frames.shape[1:3]
         draws = self._augmentation.draw((width, height), self._size, lambda: float(torch.rand((), dtype=torch.float64)))
-        (x, y, across, down), flipped = draws[crop]
+        roi, flipped = draws[crop]
         if self._augmentation.crop:
-            frames = _resized(frames[:, :, _span(y, down, height), _span(x, across, width)], self._size)
+            canvas = Canvas(self._size, self._size, "stretch", stretched=False, roi=tuple(map(exact, roi)))
+            frames = resize_again(frames, canvas, pixels)
         if flipped:
-            frames = frames.flip(3)
-        return replace(clip, frames=frames.permute(["TCHW".index(axis) for axis in layout]).contiguous().numpy())
+            frames = frames[:, :, ::-1]
+        return replace(clip, frames=frames.transpose(["THWC".index(axis) for axis in pixels.layout]).copy())
 
     def _item_of(self, clip: Clip) -> dict[str, Any]:
         arrays = {name: getattr(clip, name) for name in ("frames", "frame_numbers", "timestamps")}
@@ -91,16 +98,6 @@ class TorchClips(torch.utils.data.Dataset):
                 for name, value in clip.fields.items()
             }
         return item
-
-
-def _span(origin: float, extent: float, length: int) -> slice:
-    start = min(round(origin * length), length - 1)
-    return slice(start, max(round((origin + extent) * length), start + 1))
-
-
-def _resized(frames: torch.Tensor, size: Size) -> torch.Tensor:
-    given = frames.float() if frames.dtype == torch.float16 else frames  # PyTorch cannot shrink halves on the CPU
-    return torch.nn.functional.interpolate(given, size[::-1], mode="bilinear", antialias=True).to(frames.dtype)
 
 
 def _converters(view: View) -> dict[str, Convert]:

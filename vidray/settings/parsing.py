@@ -68,10 +68,6 @@ def doubts(pixels: Pixels) -> list[str]:
 def _parse_each(options: Mapping[str, Any], allowed: set[str]) -> dict[str, Any]:
     given = {}
     for name, value in options.items():
-        switched_off = OPTIONS.get(name.removeprefix("no_")) if name.startswith("no_") else None
-        if switched_off and switched_off.default is True:  # as in no_antialias=True
-            name = name.removeprefix("no_")
-            value = not value
         if name not in allowed:
             hint = "; it does not apply here" if name in OPTIONS else suggestion(name, allowed)
             raise UsageError(f"unknown option {name}{hint}")

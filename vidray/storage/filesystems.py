@@ -41,6 +41,8 @@ class Filesystems:
     def __init__(self, options: Mapping[str, Any] | None = None) -> None:
         self._options = dict(options or {})
         self._variables = {name: os.environ[name] for name in _AWS_VARIABLES if name in os.environ}
+        # The same for two that reach the same stores with the same rights. It is a hash, since it holds secrets.
+        self.identity = hash(repr((self._options, self._variables)))
         self._filesystems: dict[tuple[object, ...], Any] = {}
         self._turns: dict[tuple[object, ...], threading.RLock] = {}
         self._node_keys: dict[str, str] = {}

@@ -1,5 +1,10 @@
 """Open a video's bytes, whatever kind of source holds them."""
 
+import os
+from collections.abc import Hashable
+from contextlib import suppress
+
+from ..errors import VidrayError
 from .files import SourceFile
 from .frame_folders import FrameFolderFile, folder_stamp
 from .given import GivenFile
@@ -32,6 +37,19 @@ def look_up_source(location: Location) -> Stamp | None:
         return look_up(location)
     stamp = look_up(Location(location.storage, container))
     return Stamp(version=stamp.version) if stamp else None
+
+
+def state_of(location: Location) -> Hashable | None:
+    """Something that differs once the source has changed, or None if a change could not be noticed."""
+    if isinstance(location.detail, Given):
+        return None
+    with suppress(VidrayError, OSError, ValueError):  # reading it will name the cause
+        if location.is_local and not location.detail:
+            status = os.stat(location.uri)  # a copy may keep the size and the mtime, but never the ctime
+            return status.st_size, status.st_mtime_ns, status.st_ctime_ns, status.st_ino
+        stamp = look_up_source(location)
+        return stamp if stamp and stamp.version else None
+    return None
 
 
 def times_out(location: Location) -> bool:

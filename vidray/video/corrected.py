@@ -7,7 +7,7 @@ from .cpu.decoder import decode_passage
 from .cpu.deinterlace import Decoded, Deinterlacer, with_neighbours
 from .cpu.straight import StraightDecode
 from .demux.container import open_video
-from .facts import Video
+from .facts import ProbedVideo
 from .frames import Look, Planes
 from .mismatch import Mismatch
 from .tasks import Task
@@ -47,7 +47,7 @@ def passage_frames(task: Task) -> Iterator[Decoded]:
         yield Decoded(number, frame, look)
 
 
-def _straight_frames(video: Video, last: int) -> Iterator[Decoded]:
+def _straight_frames(video: ProbedVideo, last: int) -> Iterator[Decoded]:
     """All frames up to this one, or to the video's end."""
     last = min(last, len(video.timeline) - 1)
     kept = video.kept_frames

@@ -11,7 +11,7 @@ from ..settings import Corrections
 from .colors import ColorTags
 from .demux.container import SoundTrack, Source
 from .frames import Look
-from .packet_map import PacketMap
+from .packet_map import PacketMap, ScannedMap
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,9 @@ class Depth(IntEnum):
 
 
 @dataclass(kw_only=True)
-class Video:
+class ProbedVideo:
+    """A video's stream and timeline, and what it takes to decode any part of it."""
+
     source: Source
     stream: Stream
     timeline: Timeline
@@ -51,6 +53,12 @@ class Video:
     damage: str | None = None
     kept_frames: list[tuple[av.VideoFrame, Look]] | None = field(default=None, repr=False)
     content: Region | None = None  # inside the black bars, once they have been sought
+
+    def drop_kept_data(self) -> None:
+        """Let go of the frames and packets that the probe has left in memory. They can be read again."""
+        self.kept_frames = None
+        if isinstance(self.packet_map, ScannedMap):
+            self.packet_map.reader.log.drop_kept()
 
     @property
     def is_deinterlaced(self) -> bool:

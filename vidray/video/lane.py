@@ -15,7 +15,7 @@ from ..stages import timed
 from .corrected import corrected_frames
 from .cpu.resizer import CpuResizer
 from .cuda.reuse import GpuFull, Picture
-from .facts import Video
+from .facts import ProbedVideo
 from .frames import Look, Planes, Surface
 from .tasks import Chunk, Task
 
@@ -118,7 +118,7 @@ def open_nvdec(gpu: int | None, asked: str, lanes: int, most_bytes: float = inf)
     return Nvdec(gpu, lanes, most_bytes, asked)
 
 
-def why_not_nvdec(video: Video, nvdec: "Nvdec | None") -> str | None:
+def why_not_nvdec(video: ProbedVideo, nvdec: "Nvdec | None") -> str | None:
     if nvdec is None:
         return "the device is the CPU" + (f"; {video.why_straight}" if video.why_straight else "")
     return nvdec.obstacle(video)

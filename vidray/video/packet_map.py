@@ -36,7 +36,7 @@ class HeaderReader:
 
     def __init__(self, source: Source, syntax: Syntax) -> None:
         self.syntax = syntax
-        self._log = PacketLog(source)
+        self.log = PacketLog(source)
         self._rows = array("q")  # tuples would take seven times the memory
         self._headers: dict[int, bytes] = {}  # for each start point
 
@@ -49,13 +49,13 @@ class HeaderReader:
         if roles & START:
             self._headers[len(self)] = self.syntax.headers
         self._rows.fromlist([roles, NONE if order is None else order])
-        self._log.add(data, place)
+        self.log.add(data, place)
         return order is not None
 
     def add_gap(self) -> None:
         """Stands for packets that were not read, which any later one but a start point may need."""
         self._rows.fromlist([0, NONE])
-        self._log.add(b"", None)
+        self.log.add(b"", None)
 
     def columns(self, first: int = 0) -> tuple[np.ndarray, np.ndarray]:
         """The roles, and keys that sort pictures as they are shown."""
@@ -64,7 +64,7 @@ class HeaderReader:
 
     def passages(self, packets: Packets, wanted: np.ndarray, target_packets: int, reach: int = 0) -> Passages:
         passages = plan_passages(packets, wanted, target_packets, reach)
-        data = self._log.read(array("q", chain.from_iterable(passage.packets for passage in passages)))
+        data = self.log.read(array("q", chain.from_iterable(passage.packets for passage in passages)))
         for passage in passages:
             headers = [self._headers[number] if number in passage.jumps else b"" for number in passage.packets]
             yield passage, map(self.syntax.payload, islice(data, len(headers)), headers)

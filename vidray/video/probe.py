@@ -26,7 +26,7 @@ from .demux.container import Demuxer, Source, fraction, open_to_scan, open_video
 from .demux.diagnosis import is_animated_webp
 from .demux.gif import with_control_blocks
 from .demux.mp4 import Samples, find_track, read_samples
-from .facts import Depth, Stream, Video
+from .facts import Depth, ProbedVideo, Stream
 from .frames import Look
 from .packet_map import NONE, HeaderReader, ScannedMap, number_pictures, reading_headers
 from .photos import PhotoHeader, header_of
@@ -39,7 +39,7 @@ KEPT_FRAME_BYTES = 40 << 20  # up to this size, what a straight scan decoded is 
 _ONE_FRAME_A_SAMPLE = ("h264", "hevc", "vp9", "av1")
 
 
-def probe(source: Source, corrections: Corrections, depth: Depth = Depth.TABLES, why_straight: str = "") -> Video:
+def probe(source: Source, corrections: Corrections, depth: Depth = Depth.TABLES, why_straight: str = "") -> ProbedVideo:
     """Read as deep as `depth`, and deeper where that does not prove the timeline."""
     if depth == Depth.FRAMES:
         return _decode_all(source, corrections, why_straight)
@@ -58,7 +58,7 @@ def probe(source: Source, corrections: Corrections, depth: Depth = Depth.TABLES,
     return probe(source, corrections, Depth.PACKETS)
 
 
-def _decode_all(source: Source, corrections: Corrections, why: str, is_damage: bool = False) -> Video:
+def _decode_all(source: Source, corrections: Corrections, why: str, is_damage: bool = False) -> ProbedVideo:
     with pulse.expected(), open_video(source) as demuxer:
         if demuxer.format_name == "gif" and (mended := with_control_blocks(demuxer.read_at(0, demuxer.size))):
             return _decode_all(Source(source.name, partial(io.BytesIO, mended)), corrections, why, is_damage)
@@ -88,7 +88,7 @@ def _decode_all(source: Source, corrections: Corrections, why: str, is_damage: b
             raise VideoError(f"no frame decodes: {damage or 'the video stream is empty'}")
         if damage and demuxer.holds_photos and len(pts) == 1:
             raise VideoError(f"the image is damaged: {damage}")
-        return Video(
+        return ProbedVideo(
             source=source,
             stream=stream,
             timeline=_timeline(demuxer, pts, last_duration),
@@ -170,14 +170,14 @@ def _require_regular(demuxer: Demuxer, packet: av.Packet) -> None:
         raise Irregular("the container changes the codec's headers or palette")
 
 
-def _scan_packets(source: Source, demuxer: Demuxer, corrections: Corrections) -> Video:
+def _scan_packets(source: Source, demuxer: Demuxer, corrections: Corrections) -> ProbedVideo:
     scan = _Scan(source, demuxer, corrections, demuxer.packets())
     roles, orders = scan.reader.columns()
     turns, numbers, shown = number_pictures(orders, scan.hidden != 0, demuxer.context.reorder_depth)
     if not roles[0] & Role.START:
         raise Irregular("the stream does not start at a keyframe")
     pts = scan.pts[shown] if scan.pts.min() > NONE else [None if t == NONE else t for t in scan.pts[shown].tolist()]
-    return Video(
+    return ProbedVideo(
         source=source,
         stream=scan.stream,
         timeline=_timeline(demuxer, pts, int(scan.durations[shown[-1]])),
@@ -199,7 +199,7 @@ def _trusted_samples(demuxer: Demuxer) -> Samples | None:
     return read_samples(track) if track else None
 
 
-def _read_tables(source: Source, demuxer: Demuxer, corrections: Corrections, samples: Samples) -> Video:
+def _read_tables(source: Source, demuxer: Demuxer, corrections: Corrections, samples: Samples) -> ProbedVideo:
     entries = demuxer.stream.index_entries
     first_shown = next((number for number in range(len(entries)) if not entries[number].is_discard), 0)
     head = list(demuxer.packets(first_shown + END_PACKETS))
@@ -210,7 +210,7 @@ def _read_tables(source: Source, demuxer: Demuxer, corrections: Corrections, sam
     if orders.min() == NONE or not np.array_equal(np.argsort(orders), np.argsort(scan.pts)):
         raise Irregular("the tables do not give the pictures' order")
     table_map, pts, last_duration = map_from_tables(source, demuxer, samples, head, scan.first_syntax, scan.setup)
-    return Video(
+    return ProbedVideo(
         source=source,
         stream=scan.stream,
         timeline=_timeline(demuxer, pts, last_duration),

@@ -43,7 +43,7 @@ class Decoders(Protocol):
 
 
 @dataclass(eq=False)
-class _Order:
+class _QueuedTask:
     task: Task
     receive: Receiver
     priority: float
@@ -62,7 +62,7 @@ class _Order:
         return video.is_bit_exact and video.stream.codec != "hevc" and self.pixels <= _LIGHT_PIXELS_MOST
 
 
-Inbox = SimpleQueue[_Order | None]
+Inbox = SimpleQueue[_QueuedTask | None]
 
 
 class Scheduler:
@@ -74,7 +74,7 @@ class Scheduler:
         self.counts = counts
         self.nvdec = open_nvdec(gpu, nvdec, counts.nvdec, counts.decoder_bytes)
         self._has_nvdec_worked = False
-        self._waiting: list[_Order] = []
+        self._waiting: list[_QueuedTask] = []
         self._wakeups: set[threading.Event] = set()
         self._lock = threading.Lock()
         self._idle = {kind: [Inbox() for _ in range(getattr(counts, kind))] for kind in ("nvdec", "cpu")}
@@ -90,16 +90,16 @@ class Scheduler:
         is_worth_helping = self.counts.is_worth_helping(video.stream.codec, video.stream.look.shape.pixels)
         suits_helper = video.is_bit_exact and is_worth_helping
         suits_nvdec = not task.done and why_not_nvdec(video, self.nvdec) is None
-        order = _Order(task, receive, priority, suits_nvdec, suits_helper)
+        queued = _QueuedTask(task, receive, priority, suits_nvdec, suits_helper)
         with self._lock:
-            insort(self._waiting, order, key=lambda order: order.priority)
+            insort(self._waiting, queued, key=lambda queued: queued.priority)
             self._hand_out()
-        return order.future
+        return queued.future
 
     def has_room(self, running: int, priority: float) -> bool:
         # Older units count too. Else a new one would plan many videos in a burst, and keep the interpreter from lanes.
         with self._lock:
-            older = sum(order.suits_nvdec and order.priority < priority for order in self._waiting)
+            older = sum(queued.suits_nvdec and queued.priority < priority for queued in self._waiting)
         return not running or running + older < self.counts.tasks_in_flight
 
     @contextmanager
@@ -135,44 +135,44 @@ class Scheduler:
             if lanes:
                 lanes.pop().put(waiting.pop(position))
         while counts.cpu - len(cpu) < counts.helpers and len(waiting) > counts.backlog:
-            suitable = (order for order in waiting if order.suits_helper)
+            suitable = (queued for queued in waiting if queued.suits_helper)
             # Bits slow a core far more than they slow NVDEC.
-            order = min(suitable, key=lambda order: order.task.bytes_per_pixel, default=None)
-            if not order:
+            queued = min(suitable, key=lambda queued: queued.task.bytes_per_pixel, default=None)
+            if not queued:
                 return
-            waiting.remove(order)
-            cpu.pop().put(order)
+            waiting.remove(queued)
+            cpu.pop().put(queued)
 
-    def _kept_for_cores(self) -> list[_Order]:
+    def _kept_for_cores(self) -> list[_QueuedTask]:
         """Enough for the idle cores, and for each core's next turn.
 
         Every picture of NVDEC interrupts the card's other work, whatever its size. So cores take the smallest frames.
         """
-        light = sorted((order for order in self._waiting if order.is_light), key=lambda order: order.pixels)
+        light = sorted((queued for queued in self._waiting if queued.is_light), key=lambda queued: queued.pixels)
         return light[: len(self._idle["cpu"]) + self.counts.cpu]
 
     def _serve(self, kind: str, inbox: Inbox, lane: Lane) -> None:
-        while order := inbox.get():
-            if order.future.set_running_or_notify_cancel():
+        while queued := inbox.get():
+            if queued.future.set_running_or_notify_cancel():
                 try:
-                    self._decode(order, lane, use_nvdec=kind == "nvdec")
-                    order.future.set_result(lane.decoder_name)
+                    self._decode(queued, lane, use_nvdec=kind == "nvdec")
+                    queued.future.set_result(lane.decoder_name)
                 except BaseException as error:
-                    order.future.set_exception(error)
-            del order  # its packets would stay in memory while the lane waits
+                    queued.future.set_exception(error)
+            del queued  # its packets would stay in memory while the lane waits
             with self._lock:
                 self._idle[kind].append(inbox)
                 self._hand_out()
             for wakeup in self._wakeups.copy():
                 wakeup.set()
 
-    def _decode(self, order: _Order, lane: Lane, use_nvdec: bool) -> None:
-        chunks = lane.chunks(order.task, use_nvdec)
+    def _decode(self, queued: _QueuedTask, lane: Lane, use_nvdec: bool) -> None:
+        chunks = lane.chunks(queued.task, use_nvdec)
         try:
             with pulse.expected(), timed("nvdec" if use_nvdec else "decoding"), closing(chunks):
                 for chunk in chunks:
                     with pulse.expected(False), timed(None):
-                        order.receive(*chunk)
+                        queued.receive(*chunk)
         except Mismatch:
             # The video would now go to the cores. So would all others, were it the set-up that is broken.
             if use_nvdec and not self._has_nvdec_worked:

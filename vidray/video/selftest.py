@@ -14,7 +14,7 @@ from .demux.container import Source
 from .lane import Lane, why_not_nvdec
 from .mismatch import Mismatch
 from .probe import probe
-from .tasks import Output, plan_tasks
+from .tasks import Rendering, plan_tasks
 
 if TYPE_CHECKING:
     from .cuda.nvdec.lending import Nvdec
@@ -32,7 +32,7 @@ def decode_test_video(nvdec: "Nvdec | None", frames: int = _RATE, use_nvdec: boo
     lane = Lane(nvdec)
     canvas = plan_canvas(video.stream.look.shape, Entry(""), Geometry())
     try:
-        tasks = plan_tasks(video, [Output(canvas, Pixels())], np.arange(frames))
+        tasks = plan_tasks(video, [Rendering(canvas, Pixels())], np.arange(frames))
         chunks = (chunk for task in tasks for chunk in lane.chunks(task, use_nvdec))
         means = np.concatenate([pixels.mean(axis=(1, 2, 3)) for _, (pixels,) in chunks])
     except Mismatch as mismatch:

@@ -14,7 +14,7 @@ import numpy as np
 from .. import pulse
 from .demux.clock import Placing, allows_breaks, find_breaks, place_sound
 from .demux.container import SOUND_DECODERS, open_container
-from .facts import Video
+from .facts import ProbedVideo
 
 _JITTER_SECONDS = 0.002  # rounded timestamps, which are no gap
 _WARM_UP_SECONDS = 0.25  # a decoder needs the packets before the wanted ones
@@ -48,7 +48,7 @@ class _Piece:
 class Sound:
     """Times count from the video's first frame. Stretches are best asked for in rising order."""
 
-    def __init__(self, video: Video, rate: int, channels: int) -> None:
+    def __init__(self, video: ProbedVideo, rate: int, channels: int) -> None:
         assert video.sound
         self._video = video
         self._track = video.sound

@@ -13,7 +13,7 @@ import numpy as np
 from ..plan.geometry import Canvas
 from ..plan.passages import Passage
 from ..settings import Pixels
-from .facts import Video
+from .facts import ProbedVideo
 from .probe import KEPT_FRAME_BYTES
 
 # Long enough to hide the cost of draining a decoder, short enough to spread one file over all of them.
@@ -51,7 +51,7 @@ class Payloads:
         self._spilled_sizes.append(self._file.write(payload))
 
 
-class Output(NamedTuple):
+class Rendering(NamedTuple):
     """One way to finish a frame."""
 
     canvas: Canvas
@@ -71,8 +71,8 @@ class Done(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
-    video: Video
-    outputs: Sequence[Output]  # a frame is decoded once, and finished for each
+    video: ProbedVideo
+    outputs: Sequence[Rendering]  # a frame is decoded once, and finished for each
     wanted: np.ndarray  # the frames that it gives, rising
     passage: Passage | None = None  # None: straight through
     payloads: Payloads | None = None
@@ -85,7 +85,7 @@ class Task:
         return self.payloads.memory_bytes if self.payloads else KEPT_FRAME_BYTES * bool(self.video.kept_frames)
 
 
-def plan_tasks(video: Video, outputs: Sequence[Output], wanted: np.ndarray) -> Iterator[Task]:
+def plan_tasks(video: ProbedVideo, outputs: Sequence[Rendering], wanted: np.ndarray) -> Iterator[Task]:
     if not len(wanted) or not outputs:
         return
     if not video.packet_map:

@@ -11,7 +11,7 @@ from ..format.totals import CORRECTIONS, HELPED
 from ..plan.geometry import displayed_box
 from ..settings.rules import Rule
 from ..video import lane
-from ..video.facts import Video
+from ..video.facts import ProbedVideo
 from ..video.scheduler import Scheduler
 
 
@@ -55,7 +55,7 @@ def outcome_of(settled: Settled, scheduler: Scheduler, failed_rules: list[Rule])
     return Outcome(row, dropped, canvas.stretched and kept > 0, kept if canvas.enlarged else 0)
 
 
-def stream_columns(video: Video) -> dict[str, Any]:
+def stream_columns(video: ProbedVideo) -> dict[str, Any]:
     """The columns that the probe alone tells."""
     stream = video.stream
     shape = stream.look.shape

@@ -11,7 +11,7 @@ from ..clip import Clip, batch_of
 from ..extract.assembly import Assembler
 from ..extract.events import Assembled, Event, Retracted, Settled
 from ..extract.selection import Selection
-from ..extract.sink import Place
+from ..extract.sink import EntryBuffer
 from ..extract.steps import forms_for
 from ..format.schema import Fields, own_fields
 from ..format.shards import FinishedClip, FramePlace, ShardFormat
@@ -36,7 +36,7 @@ class ShardSink:
         self._assembler = Assembler(forms)
         self.forms = list(dict.fromkeys([*in_place, *self._assembler.forms]))
 
-    def reserve(self, position: int, selection: Selection, wakeup: threading.Event) -> Place:
+    def reserve(self, position: int, selection: Selection, wakeup: threading.Event) -> EntryBuffer:
         rows = self.writer.reserve(position, selection.facts, selection.sample.shown, selection.canvas.size)
         if not rows:
             return self._assembler.reserve(position, selection, wakeup)
@@ -73,7 +73,7 @@ class ShardSink:
 class _InPlace:
     """Frames go straight to their rows in the shards, and also to a place in memory if they are to be scored."""
 
-    def __init__(self, rows: FramePlace, in_memory: Place | None) -> None:
+    def __init__(self, rows: FramePlace, in_memory: EntryBuffer | None) -> None:
         self._rows = rows
         self._in_memory = in_memory
 

@@ -1,78 +1,109 @@
-"""Single out a video that crashes or hangs its process.
+"""Single out a video that crashes or hangs its process, whether Ray runs that or a process pool.
 
-Ray retries a task whose actor died, for ever and without naming the input. So a unit records each attempt in the
-output before it starts. Finding its own record means that the last attempt died, and the unit is then done with care:
-alone in its actor, one video at a time, naming each in the record first. A video that was named at two deaths, or
-at one hang, is recorded as failed without being opened again.
+Either one retries the work of a process that died, for ever and without naming the input. So each attempt leaves a
+record outside its process before it starts. Finding such a record means that the last attempt died, and the work is
+then done with care: alone in its process, one video at a time, naming each in the record first. A video that was named
+at two deaths, or at one hang, fails without being opened again.
 """
 
 import faulthandler
-import json
 import os
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
 from .. import pulse
 from ..errors import JobError
-from ..format.files import to_json
-from ..ledger.ledger import Ledger
+
+if TYPE_CHECKING:
+    from ..extract.events import Request
 
 _CRASHES_MOST = 2
 _UNEXPLAINED_DEATHS_MOST = 8
 _GRACE_SECONDS = 10
 
 
+@dataclass(frozen=True)
+class AttemptRecord:
+    """What one attempt leaves for the next. Entries go by their position in the work, as text for JSON's sake."""
+
+    run: int = 0
+    node: str = ""
+    deaths: int = 0  # in this run, while no video was named
+    suspect: str | None = None  # the entry that was open
+    hung_seconds: float | None = None
+    crashes: dict[str, int] = field(default_factory=dict)
+    verdicts: dict[str, str] = field(default_factory=dict)  # why each of these entries fails
+
+
 class Attempt:
-    def __init__(self, ledger: Ledger, unit: int, generation: int, node: str, is_alive: Callable[[str], bool]) -> None:
-        self._ledger = ledger
-        self._file = ledger.attempts_file(unit)
-        record = json.loads(self._file.read_if_present() or b"{}")
-        self._crashes: dict[str, int] = record.get("crashes", {})
-        self._verdicts: dict[str, str] = record.get("verdicts", {})
+    """One try at some entries, which learns from the deaths of the earlier ones."""
+
+    def __init__(
+        self,
+        earlier: AttemptRecord | None,
+        save: Callable[[AttemptRecord], object],
+        run: int = 0,
+        node: str = "",
+        is_alive: Callable[[str], bool] = bool,
+    ) -> None:
+        """`save` must put a record where it outlives this process. `is_alive` tells that of a node."""
+        self._save = save
+        is_same_run = earlier is not None and earlier.run == run
+        earlier = earlier or AttemptRecord()
         # A death in an earlier run, or together with a whole node, says nothing about a video.
-        self.is_careful = record.get("run") == generation and (record["node"] == node or is_alive(record["node"]))
-        deaths = record.get("deaths", 0) if record.get("run") == generation else 0
-        if self.is_careful and record["suspect"] is not None:
-            self._blame(str(record["suspect"]), record.get("hung_seconds"))
-        elif self.is_careful:
-            deaths += 1
-            if deaths >= _UNEXPLAINED_DEATHS_MOST:
-                raise JobError(f"actors died {deaths} times in work unit {unit}, outside any video; is memory short?")
-        self._record: dict[str, Any] = {"run": generation, "node": node, "deaths": deaths, "suspect": None}
+        self.is_careful = is_same_run and (earlier.node == node or is_alive(earlier.node))
+        if self.is_careful:
+            earlier = _after_death(earlier)
+        deaths = earlier.deaths if is_same_run else 0
+        self._record = AttemptRecord(run, node, deaths, crashes=earlier.crashes, verdicts=earlier.verdicts)
 
     def begin(self) -> None:
-        """Not before the unit runs: while it waits for its turn, a death is another unit's."""
-        self._save()
+        """Not before the work runs: while it waits for its turn, a death is another's."""
+        self._save(self._record)
 
-    def verdicts(self) -> dict[int, str]:
-        return {int(position): why for position, why in self._verdicts.items()}
+    def with_verdicts(self, requests: Iterable["Request"]) -> list["Request"]:
+        verdicts = self._record.verdicts
+        return [
+            replace(request, verdict=verdicts[str(position)]) if str(position) in verdicts else request
+            for position, request in enumerate(requests)
+        ]
+
+    @property
+    def one_by_one(self) -> Callable[[int], None] | None:
+        """For the hooks of the attempt's stream."""
+        return self.suspect if self.is_careful else None
 
     def suspect(self, position: int | None) -> None:
         if self.is_careful:
-            self._record["suspect"] = position
-            self._save()
+            self._record = replace(self._record, suspect=None if position is None else str(position))
+            self._save(self._record)
 
     def note_hang(self, seconds: float) -> None:
-        self._record["hung_seconds"] = seconds
-        self._save()
+        self._save(replace(self._record, hung_seconds=seconds))
 
-    def _blame(self, suspect: str, hung_seconds: float | None) -> None:
-        self._crashes[suspect] = self._crashes.get(suspect, 0) + 1
-        if hung_seconds:
-            self._verdicts[suspect] = f"timed out: no progress for {hung_seconds:g} s (--video-timeout)"
-        elif self._crashes[suspect] >= _CRASHES_MOST:
-            self._verdicts[suspect] = f"crashed or froze its actor: {_CRASHES_MOST} times, when decoded alone"
 
-    def _save(self) -> None:
-        record = {**self._record, "crashes": self._crashes, "verdicts": self._verdicts}
-        self._file.write(to_json(record), self._ledger.staging)
+def _after_death(record: AttemptRecord) -> AttemptRecord:
+    suspect = record.suspect
+    if suspect is None:
+        deaths = record.deaths + 1
+        if deaths >= _UNEXPLAINED_DEATHS_MOST:
+            raise JobError(f"decoding processes died {deaths} times in a row, outside any video; is memory short?")
+        return replace(record, deaths=deaths)
+    crashes = record.crashes | {suspect: record.crashes.get(suspect, 0) + 1}
+    verdicts = dict(record.verdicts)
+    if record.hung_seconds:
+        verdicts[suspect] = f"timed out: no progress for {record.hung_seconds:g} s (--video-timeout)"
+    elif crashes[suspect] >= _CRASHES_MOST:
+        verdicts[suspect] = f"crashed or froze its decoder: {_CRASHES_MOST} times, when decoded alone"
+    return replace(record, crashes=crashes, verdicts=verdicts)
 
 
 class Supervisor:
-    """Lets an actor's units run together, and careful ones alone. Ends the process when a video makes no progress."""
+    """Lets a process's attempts run together, and careful ones alone. Ends it when a video makes no progress."""
 
     def __init__(self, timeout_seconds: float) -> None:
         self._timeout = timeout_seconds

@@ -1,21 +1,21 @@
 """One work unit, from entries to marker. A plain class that runs without Ray."""
 
+import json
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 
 import pyarrow as pa
 
-from ..extract.decoding import Watch
+from ..extract.decoding import StreamHooks
 from ..extract.events import Assembled, Event, Progress, Request, Retracted, Settled
-from ..extract.probes import Probes
+from ..extract.resources import threaded_resources
 from ..extract.steps import Steps
 from ..extract.stream import clip_stream
-from ..extract.tools import threaded_tools
-from ..format.files import unit_name
+from ..format.files import to_json, unit_name
 from ..format.schema import Fields, video_schema
 from ..format.shards import ShardFormat
 from ..format.shards.destination import Destination
@@ -33,7 +33,7 @@ from ..video.scheduler import Scheduler
 from .model import CallModel
 from .outcome import Outcome, outcome_of
 from .shard_sink import ShardSink
-from .supervision import Attempt
+from .supervision import Attempt, AttemptRecord
 
 _SEALERS = 4
 
@@ -50,20 +50,32 @@ class Job:
 
 
 class Worker:
+    """Does a job's work units in one process, with one set of decoders."""
+
     def __init__(self, job: Job, scheduler: Scheduler, call_model: CallModel | None = None) -> None:
         self.job = job
         self.ledger = Ledger(job.claim.output, job.revision)
         self._settings = job.format.settings
         self._scheduler = scheduler
         self._call_model = call_model
-        probes = Probes(self._settings.clips.corrections, job.actors.scan, stamps_files=True)
-        self._tools = threaded_tools(scheduler, probes)
+        self._resources = threaded_resources(scheduler, job.actors.scan, stamps_files=True)
         self._sealers = ThreadPoolExecutor(_SEALERS, "sealer")
         self._stopwatch = Stopwatch()
         self._running: dict[int, Callable[[], Progress]] = {}
 
     def progress(self) -> dict[int, Progress]:
         return {unit: measure() for unit, measure in self._running.copy().items()}
+
+    def attempt_at(self, unit: int, node: str, is_alive: Callable[[str], bool]) -> Attempt:
+        """Its record is a file in the output."""
+        file = self.ledger.attempts_file(unit)
+        saved = file.read_if_present()
+        earlier = AttemptRecord(**json.loads(saved)) if saved else None
+
+        def save(record: AttemptRecord) -> None:
+            file.write(to_json(asdict(record)), self.ledger.staging)
+
+        return Attempt(earlier, save, self.job.claim.generation, node, is_alive)
 
     def run_unit(self, unit: int, inputs: pa.Table, attempt: Attempt) -> Marker:
         started = time.time()
@@ -109,16 +121,12 @@ class Worker:
         self._sealers.shutdown()
 
     def _decode(self, unit: int, inputs: pa.Table, attempt: Attempt, sink: ShardSink) -> list[Outcome]:
-        verdicts = attempt.verdicts()
-        requests = [
-            Request(entry, location, verdicts.get(position))
-            for position, (entry, location) in enumerate(entries_of(inputs, self.ledger.output.storage))
-        ]
+        requests = attempt.with_verdicts(Request(*entry) for entry in entries_of(inputs, self.ledger.output.storage))
         steps = Steps(sink.run_model if self._call_model else None, self._settings.output)
-        watch = Watch(one_by_one=attempt.suspect if attempt.is_careful else None)
-        self._running[unit] = lambda: replace(watch.progress, bytes=sink.writer.written_bytes)
+        hooks = StreamHooks(one_by_one=attempt.one_by_one)
+        self._running[unit] = lambda: replace(hooks.progress, bytes=sink.writer.written_bytes)
         try:
-            with closing(clip_stream(requests, self._settings.clips, self._tools, sink, steps, watch)) as events:
+            with closing(clip_stream(requests, self._settings.clips, self._resources, sink, steps, hooks)) as events:
                 outcomes = list(self._store(events, sink))
         finally:
             del self._running[unit]

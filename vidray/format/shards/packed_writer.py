@@ -23,7 +23,7 @@ Sealed = tuple[ShardRecord, list[dict[str, Span]]]  # a shard's record, and wher
 
 
 @dataclass(eq=False)
-class _Shard:
+class _OpenShard:
     path: str
     packed: PackedShard
     settled_rows: int = 0
@@ -38,7 +38,7 @@ class PackedWriter:
         self._output = output
         self._shared = shared_columns(inputs)
         self._schema_for = schema_for
-        self._shards: list[_Shard] = []
+        self._shards: list[_OpenShard] = []
         self._rows: list[ClipRow] = []
         self._owners: list[int] = []
         self._settled_rows = 0
@@ -113,11 +113,11 @@ class PackedWriter:
             if last and not last.settled_rows:  # a sealed shard can be dropped, but not reopened
                 self._seal(last)
             path = shard_path(self._to.name, len(self._shards), FRAMINGS[self._output.format].suffix)
-            self._shards.append(_Shard(path, PackedShard(self._to.output / path, self._to.staging)))
+            self._shards.append(_OpenShard(path, PackedShard(self._to.output / path, self._to.staging)))
         self._shards[-1].packed.add(clip)
         self.written_bytes += clip.nbytes
 
-    def _seal(self, shard: _Shard) -> None:
+    def _seal(self, shard: _OpenShard) -> None:
         if not shard.sealed:
             wait_for_room(other.sealed for other in self._shards)
             shard.sealed = self._to.seal(publish, shard.path, shard.packed, self._to.fence)

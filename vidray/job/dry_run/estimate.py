@@ -18,7 +18,7 @@ from ...plan.units import unit_bounds
 from ...settings import ClipSettings, StoredSettings
 from ...storage.location import Storage
 from ...storage.parallel import in_parallel
-from ...video.facts import Video
+from ...video.facts import ProbedVideo
 from .samples import ClipSize, Probed, measure_clip, probe_all
 
 _PROBED_VIDEOS = 256
@@ -94,7 +94,7 @@ def _sample_units(unit_videos: np.ndarray, videos: float) -> tuple[np.ndarray, n
     return units, np.bincount(nearest, unit_videos) / unit_videos[units]
 
 
-def _picture_notes(video: Video) -> set[str]:
+def _picture_notes(video: ProbedVideo) -> set[str]:
     is_open = video.stream.tags.is_untagged and is_hd(*video.stream.look.shape.cropped)
     return video.first_frames_corrections | ({"untagged_hd"} if is_open else set())
 

@@ -7,12 +7,12 @@ from ...errors import VideoError
 from ...extract.assembly import Assembler
 from ...extract.blame import assign_blame
 from ...extract.events import Assembled, Request
-from ...extract.probes import Probes
+from ...extract.probes import ProbeCache
+from ...extract.resources import DecodeResources
 from ...extract.selection import Selection, select
 from ...extract.steps import Steps, forms_for
 from ...extract.stream import clip_stream
 from ...extract.survey import Survey
-from ...extract.tools import Tools
 from ...plan.sampling import resolve_range
 from ...settings import ClipSettings, Output
 from ...storage.parallel import in_parallel
@@ -37,7 +37,7 @@ class ClipSize(NamedTuple):
 
 def probe_all(requests: list[Request], settings: ClipSettings) -> list[Probed | str]:
     """For an entry that fails, its source and the cause."""
-    probes = Probes(settings.corrections, scan="auto")
+    probes = ProbeCache(most_bytes=0, warm_files=0)
     for request in requests:
         probes.hold(request.location)
     return in_parallel(lambda request: _probe(request, probes, settings), requests)
@@ -50,9 +50,9 @@ def measure_clip(probed: Probed, clip_index: int, settings: ClipSettings, output
         probed.request.entry, frame_numbers=tuple(facts["frame_numbers"][: facts["num_real_frames"]].tolist())
     )
     settings = settings.changed(audio=None)
-    tools = Tools(OnThisThread(None), Probes(settings.corrections, scan="auto"))
+    resources = DecodeResources(OnThisThread(None))
     sink = Assembler(forms_for(settings, compresses=bool(output.compress)))
-    events = clip_stream([replace(probed.request, entry=entry)], settings, tools, sink, Steps(output=output))
+    events = clip_stream([replace(probed.request, entry=entry)], settings, resources, sink, Steps(output=output))
     clips = [event for event in events if isinstance(event, Assembled)]
     if not clips:
         return None
@@ -62,7 +62,7 @@ def measure_clip(probed: Probed, clip_index: int, settings: ClipSettings, output
     return ClipSize(raw_bytes, sum(map(len, clips[-1].compressed or ())) or raw_bytes)
 
 
-def _probe(request: Request, probes: Probes, settings: ClipSettings) -> Probed | str:
+def _probe(request: Request, probes: ProbeCache, settings: ClipSettings) -> Probed | str:
     try:
         try:
             return _select(request, probes, settings, Depth.TABLES)
@@ -77,10 +77,10 @@ def _probe(request: Request, probes: Probes, settings: ClipSettings) -> Probed |
         probes.release(request.location)
 
 
-def _select(request: Request, probes: Probes, settings: ClipSettings, depth: Depth) -> Probed:
+def _select(request: Request, probes: ProbeCache, settings: ClipSettings, depth: Depth) -> Probed:
     """Of a long range, only the middle is searched for shots."""
     entry = request.entry
-    video = probes.get(entry.source, request.location, depth)
+    video = probes.get(entry, request.location, settings.corrections, depth)
     span = resolve_range(video.timeline, entry, settings.ranges)
     share = 1.0
     if settings.ranges.split_shots and span.stop - span.first > _SURVEYED_FRAMES:

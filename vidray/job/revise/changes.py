@@ -15,7 +15,7 @@ from ...storage.versions import Stamp
 from .absent_archives import are_stored_from_absent_archives
 from .bars import Bars
 from .freshness import Freshness, check_sources
-from .labels import Labels, merged_classes
+from .labels import LabelComparison, merged_classes
 from .moved_rows import refuse_moved_rows
 from .pairing import NEW, pair_entries
 from .stored import FILE_COLUMNS, Stored
@@ -54,7 +54,7 @@ def find_changes(
     """`may_retry` says of each stored row whether to decode it again if it failed."""
     storage = stored.reader.location.storage
     classes = merged_classes(stored.manifest["classes"], inputs.classes)
-    labels = Labels(stored.entries, inputs, classes)
+    labels = LabelComparison(stored.entries, inputs, classes)
     pairing = pair_entries(inputs.table, stored.entries, labels.wanted_likeness, labels.stored_likeness)
     bars = Bars.in_videos(stored.entries[:0] if running.restore else stored.entries)
     is_new = pairing.ids == NEW

@@ -13,7 +13,7 @@ from ...inputs.table import Inputs
 _ROWS_AT_ONCE = 20_000
 
 
-class Labels:
+class LabelComparison:
     """Both sides as flat tables of one schema: `label`, and `extra.NAME` for each name."""
 
     def __init__(self, stored: pa.Table, inputs: Inputs, classes: list[Any]) -> None:

@@ -21,18 +21,18 @@ from .bars import content_warning
 from .changes import Changes, find_changes
 from .edits import Edits
 from .lookalikes import find_lookalikes
+from .regressions import find_regressions
 from .revision import Revision, reader_with
-from .setbacks import find_setbacks
 from .stored import Stored
 
-_SETBACKS_NAMED = 20
+_REGRESSIONS_NAMED = 20
 
 
 def update(session: Session, may_retry: np.ndarray | None = None) -> str:
     """Bring the dataset up to date, and give the summary's line. With nothing to do, it takes no lease and no Ray."""
     stored, changes = _compare(session, may_retry)
     if _has_work(stored, changes) or stored.ledger.leftovers(stored.manifest):
-        session.claim  # noqa: B018
+        session.take_lease()
         if not stored.is_current():
             stored, changes = _compare(session, may_retry)
         _warn(session, stored, changes)
@@ -93,8 +93,8 @@ def _revise(session: Session, stored: Stored, changes: Changes) -> np.ndarray:
     """Gives the ids of the entries that came out worse, and stay as they were."""
     decoded = _decode(session, stored, changes)
     allows_shorter = session.settings.running.redo
-    setbacks = find_setbacks(stored, reader_with(stored, decoded), decoded, allows_shorter)
-    refused = np.array(sorted(setbacks), np.int64)
+    regressions = find_regressions(stored, reader_with(stored, decoded), decoded, allows_shorter)
+    refused = np.array(sorted(regressions), np.int64)
     edits = Edits(
         labels=shared_columns(changes.only(np.setdiff1d(changes.relabelled, refused))),
         refreshed=changes.refreshed,
@@ -102,14 +102,14 @@ def _revise(session: Session, stored: Stored, changes: Changes) -> np.ndarray:
         refused=refused,
         facts={"classes": changes.classes, "inputs_checksum": session.inputs.checksum},
     )
-    Revision(stored, edits, session.claim).write()
-    if setbacks:
+    Revision(stored, edits, session.take_lease()).write()
+    if regressions:
         session.console.warn(
-            f"{counted(len(setbacks), 'video')} could not be decoded again as well as before, and kept the stored "
+            f"{counted(len(regressions), 'video')} could not be decoded again as well as before, and kept the stored "
             "clips and labels; the next update tries again"
         )
-        for video_id in refused[:_SETBACKS_NAMED]:
-            session.console.warn(f"kept video {video_id}, {setbacks[video_id]}")
+        for video_id in refused[:_REGRESSIONS_NAMED]:
+            session.console.warn(f"kept video {video_id}, {regressions[video_id]}")
     return refused
 
 
@@ -161,7 +161,7 @@ def _decode(session: Session, stored: Stored, changes: Changes) -> dict[int, Mar
     if not units:
         return {}
 
-    require_same_device(session.ledger.output, stored.manifest["device"], session.device)
+    require_same_device(session.ledger.output, stored.manifest["device"], session.choose_device())
     revision = stored.revision + 1
     # The files' versions are part of it, so what a stopped update made of a file that changed again is not used.
     work = checksum(repr(table.drop_columns("uri").to_pylist()).encode() for table in units.values())

@@ -11,7 +11,7 @@ _SWITCH = 3
 _DELIMITER = b"\x12\0"
 
 
-class _Sequence(NamedTuple):
+class _SequenceHeader(NamedTuple):
     """What decides the fields that come before a frame's size."""
 
     time_bits: int
@@ -23,7 +23,7 @@ class _Sequence(NamedTuple):
 class Av1(Syntax):
     def __init__(self, extradata: bytes) -> None:
         super().__init__(extradata)
-        self._sequence: _Sequence | None = None
+        self._sequence: _SequenceHeader | None = None
         for kind, unit, body in _units(extradata[4:] if extradata[:1] >= b"\x80" else extradata):
             if kind == _SEQUENCE:
                 self._take_sequence(unit, body)
@@ -57,7 +57,7 @@ class Av1(Syntax):
         return RESET if is_key else 0, self._next_in_order()
 
 
-def _read_sequence(bits: Bits) -> _Sequence:
+def _read_sequence(bits: Bits) -> _SequenceHeader:
     if bits.take(5) & 3:
         raise Irregular("the stream is a still picture")
     time_bits = delay_bits = 0
@@ -78,10 +78,10 @@ def _read_sequence(bits: Bits) -> _Sequence:
     id_bits = bits.take(4) + bits.take(3) + 3 if bits.take(1) else 0
     bits.take(2 * (bits.take(8) & 1))  # coding tools
     screen_tools = 2 if bits.take(1) else bits.take(1)
-    return _Sequence(time_bits, id_bits, screen_tools, 2 if not screen_tools or bits.take(1) else bits.take(1))
+    return _SequenceHeader(time_bits, id_bits, screen_tools, 2 if not screen_tools or bits.take(1) else bits.take(1))
 
 
-def _states_own_size(bits: Bits, sequence: _Sequence) -> bool:
+def _states_own_size(bits: Bits, sequence: _SequenceHeader) -> bool:
     if bits.take(1):  # repeats a frame
         return False
     kind = bits.take(2)

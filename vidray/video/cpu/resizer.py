@@ -6,7 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from ...plan.geometry import Canvas
+from ...plan.color import Encoding
+from ...plan.geometry import Canvas, Shape
 from ...plan.recipe import FRAME, NARROWEST_PLANE, PlaneLayout, pack_axes, pack_recipe
 from ...settings import Pixels
 from ...settings.values import Size
@@ -22,6 +23,8 @@ def load_kernel() -> Callable[..., int]:
 
 
 class CpuResizer:
+    """Finishes each frame as it is added, into a chunk that it uses again and again."""
+
     def __init__(self, pixels: Pixels) -> None:
         self._pixels = pixels
         self._kernel = load_kernel()
@@ -78,3 +81,26 @@ class CpuResizer:
     def _grow_scratch(self, size: int) -> None:
         self._scratch = np.zeros(2 * size, np.uint8)  # with room to spare for the next crop
         self._room = (self._scratch.ctypes.data, self._scratch.size)
+
+
+def resize_again(frames: np.ndarray, canvas: Canvas, pixels: Pixels) -> np.ndarray:
+    """Finished frames, as [T, H, W, C], on another canvas. Of `pixels`, only the filter counts."""
+    _, height, width, channels = frames.shape
+    is_float = frames.dtype != np.uint8
+    if is_float:  # the kernel reads whole numbers, so the values' range is spread over 16 bits
+        least = float(frames.min())
+        extent = float(frames.max()) - least or 1.0
+        samples = np.rint((frames.astype(np.float32) - least) * (0xFFFF / extent)).astype(np.uint16)
+    else:
+        samples = frames
+    color = "rgb" if channels == 3 else "gray"
+    look = Look(Shape(width, height), Encoding(color, full_range=True, bits=8 * samples.itemsize))
+    dtype = "float32" if is_float else "uint8"
+    resizer = CpuResizer(Pixels(pixels.interpolation, pixels.antialias, color, dtype, normalize=is_float))
+    resizer.start(canvas.size)
+    resized = np.empty((len(frames), *canvas.size[::-1], channels), frames.dtype)
+    for index, frame in enumerate(samples):
+        resizer.add(list(np.ascontiguousarray(frame.transpose(2, 0, 1))), look, canvas)
+        (finished,) = resizer.take()
+        resized[index] = finished * extent + least if is_float else finished
+    return resized

@@ -4,7 +4,7 @@ from functools import cache
 
 import av
 
-from ..facts import Video
+from ..facts import ProbedVideo
 from .card import CODECS, capabilities
 from .reuse import Format
 
@@ -13,7 +13,7 @@ _CHROMA_FORMATS = {(2, 2): "420", (2, 1): "422", (1, 1): "444"}
 HIDES_DAMAGE_IN = ("mpeg1video", "mpeg2video", "mpeg4")
 
 
-def obstacle(device: int, video: Video) -> str | None:
+def obstacle(device: int, video: ProbedVideo) -> str | None:
     """Why NVDEC must not decode this video. It depends on the card and the stream alone, never on load."""
     stream = video.stream
     look = video.stream.look
@@ -48,7 +48,7 @@ def obstacle(device: int, video: Video) -> str | None:
     return None
 
 
-def format_of(video: Video) -> Format:
+def format_of(video: ProbedVideo) -> Format:
     """Of a video without an obstacle."""
     chroma = _chroma_format(video.stream.pixel_format)
     assert chroma

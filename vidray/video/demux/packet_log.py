@@ -15,6 +15,8 @@ _FRAMING_BYTES_MOST = 32  # between the place that a container reports and the p
 
 
 class PacketLog:
+    """Where each packet of a scan lies, and its hash."""
+
     def __init__(self, source: Source) -> None:
         self._source = source
         self._kept: list[bytes] = []
@@ -33,10 +35,13 @@ class PacketLog:
         else:
             self._kept.clear()
 
+    def drop_kept(self) -> None:
+        self._kept = []
+
     def read(self, numbers: Sequence[int]) -> Iterator[bytes]:
         """The numbers rise, but for short steps back. What was kept in memory serves once, and is then let go."""
         kept = self._kept
-        self._kept = []
+        self.drop_kept()
         if kept:
             yield from map(kept.__getitem__, numbers)
             return

@@ -12,7 +12,7 @@ import numpy as np
 from ....errors import JobError
 from ....plan.passages import Passage
 from ....settings.values import Size
-from ...facts import Video
+from ...facts import ProbedVideo
 from ...frames import Planes, Surface
 from ...tasks import Payloads, Task
 from ..card import capabilities
@@ -62,7 +62,7 @@ class Nvdec:
         # It must wait for the default one, or on a shared card JPEG surfaces are read before they are filled.
         return cupy.cuda.Stream(non_blocking=False)
 
-    def obstacle(self, video: Video) -> str | None:
+    def obstacle(self, video: ProbedVideo) -> str | None:
         """Why NVDEC must not decode this video. It never depends on load."""
         found = self._lack.what if self._lack else obstacle(self.device, video)
         if found:
@@ -82,7 +82,7 @@ class Nvdec:
             return True
         return first_passage.check_once(self.device, stream_format, task, partial(self._frames_on_host, task))
 
-    def picture_of(self, video: Video) -> Picture:
+    def picture_of(self, video: ProbedVideo) -> Picture:
         assert video.packet_map
         stream_format = format_of(video)
         size = video.stream.look.shape.width, video.stream.look.shape.height

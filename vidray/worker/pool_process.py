@@ -1,4 +1,4 @@
-"""One process of a crew. It takes orders from a socket, and answers each from one of its threads."""
+"""One process of a pool. It takes calls from a socket, and answers each from one of its threads."""
 
 import gc
 import os
@@ -9,21 +9,23 @@ from functools import partial
 from importlib import import_module
 from multiprocessing.connection import Connection
 from pkgutil import resolve_name
-from queue import Queue
+from queue import SimpleQueue
 
 from ..errors import JobError, VidrayError
 from ..extract.blame import SpoiltGpu
-from ..plan.resources import plan_crew_lanes
+from ..plan.resources import plan_process_lanes
 from ..video.scheduler import Decoders, OnThisThread
-from .crew import READY, CrewSetup, Envelope, Handler
 from .preparation import lanes_on_card
+from .process_pool import READY, Answer, Call, Handler, ProcessSetup
 from .relay import relay_warnings
-from .supervision import Supervisor, end_with_parent
+from .supervision import Attempt, AttemptRecord, Supervisor, end_with_parent
 from .tuning import tune_process
 
 
-class _Member:
-    def __init__(self, connection: Connection, setup: CrewSetup, handler: Handler) -> None:
+class _Server:
+    """Answers the parent's calls with one handler."""
+
+    def __init__(self, connection: Connection, setup: ProcessSetup, handler: Handler) -> None:
         self._connection = connection
         self._setup = setup
         self._sending = threading.Lock()
@@ -31,20 +33,15 @@ class _Member:
         relay_warnings(lambda text: self.send(UserWarning(text)))
         self._decoders = _decoders_for(setup)
         self._handler = resolve_name(handler.name)(*handler.arguments)
-        self._orders = Queue[Envelope]()
+        self._calls = SimpleQueue[Call]()
+        self._supervisor = Supervisor(setup.options.video_timeout)
         for _ in range(setup.threads):
             threading.Thread(target=self._serve, daemon=True).start()
-        Supervisor(setup.options.video_timeout)
         gc.freeze()
 
-    def take_orders(self) -> None:
+    def take_calls(self) -> None:
         while True:
-            order = self._connection.recv()
-            if order.alone:
-                self._orders.join()
-            self._orders.put(order)
-            if order.alone:
-                self._orders.join()
+            self._calls.put(self._connection.recv())
 
     def send(self, message: object) -> None:
         try:
@@ -57,25 +54,32 @@ class _Member:
         if self._setup.gpu is not None:
             import_module("cupy").cuda.runtime.setDevice(self._setup.gpu)
         while True:
-            self.send(self._answer(self._orders.get()))
-            self._orders.task_done()
+            self.send(self._answer(self._calls.get()))
 
-    def _answer(self, order: Envelope) -> Envelope | JobError:
+    def _answer(self, call: Call) -> Answer | JobError:
+        def save(record: AttemptRecord) -> None:
+            if call.earlier:
+                self.send(Answer(call.key, record))
+
         try:
-            return Envelope(order.key, self._handler(order.content, self._decoders))
+            attempt = Attempt(call.earlier, save)
+            with self._supervisor.admit(attempt):
+                value = self._handler(call.argument, self._decoders, attempt)
+                attempt.suspect(None)
+            return Answer(call.key, value)
         except SpoiltGpu:
             traceback.print_exc()
-            os._exit(1)  # the crew starts a new process
+            os._exit(1)  # the pool starts a new process
         except VidrayError as error:
             return JobError(str(error))
         except Exception:
             return JobError(self._setup.storage.scrub(f"a decoding process failed: {traceback.format_exc()}"))
 
 
-def _decoders_for(setup: CrewSetup) -> Decoders:
+def _decoders_for(setup: ProcessSetup) -> Decoders:
     if setup.gpu is None:
         return OnThisThread(None)
-    plan = partial(plan_crew_lanes, setup.cores, setup.processes, fills_batches=setup.fills_batches)
+    plan = partial(plan_process_lanes, setup.cores, setup.processes, fills_batches=setup.fills_batches)
     return lanes_on_card(setup.gpu, 1 / setup.processes, plan, setup.options.nvdec, setup.keep_on_gpu)
 
 
@@ -87,9 +91,9 @@ def main() -> None:
         resolve_name(name)
     connection = Connection(int(descriptor))
     try:
-        member = _Member(connection, *connection.recv())
-        member.send(READY)
-        member.take_orders()
+        server = _Server(connection, *connection.recv())
+        server.send(READY)
+        server.take_calls()
     except JobError as error:
         connection.send(error)
     except (EOFError, ConnectionError):  # the parent is gone

@@ -1,29 +1,34 @@
 """What a process keeps from one stream to the next."""
 
 from concurrent.futures import Executor, ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from ..video.scheduler import Decoders, Scheduler
-from .probes import Probes
+from .probes import ProbeCache
 
 _SCANNERS_LEAST = 4
 
 
 @dataclass(frozen=True)
-class Tools:
+class DecodeResources:
+    """The decoders, the probes and the threads with which a stream works."""
+
     decoders: Decoders
-    probes: Probes
+    probes: ProbeCache = field(default_factory=ProbeCache)
+    scan: str = "auto"  # as the option
+    stamps_files: bool = False  # whether each entry gets its file's size, version and hashes
     scanners: Executor | None = None  # without them, the stream's own thread probes
     entries_ahead: int = 0  # how many the scanners probe before their turn
     step_threads: Executor | None = None  # without them, the stream's own thread runs the steps
 
 
-def threaded_tools(scheduler: Scheduler, probes: Probes) -> Tools:
-    """Tools that keep all of a scheduler's lanes busy."""
+def threaded_resources(scheduler: Scheduler, scan: str, stamps_files: bool = False) -> DecodeResources:
+    """With enough threads to keep all of a scheduler's lanes busy."""
     scanners = max(scheduler.counts.cpu, _SCANNERS_LEAST)
-    return Tools(
+    return DecodeResources(
         decoders=scheduler,
-        probes=probes,
+        scan=scan,
+        stamps_files=stamps_files,
         scanners=ThreadPoolExecutor(scanners, "scanner"),
         entries_ahead=scanners,
         step_threads=ThreadPoolExecutor(scheduler.counts.cpu + 1, "step"),

@@ -24,7 +24,7 @@ _SAME_PICTURE_LEVELS = 3  # the mean difference that compression, or another rel
 _FRAMES_SPOILT_BY_A_CUT = 4  # at the end of a file that is cut short, where reordered frames may be missing
 
 
-def find_setbacks(
+def find_regressions(
     stored: Stored, reader: Reader, decoded: Mapping[int, Marker], allows_shorter: bool
 ) -> dict[int, str]:
     """For each such entry's id, its source and what is wrong. `reader` takes the new shards too."""
@@ -37,7 +37,7 @@ def find_setbacks(
         intact = old_clips.filter(pc.invert(is_lost))
         with_intact_clips = set(intact["video_id"].to_pylist())
 
-        setbacks = {}
+        regressions = {}
         for fresh in fresh_videos.select(_FACTS).to_pylist():
             video_id = fresh["video_id"]
             old = old_videos[video_id]
@@ -45,13 +45,13 @@ def find_setbacks(
                 continue  # nothing good is left to lose
             is_shorter = (fresh["num_frames"] or 0) < old["num_frames"]
             if fresh["status"] == "failed" or (fresh["status"] == "partial" and (old["status"] == "ok" or is_shorter)):
-                setbacks[video_id] = f"{fresh['source']}: {fresh['error']}"
+                regressions[video_id] = f"{fresh['source']}: {fresh['error']}"
             elif is_shorter and not allows_shorter and _is_only_the_start(reader, old, intact, fresh, fresh_clips):
-                setbacks[video_id] = (
+                regressions[video_id] = (
                     f"{fresh['source']}: it now ends after {fresh['num_frames']:,} of {old['num_frames']:,} frames, "
                     "as if cut short (--redo accepts that)"
                 )
-        return setbacks
+        return regressions
 
     units = [unit for unit in decoded if unit in stored.files["videos"]]
     return {video_id: cause for found in in_parallel(in_unit, units) for video_id, cause in found.items()}

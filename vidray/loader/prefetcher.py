@@ -10,47 +10,56 @@ from typing import NamedTuple
 import numpy as np
 
 from ..clip import Batch
-from ..worker.crew import Crashed
-from .messages import Decoded, Reply
+from .messages import DecodedSample
 from .ring import Gathered
-from .samples import Samples
+from .samples import SampleTable
 from .workers import BATCHES_AHEAD, Workers
 
 _WAIT_SECONDS = 0.005  # nothing wakes the thread when the loop takes a batch, or the GPU has copied one
 _LEAD_SHARE = 0.25  # of the ring
 
 
-class Outcome(NamedTuple):
+class SampleOutcome(NamedTuple):
     """What became of one sample. One that is decoded and has a problem is damaged, and has what decodes."""
 
     video_id: int
-    decoded: Decoded | None
+    decoded: DecodedSample | None
     problem: str | None
     was_probed: bool
 
 
 class Prepared(NamedTuple):
+    """A batch that waits for the training loop."""
+
     facts: Batch  # without frames
     gathered: Gathered
-    outcomes: list[Outcome]
+    outcomes: list[SampleOutcome]
 
 
-class Feed:
+class Prefetcher:
+    """Runs ahead of one loop, as far as the ring's slots allow."""
+
     def __init__(
-        self, workers: Workers, samples: Samples, order: np.ndarray, is_padding: np.ndarray, batch_size: int, epoch: int
+        self,
+        workers: Workers,
+        samples: SampleTable,
+        order: np.ndarray,
+        is_padding: np.ndarray,
+        batch_size: int,
+        epoch: int,
     ) -> None:
         """`order` has the samples that are left of this rank's epoch. A sample's place in it is its position."""
-        self._crew = workers.crew
-        self._dealer = workers.dealer
+        self._pool = workers.pool
+        self._dispatcher = workers.dispatcher
         self._ring = workers.ring
         self._samples = samples
         self._order = order
         self._is_padding = is_padding
         self._batch_size = batch_size
-        self._unsent = samples.orders(order, epoch)
-        self._next_order = next(self._unsent, None)
-        self._answers: dict[int, Outcome] = {}  # by position
-        self._sizes: dict[int, int] = {}  # of the orders that are sent
+        self._unsent = samples.requests(order, epoch)
+        self._next_request = next(self._unsent, None)
+        self._answers: dict[int, SampleOutcome] = {}  # by position
+        self._sizes: dict[int, int] = {}  # of the requests that are sent
         self._gathered_count = 0
         self._freed_count = 0
         self._gathered_at_last_wait = 0  # when the training loop last found no batch
@@ -58,7 +67,7 @@ class Feed:
         self._prepared = SimpleQueue[Prepared | BaseException]()
         self._is_stopped = False
         self.has_failed = False  # then the workers cannot serve another loop
-        self._thread = threading.Thread(target=self._run, name="vidray-feed", daemon=True)
+        self._thread = threading.Thread(target=self._run, name="vidray-prefetcher", daemon=True)
         self._thread.start()
 
     def next_batch(self) -> Prepared:
@@ -79,34 +88,34 @@ class Feed:
 
     def _run(self) -> None:
         try:
-            self._drop_earlier_orders()
+            self._drop_earlier_requests()
             while not self._is_stopped and self._freed_count < len(self._order):
                 self._free_slots()
-                self._send_orders()
+                self._send_requests()
                 if not self._gather():
                     self._receive()
         except BaseException as error:
             self.has_failed = True
             self._prepared.put(error)
 
-    def _drop_earlier_orders(self) -> None:
+    def _drop_earlier_requests(self) -> None:
         """Those of a loop that broke off may still be writing to their slots."""
-        self._dealer.clear()
-        while not self._is_stopped and any(map(self._crew.backlog, range(len(self._crew)))):
-            list(self._crew.answers(_WAIT_SECONDS))
+        self._dispatcher.clear()
+        while not self._is_stopped and any(map(self._pool.backlog, range(len(self._pool)))):
+            list(self._pool.answers(_WAIT_SECONDS))
 
     def _free_slots(self) -> None:
         while self._copying and self._copying[0][0].is_copied():
             self._freed_count = self._copying.popleft()[1]
 
-    def _send_orders(self) -> None:
+    def _send_requests(self) -> None:
         limit = self._freed_count + self._ring.slots
-        while self._next_order and self._next_order.position + len(self._next_order.crops) <= limit:
-            order = replace(self._next_order, has_time=self._is_well_ahead())
-            self._sizes[order.position] = len(order.crops)
-            self._dealer.add(order)
-            self._next_order = next(self._unsent, None)
-        self._dealer.deal()
+        while self._next_request and self._next_request.position + len(self._next_request.crops) <= limit:
+            request = replace(self._next_request, has_time=self._is_well_ahead())
+            self._sizes[request.position] = len(request.crops)
+            self._dispatcher.add(request)
+            self._next_request = next(self._unsent, None)
+        self._dispatcher.dispatch()
 
     def _is_well_ahead(self) -> bool:
         """Whether the training loop has not waited lately, and the samples after the prepared batches are ready.
@@ -120,12 +129,11 @@ class Feed:
         return all(position in self._answers for position in range(first, first + lead))
 
     def _receive(self) -> None:
-        for position, answer in self._crew.answers(_WAIT_SECONDS):
-            reply = Reply([], answer.cause, was_probed=False) if isinstance(answer, Crashed) else answer
+        for position, reply in self._pool.answers(_WAIT_SECONDS):
             video_id = int(self._samples.video_id(self._order[position]))
             for index in range(self._sizes.pop(position)):
                 decoded = reply.samples[index] if reply.samples else None
-                self._answers[position + index] = Outcome(video_id, decoded, reply.problem, reply.was_probed)
+                self._answers[position + index] = SampleOutcome(video_id, decoded, reply.problem, reply.was_probed)
 
     def _gather(self) -> bool:
         """Prepare the next batch, if it is whole and wanted. A failed sample's place repeats the first good one."""
@@ -138,7 +146,8 @@ class Feed:
         shown = [position if position in decoded else next(iter(decoded), position) for position in positions]
         is_padding = self._is_padding[positions.start : positions.stop] | [p not in decoded for p in positions]
         facts = self._samples.describe(self._order[shown], list(map(decoded.get, shown)), is_padding)
-        gathered = self._ring.gather([position % self._ring.slots for position in shown])
+        shapes = [decoded.get(position, self._samples.blank).shape for position in shown]
+        gathered = self._ring.gather([(p % self._ring.slots, shape) for p, shape in zip(shown, shapes, strict=True)])
         self._copying.append((gathered, positions.stop))
         self._gathered_count = positions.stop
         self._prepared.put(Prepared(facts, gathered, list(answers.values())))
