@@ -25,8 +25,7 @@ from vidray.video.facts import Depth
 from vidray.video.lane import open_nvdec
 from vidray.video.scheduler import Scheduler
 from vidray.video.tasks import Task, plan_tasks
-from vidray.worker.preparation import prepare_to_decode
-from vidray.worker.tuning import tune_process
+from vidray.worker.preparation import prepare_to_decode, tune_process
 
 from .workloads import Item, Workload
 

@@ -80,7 +80,8 @@ def test_a_models_secrets_reach_no_file_and_no_message(folder, tmp_path, capsys)
     options = {"size": 8, "model": Client}
     dataset = write_without_ray(folder / "cat", tmp_path / "out", model_option=secrets, **options)
     assert main(["info", str(tmp_path / "out")]) == 0
-    assert "HIDDEN" not in capsys.readouterr().out + dataset._repr_html_() and b"HIDDEN" not in stored_bytes(tmp_path)
+    assert "HIDDEN" not in capsys.readouterr().out + dataset._repr_html_()
+    assert b"HIDDEN" not in stored_bytes(tmp_path)
     with pytest.raises(vidray.JobError, match="refused") as failure:
         write_without_ray(folder / "cat", tmp_path / "other", model_option=secrets | {"fails": True}, **options)
     assert "HIDDEN" not in str(failure.value)

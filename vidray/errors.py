@@ -28,3 +28,7 @@ class JobError(VidrayError):
 
 class DatasetError(VidrayError):
     """A dataset is missing, unfinished, damaged or too new."""
+
+
+class Mismatch(Exception):
+    """A decoder's output is not what the packets promised. The video must be done again, straight through."""

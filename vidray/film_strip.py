@@ -32,6 +32,8 @@ _STYLE = f"""<style>
 
 
 class Thumbnail(NamedTuple):
+    """One small picture of a strip, with the words under it."""
+
     image: Any  # Pillow's
     caption: str
     is_padding: bool
@@ -39,6 +41,8 @@ class Thumbnail(NamedTuple):
 
 @dataclass(frozen=True)
 class Strip:
+    """A clip's frames, numbers and times, under a title."""
+
     title: str
     frames: Any  # [T, H, W, C] in NumPy or CuPy, or None
     frame_numbers: np.ndarray

@@ -31,6 +31,8 @@ class timed:
 
 
 class Stopwatch:
+    """Gives each stage's seconds since its last lap."""
+
     def __init__(self) -> None:
         self._last = _totals()
         self._lock = threading.Lock()

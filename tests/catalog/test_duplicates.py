@@ -118,7 +118,8 @@ def test_an_intro_that_many_videos_share_pairs_none():
 
 def test_the_page_shows_both_sides_and_a_catalog_without_fingerprints_is_refused(catalog, tmp_path, capsys):
     assert main(["duplicates", str(catalog), "--output", str(tmp_path / "pairs.html")]) == 0
-    assert "12 pairs" in capsys.readouterr().out and (tmp_path / "pairs.html").read_text().count("<img") == 12 * 2 * 6
+    assert "12 pairs" in capsys.readouterr().out
+    assert (tmp_path / "pairs.html").read_text().count("<img") == 12 * 2 * 6
     with pytest.raises(vidray.UsageError, match="--fingerprints"):
         vidray.find_duplicates(pq.read_table(catalog).drop_columns("fingerprint"))
 

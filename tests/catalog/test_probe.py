@@ -24,10 +24,12 @@ def test_its_facts_are_those_of_a_jobs_videos_table(kind, folder, tmp_path):
     inputs = [*map(kind, names), folder / "dog/broken.mp4"]
     catalog, videos = vidray.probe(inputs), write_without_ray(inputs, tmp_path, **SMALL).videos
     shared = [name for name in catalog.column_names if name in videos.column_names]
-    assert len(shared) > 25 and catalog.select(shared).to_pylist() == videos.select(shared).to_pylist()
+    assert len(shared) > 25
+    assert catalog.select(shared).to_pylist() == videos.select(shared).to_pylist()
     hevc, variable, turned, wide = catalog.to_pylist()[:4]
     assert (hevc["keyframe_interval"], hevc["variable_rate"], variable["variable_rate"]) == (12, False, True)
-    assert hevc["bit_rate"] == round(8 * inputs[0].stat().st_size / 1.6) and hevc["has_audio"] is False
+    assert hevc["bit_rate"] == round(8 * inputs[0].stat().st_size / 1.6)
+    assert hevc["has_audio"] is False
     assert (turned["display_width"], turned["display_height"]) == (turned["height"], turned["width"])
     assert wide["display_width"] == round(wide["width"] * wide["pixel_aspect"]) > wide["width"]
     assert set(facts_schema(True).names) <= set(OWN_COLUMNS)
@@ -80,7 +82,8 @@ def test_a_catalog_may_come_back_with_the_views_that_polars_gives(folder, tmp_pa
     kinds = {field.name: as_view.get(field.type, field.type) for field in catalog.schema}
     kinds["extra"] = pa.struct(views.remove(0))
     catalog = catalog.cast(pa.schema(kinds))
-    assert len(vidray.find_duplicates(catalog)) == 1 and len(vidray.split(catalog, {"all": 1})["all"]) == 2
+    assert len(vidray.find_duplicates(catalog)) == 1
+    assert len(vidray.split(catalog, {"all": 1})["all"]) == 2
     assert write_without_ray(catalog, tmp_path, **SMALL)[0].extra == {"tags": ["a"], "kind": "x"}
 
 
@@ -91,8 +94,11 @@ def test_a_file_that_crashes_the_probe_is_a_row_and_the_summary_counts_it(folder
     monkeypatch.setenv("PYTHONPATH", poisoned_environment()["PYTHONPATH"])
     assert main(["probe", str(tmp_path), "--actors", "1"]) == 0
     summary = capsys.readouterr().out
-    assert "9 videos" in summary and "160 frames" in summary and "1 broken: crashed or froze its decoder" in summary
-    assert main(["probe", str(tmp_path / "0.mp4")]) == 0 and "keyframe_interval 12" in capsys.readouterr().out
+    assert "9 videos" in summary
+    assert "160 frames" in summary
+    assert "1 broken: crashed or froze its decoder" in summary
+    assert main(["probe", str(tmp_path / "0.mp4")]) == 0
+    assert "keyframe_interval 12" in capsys.readouterr().out
 
 
 def test_a_stopped_probe_goes_on(folder, tmp_path, monkeypatch):
@@ -103,10 +109,12 @@ def test_a_stopped_probe_goes_on(folder, tmp_path, monkeypatch):
         main(command)
     assert not (tmp_path / "out/catalog.parquet").exists()
     (videos / "cat/0.mp4").write_bytes(bytes((videos / "cat/0.mp4").stat().st_size))  # it must not be read again
-    assert main(command) == 0 and [path.name for path in (tmp_path / "out").iterdir()] == ["catalog.parquet"]
+    assert main(command) == 0
+    assert [path.name for path in (tmp_path / "out").iterdir()] == ["catalog.parquet"]
     dataset = write_without_ray(tmp_path / "out/catalog.parquet", tmp_path / "dataset", **SMALL)
     assert pq.read_table(tmp_path / "out/catalog.parquet")["status"].to_pylist() == ["ok"] * 6 + ["failed"]
-    assert len(dataset) == 5 and dataset[0].extra == {}
+    assert len(dataset) == 5
+    assert dataset[0].extra == {}
 
 
 @pytest.mark.usefixtures("ray_running")

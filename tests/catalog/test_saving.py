@@ -56,7 +56,8 @@ def test_inputs_and_other_tables_are_never_replaced(command, complaint, capsys):
     Path("link").symlink_to("parts")
     assert main(f"{SPLIT} parts".split()) == 0
     before = files()
-    assert main(command.split()) == 2 and complaint in capsys.readouterr().err
+    assert main(command.split()) == 2
+    assert complaint in capsys.readouterr().err
     assert files() == before
 
 
@@ -73,7 +74,8 @@ def test_a_split_beside_its_catalog_can_be_made_again():
     assert main(f"{SPLIT} .".split()) == 0
     first = ids_in("train.parquet")
     assert main(f"{SPLIT} . --seed 1".split()) == 0
-    assert ids_in("train.parquet") != first and len(ids_in("all.parquet")) == 20
+    assert ids_in("train.parquet") != first
+    assert len(ids_in("all.parquet")) == 20
 
 
 @pytest.mark.parametrize("moment", range(5))
@@ -98,7 +100,8 @@ def test_the_same_holds_in_a_store(s3, monkeypatch, capsys):
         == 2
     )
     complaints = capsys.readouterr().err
-    assert "not a table of pairs" in complaints and "a part of itself" in complaints
+    assert "not a table of pairs" in complaints
+    assert "a part of itself" in complaints
 
 
 @pytest.mark.parametrize(

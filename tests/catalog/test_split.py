@@ -75,15 +75,14 @@ def test_the_command_writes_lists_that_number_their_labels_alike(folder, tmp_pat
         == 0
     )
     output = capsys.readouterr()
-    assert (
-        "train: 5 entries" in output.out
-        and "cat: train 66.7%, val 33.3%" in output.out
-        and "not looked for" in output.err
-    )
+    assert "train: 5 entries" in output.out
+    assert "cat: train 66.7%, val 33.3%" in output.out
+    assert "not looked for" in output.err
     val = write_without_ray(
         tmp_path / "parts/val.parquet", tmp_path / "val", classes=tmp_path / "parts/classes.txt", size=8
     )
-    assert val.classes == ["cat", "dog"] and len(val.videos) == 2
+    assert val.classes == ["cat", "dog"]
+    assert len(val.videos) == 2
 
 
 def catalog_in(folder, labels, files=None):

@@ -36,13 +36,15 @@ from vidray.video.cuda.device import EXTRAS, extra_lacks
 def test_bad_usage_gets_one_line_before_ray_starts(flags, message, folder, tmp_path, capsys):
     assert main(["run", str(folder), "--output", str(tmp_path / "out"), *flags.split()]) == 2
     (line,) = capsys.readouterr().err.splitlines()
-    assert re.search(message, line) and not (tmp_path / "out").exists()
+    assert re.search(message, line)
+    assert not (tmp_path / "out").exists()
 
 
 def test_an_address_where_nothing_listens_is_named(folder, tmp_path):
     address = f"127.0.0.1:{free_ports(1)[0]}"
     result = run_cli("run", folder, "--output", tmp_path, "--address", address)
-    assert result.returncode == 1 and result.stderr.startswith(f"vidray: cannot reach Ray at {address}")
+    assert result.returncode == 1
+    assert result.stderr.startswith(f"vidray: cannot reach Ray at {address}")
 
 
 @pytest.mark.parametrize("stay", [False, True])
@@ -67,7 +69,8 @@ with vidray.ray_backend.cluster.connect(None):
     assert ray.get(ray.remote(lambda: os.environ["HOME"]).remote()) == os.environ["HOME"]
     vidray.materialize({str(folder / "cat")!r}, {str(tmp_path)!r}, size=8, device="cpu", actors=1)"""
     result = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=200)
-    assert result.returncode == 0 and "3 ok" in result.stdout, result.stderr
+    assert result.returncode == 0, result.stderr
+    assert "3 ok" in result.stdout, result.stderr
 
 
 def test_a_misspelt_keyword_gets_a_suggestion(folder, tmp_path):
@@ -78,14 +81,16 @@ def test_a_misspelt_keyword_gets_a_suggestion(folder, tmp_path):
 def test_gpu_without_one_fails_at_once(folder, tmp_path, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     result = run_cli("run", folder, "--output", tmp_path, "--device", "gpu")
-    assert result.returncode == 2 and re.fullmatch("vidray: --device gpu cannot be used: .*\n", result.stderr)
+    assert result.returncode == 2
+    assert re.fullmatch("vidray: --device gpu cannot be used: .*\n", result.stderr)
 
 
 @pytest.mark.parametrize("flags", [[], ["--overwrite"]])
 def test_a_folder_of_other_files_is_never_written_to(flags, folder, tmp_path, capsys):
     shutil.copytree(folder, tmp_path / "videos")
     assert main(["run", str(folder), "--output", str(tmp_path), *flags]) == 2
-    assert "holds other files" in capsys.readouterr().err and [path.name for path in tmp_path.iterdir()] == ["videos"]
+    assert "holds other files" in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["videos"]
 
 
 def test_a_dry_run_predicts_the_job(folder, tmp_path, capsys):
@@ -103,7 +108,8 @@ def test_a_dry_run_predicts_the_job(folder, tmp_path, capsys):
         "stretching changes the aspect of 6",
         "not a video",
     ):
-        assert text in predicted and text in actual
+        assert text in predicted
+        assert text in actual
     assert "[16, 32, 64, 3]" in predicted
 
 
@@ -116,13 +122,17 @@ def test_a_dry_run_warns_of_a_small_disk_and_takes_a_leading_dash(folder, tmp_pa
 
 def test_info_on_finished_and_unfinished_jobs(folder, tmp_path, capsys):
     write_without_ray(folder, tmp_path, size=8, clips_per_video=1, seed=0, antialias=False)
-    assert main(["info", str(tmp_path)]) == 0 and re.search("seed=0 .*antialias=False", capsys.readouterr().out)
+    assert main(["info", str(tmp_path)]) == 0
+    assert re.search("seed=0 .*antialias=False", capsys.readouterr().out)
     assert main(["info", str(tmp_path), "--json"]) == 0
     facts = json.loads(capsys.readouterr().out)
-    assert facts["complete"] and facts["totals"]["ok"] == 6 and facts["failures"] == {"not a video": 1}
+    assert facts["complete"]
+    assert facts["totals"]["ok"] == 6
+    assert facts["failures"] == {"not a video": 1}
     (tmp_path / "dataset.json").unlink()
     (tmp_path / "_job/done/00000.json").unlink()
-    assert main(["info", str(tmp_path)]) == 0 and "Unfinished: 5 of 7 videos" in capsys.readouterr().out
+    assert main(["info", str(tmp_path)]) == 0
+    assert "Unfinished: 5 of 7 videos" in capsys.readouterr().out
     assert main(["verify", str(tmp_path)]) == 1
     with pytest.raises(vidray.DatasetError, match="is unfinished"):
         vidray.open(tmp_path)
@@ -133,7 +143,9 @@ def test_doctor_decodes_or_names_the_fix(device, monkeypatch):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     result = run_cli("doctor")
     expected = ["Fix: ", "will run on the CPU"] if device == "cpu" else ["NVDEC engines", "NVDEC: a one-second"]
-    assert result.returncode == 0 and all(text in result.stdout for text in expected) and "FAILED" not in result.stdout
+    assert result.returncode == 0
+    assert all(text in result.stdout for text in expected)
+    assert "FAILED" not in result.stdout
 
 
 @pytest.mark.parametrize(
@@ -156,4 +168,5 @@ def test_a_reader_that_has_left_costs_no_file_and_no_traceback(folder, tmp_path)
     command = [*VIDRAY, "shots", folder / "cat/0.mp4", "--output", tmp_path / "shots.html", "--device", "cpu"]
     result = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True)
     os.close(writing)
-    assert (result.returncode, result.stderr) == (1, "") and (tmp_path / "shots.html").exists()
+    assert (result.returncode, result.stderr) == (1, "")
+    assert (tmp_path / "shots.html").exists()

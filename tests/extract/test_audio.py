@@ -44,7 +44,8 @@ def clicks(samples):
 
 def assert_in_step(clip):
     lit = clip.timestamps[clip.frames.mean(axis=(1, 2, 3)) > 128] - clip.timestamps[0]
-    assert len(lit) and clicks(clip.fields["audio"]) == pytest.approx(lit, abs=0.003)
+    assert len(lit)
+    assert clicks(clip.fields["audio"]) == pytest.approx(lit, abs=0.003)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +68,8 @@ def test_clicks_meet_flashes(name, codec, rate, layout, seconds, tmp_path, monke
         for clip in vidray.read_video(
             path, start=start, end=start + 4, sequence_length=10, size=8, audio=RATE, device="cpu"
         ):
-            assert clip.fields["audio"].shape == (1, 2 * RATE) and clip.fields["audio"].dtype == np.float32
+            assert clip.fields["audio"].shape == (1, 2 * RATE)
+            assert clip.fields["audio"].dtype == np.float32
             assert_in_step(clip)
     assert sum(decoded) < 10
 
@@ -79,7 +81,8 @@ def test_late_starts_and_gaps(name, tmp_path):
     sound = next(vidray.read_video(flashes(tmp_path / name, 8, sound_start=1, gap=(2.5, 3.5)), **options)).fields[
         "audio"
     ]
-    assert clicks(sound) == pytest.approx([1, 2, 4, 5], abs=0.003) and not sound[:, : RATE // 2].any()
+    assert clicks(sound) == pytest.approx([1, 2, 4, 5], abs=0.003)
+    assert not sound[:, : RATE // 2].any()
 
 
 def test_a_job_stores_it_and_windows_cut_it(tmp_path, folder, device):
@@ -87,12 +90,15 @@ def test_a_job_stores_it_and_windows_cut_it(tmp_path, folder, device):
     options = {"fps": "5/2", "sequence_length": 8, "size": 8, "audio": RATE, "audio_channels": 2}
     dataset = write_without_ray(inputs, tmp_path / "out", device, **options)
     batch = next(dataset.batches(3))
-    assert batch.fields["audio"].shape == (3, 2, 51_200) and dataset.videos["has_audio"].to_pylist() == [True, False]
-    assert clicks(batch.fields["audio"][1]) == pytest.approx([0.8], abs=0.003) and not batch.fields["audio"][2].any()
+    assert batch.fields["audio"].shape == (3, 2, 51_200)
+    assert dataset.videos["has_audio"].to_pylist() == [True, False]
+    assert clicks(batch.fields["audio"][1]) == pytest.approx([0.8], abs=0.003)
+    assert not batch.fields["audio"][2].any()
     last = dataset.to_torch(window=2, views=2)[1]["fields"]["audio"]
     assert np.array_equal(last, batch.fields["audio"][0, :, -12_800:])
     alone = write_without_ray(inputs, tmp_path / "alone", device, frames=False, **options)
-    assert alone[1].frames is None and np.array_equal(alone[1].fields["audio"], batch.fields["audio"][1])
+    assert alone[1].frames is None
+    assert np.array_equal(alone[1].fields["audio"], batch.fields["audio"][1])
 
 
 def test_damaged_sound_costs_no_frames(tmp_path):

@@ -44,7 +44,8 @@ def test_given_frames_come_in_the_given_order(kind, device):
     (clip,) = vidray.read_video(kind("h264.mp4"), frame_numbers=np.array([39, 0, 17, 17]), device=device)
     assert numbers_in(clip.frames) == clip.frame_numbers.tolist() == [39, 0, 17, 17]
     (clip,) = vidray.read_video(kind("h264.mp4"), timestamps=[1.16, 0.039, 0.04, 1.599], device=device)
-    assert numbers_in(clip.frames) == [29, 0, 1, 39] and clip.timestamps.tolist() == [1.16, 0, 0.04, 1.56]
+    assert numbers_in(clip.frames) == [29, 0, 1, 39]
+    assert clip.timestamps.tolist() == [1.16, 0, 0.04, 1.56]
     (clip,) = vidray.read_video(kind("h264.mp4"), start=1, end=-0.44, sequence_length=4, device=device)
     assert numbers_in(clip.frames) == [25, 26, 27, 28]
 
@@ -83,7 +84,8 @@ def test_a_long_video_is_decoded_lazily_once_in_flat_memory(scan, tmp_path, monk
     tracemalloc.start()
     next(clips)
     assert len(decoded) < 100
-    assert sum(1 for _ in clips) == 187 and len(decoded) == 1500
+    assert sum(1 for _ in clips) == 187
+    assert len(decoded) == 1500
     assert scan == "auto" or decoded == list(range(1500))
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
@@ -148,7 +150,8 @@ def test_frames_kept_on_the_gpu_are_the_callers(kind):
     clips = vidray.read_video(kind("h264.mp4"), keep_on_gpu=True, **options)
     first = next(clips)
     tensor = torch.from_dlpack(first.frames)
-    assert tensor.is_cuda and tensor.data_ptr() == first.frames.data.ptr
+    assert tensor.is_cuda
+    assert tensor.data_ptr() == first.frames.data.ptr
     kept = [tensor, *(torch.from_dlpack(clip.frames) for clip in clips)]
     list(vidray.read_video(kind("hevc.mp4"), keep_on_gpu=True, **options))
     expected = [clip.frames for clip in vidray.read_video(kind("h264.mp4"), device="gpu", **options)]

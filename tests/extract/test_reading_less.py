@@ -60,7 +60,8 @@ def test_tables_give_the_rows_and_bytes_of_a_full_scan(options, kind, device, tm
 def test_an_edit_list_that_hides_the_first_frames_is_read_from_the_tables(tmp_path):
     path = rewrite(tmp_path / "cut.mp4", lambda packets: [(d, p - 5, t - 5, k) for d, p, t, k in packets], frames=90)
     (clip,) = vidray.read_video(path, frames_per_video=3, size=32)
-    assert depth_of(path) == probe.Depth.TABLES and numbers_in(clip.frames) == [5, 47, 89]
+    assert depth_of(path) == probe.Depth.TABLES
+    assert numbers_in(clip.frames) == [5, 47, 89]
 
 
 @pytest.mark.usefixtures("tables_for_all")
@@ -113,7 +114,8 @@ def test_parameter_sets_in_a_skipped_stretch_are_not_missed(tag, first_packet_ha
         next(vidray.read_video(path, frame_numbers=[20, 75, 90], size=32, scan=scan, device=device)).frames
         for scan in ("auto", "full")
     )
-    assert np.array_equal(auto, full) and numbers_in(auto) == [20, 75, 90]
+    assert np.array_equal(auto, full)
+    assert numbers_in(auto) == [20, 75, 90]
 
 
 @pytest.fixture(scope="module")
@@ -135,7 +137,8 @@ def test_one_clip_of_a_long_file_parses_few_packets(long, monkeypatch):
     read, add = [], table_map.HeaderReader.add
     monkeypatch.setattr(table_map.HeaderReader, "add", lambda *arguments: read.append(1) or add(*arguments))
     (clip,) = vidray.read_video(long, start=48, end=48.64, size=32)
-    assert numbers_in(clip.frames) == list(range(1200, 1216)) and len(read) < 60
+    assert numbers_in(clip.frames) == list(range(1200, 1216))
+    assert len(read) < 60
 
 
 @pytest.mark.usefixtures("small_blocks")
@@ -144,7 +147,8 @@ def test_one_clip_of_a_stored_file_fetches_little(long, s3, monkeypatch):
     fetched, read = [], Location.read
     monkeypatch.setattr(Location, "read", lambda *arguments: fetched.append(read(*arguments)) or fetched[-1])
     (clip,) = vidray.read_video("s3://bucket/long.mp4", start=48, end=48.64, size=32, storage_option=s3.options())
-    assert numbers_in(clip.frames) == list(range(1200, 1216)) and sum(map(len, fetched)) < long.stat().st_size / 4
+    assert numbers_in(clip.frames) == list(range(1200, 1216))
+    assert sum(map(len, fetched)) < long.stat().st_size / 4
 
 
 @pytest.mark.usefixtures("small_blocks")

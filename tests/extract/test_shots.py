@@ -52,7 +52,8 @@ def edited(tmp_path_factory):
 def test_shots_are_found(edited, device):
     shots = vidray.find_shots(edited, device=device)
     assert np.array(shots)[:, :2] == pytest.approx(np.array(SHOTS), abs=1)
-    assert shots[0] == (0, 40, 0, 1.6) and shots[-1] == (190, 230, 7.6, 9.2)
+    assert shots[0] == (0, 40, 0, 1.6)
+    assert shots[-1] == (190, 230, 7.6, 9.2)
     assert [shot[:2] for shot in vidray.find_shots(edited, start=1, end=2, device=device)] == [(25, 40), (40, 50)]
 
 
@@ -79,17 +80,16 @@ def test_long_films_are_searched_in_windows_however_their_chunks_fall():
 def test_no_clip_crosses_a_cut(sampling, edited, device, tmp_path):
     dataset = write_without_ray(edited, tmp_path, device, size=16, split_shots=True, **sampling)
     shots = dataset.videos["shots"][0].as_py()
-    assert (
-        len(shots) == 5
-        and {clip.shot_index for clip in dataset} >= {0, 1, 3, 4}
-        and main(["verify", str(tmp_path)]) == 0
-    )
+    assert len(shots) == 5
+    assert {clip.shot_index for clip in dataset} >= {0, 1, 3, 4}
+    assert main(["verify", str(tmp_path)]) == 0
     for clip, live in zip(
         dataset, vidray.read_video(edited, size=16, split_shots=True, device=device, **sampling), strict=True
     ):
         real, shot = clip.frame_numbers[: clip.num_real_frames], shots[clip.shot_index]
         assert shot["start_frame"] <= real.min() <= real.max() < shot["end_frame"]
-        assert np.array_equal(clip.frames, live.frames) and clip.shot_index == live.shot_index
+        assert np.array_equal(clip.frames, live.frames)
+        assert clip.shot_index == live.shot_index
 
 
 def boxed(x, y, light=1):
@@ -152,13 +152,15 @@ def test_keep_drops_clips_and_says_why(edited, folder, tmp_path, capsys):
     )
     options["keep"] = ["motion > 1", "width>=200"]
     dataset = write_without_ray(inputs, tmp_path / "out", **options)
-    assert dataset.clips["clip_index"] == scored.clips["clip_index"] and len(dataset) <= dataset[-1].clip_index
+    assert dataset.clips["clip_index"] == scored.clips["clip_index"]
+    assert len(dataset) <= dataset[-1].clip_index
     assert dataset.videos.select(["status", "num_dropped_clips", "error"]).to_pylist()[1:] == [
         {"status": "ok", "num_dropped_clips": 3, "error": "--keep dropped every clip: motion>1"},
         {"status": "ok", "num_dropped_clips": 2, "error": "--keep width>=200 dropped the video, whose width is 192"},
     ]
     assert main(["info", str(tmp_path / "out")]) == 0
-    assert "2 did not pass: width>=200" in (said := capsys.readouterr().out) and "sharpness  0%: " in said
+    assert "2 did not pass: width>=200" in (said := capsys.readouterr().out)
+    assert "sharpness  0%: " in said
     assert content(write_without_ray(inputs, tmp_path / "again", lanes=(0, 5, 0), **options)) == content(dataset)
 
 
@@ -170,7 +172,8 @@ def test_pages_to_look_at(edited, tmp_path, capsys):
         clip.scores["motion"] for clip in write_without_ray(edited, tmp_path / "out", size=32, scores=True)
     )
     command = ["preview", str(tmp_path / "out"), "--output", str(tmp_path / "p.html"), "--sort-by"]
-    assert main([*command, "motion"]) == 0 and main([*command, "speed"]) == 2
+    assert main([*command, "motion"]) == 0
+    assert main([*command, "speed"]) == 2
     shown = [
         float(part.split()[0].partition("<")[0]) for part in (tmp_path / "p.html").read_text().split("motion: ")[1:]
     ]
@@ -200,4 +203,5 @@ def test_a_short_video_is_decoded_once_for_shots_and_frames(options, edited, dev
     monkeypatch.setattr("vidray.extract.survey._KEPT_BYTES_MOST", 0)
     twice = write_without_ray(edited, tmp_path / "twice", device, **options)
     assert len(decodes) > 2 * SHOTS[-1][1]
-    assert content(once) == content(twice) and once.videos["decoder"] == twice.videos["decoder"]
+    assert content(once) == content(twice)
+    assert once.videos["decoder"] == twice.videos["decoder"]

@@ -110,7 +110,8 @@ def test_added_videos_get_the_datasets_own_treatment(tmp_path):
     with pytest.raises(vidray.UsageError, match="written with --hdr keep, not --hdr tonemap"):
         old.run(hdr, update=True, hdr="tonemap")
     dataset = old.run(hdr, update=True)
-    assert (dataset[-1].frames == as_coded.frames).all() and dataset.videos["corrections"][-1].as_py() == []
+    assert (dataset[-1].frames == as_coded.frames).all()
+    assert dataset.videos["corrections"][-1].as_py() == []
     assert old.run(hdr, overwrite=True).videos["corrections"].to_pylist() == [["tone_map"]]
 
 

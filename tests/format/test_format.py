@@ -45,11 +45,14 @@ def test_rows_describe_the_shards_and_only_last_batches_are_padded(written):
         assert [(row["row"], row["batch"]) for row in rows] == [(row, row // 4) for row in range(len(rows))]
         for position, (row, clip) in enumerate(zip(rows, frames, strict=True)):
             real = row["num_real_frames"]
-            assert numbers_in(clip[:real]) + [-1] * (4 - real) == row["frame_numbers"] and not clip[real:].any()
+            assert numbers_in(clip[:real]) + [-1] * (4 - real) == row["frame_numbers"]
+            assert not clip[real:].any()
             assert row["timestamps"] == [number / 25 if number >= 0 else -1 for number in row["frame_numbers"]]
             assert not row["is_padding"] or np.array_equal(clip, frames[position - 1])
-    assert index["classes"] == ["cat", "dog"] and index["totals"]["padding_clips"] == 2
-    assert index["failures"] == {"not a video": 1} and index["shards"][0]["checksum"].startswith("xxh3_64:")
+    assert index["classes"] == ["cat", "dog"]
+    assert index["totals"]["padding_clips"] == 2
+    assert index["failures"] == {"not a video": 1}
+    assert index["shards"][0]["checksum"].startswith("xxh3_64:")
 
 
 def test_duckdb_reads_the_tables(written):
@@ -97,7 +100,8 @@ def test_damage_found_late_leaves_no_trace_in_its_neighbours(shard_format, devic
     paths, on_gpu = [good, damaged, good, damaged, good], int(device == "gpu")
     options = {**OPTIONS, "format": shard_format, "one_unit": True}
     datasets = [write_without_ray(paths, tmp_path / str(n), device, (n * on_gpu, n, 0), **options) for n in (1, 4)]
-    assert content(datasets[0]) == content(datasets[1]) and main(["verify", str(tmp_path / "4")]) == 0
+    assert content(datasets[0]) == content(datasets[1])
+    assert main(["verify", str(tmp_path / "4")]) == 0
     assert datasets[1].videos["status"].to_pylist() == ["ok", "partial", "ok", "partial", "ok"]
     for clip in datasets[1]:
         real = clip.num_real_frames
@@ -108,8 +112,10 @@ def test_damage_found_late_leaves_no_trace_in_its_neighbours(shard_format, devic
 def test_a_video_without_clips_keeps_its_row(folder, tmp_path):
     dataset = write_without_ray(folder / "cat/0.mp4", tmp_path, pad="drop")
     (row,) = dataset.videos.to_pylist()
-    assert (len(dataset), row["status"], row["num_frames"]) == (0, "ok", 10) and "too short" in row["error"]
-    assert pq.read_table(tmp_path / "clips").num_rows == 0 and not list(dataset.batches(2))
+    assert (len(dataset), row["status"], row["num_frames"]) == (0, "ok", 10)
+    assert "too short" in row["error"]
+    assert pq.read_table(tmp_path / "clips").num_rows == 0
+    assert not list(dataset.batches(2))
     assert main(["verify", str(tmp_path)]) == 0
 
 

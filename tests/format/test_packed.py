@@ -44,7 +44,8 @@ def test_lengths(frames, least, split, others):
             {"max_frames": 33, "frame_multiple": "4+1", "min_frames": least, "overflow": overflow}
         )
         sample = sample_clips(timeline, Entry(""), settings.clips.sampling, settings.clips.ranges)
-        assert sample.lengths.tolist() == lengths and bool(sample.why_empty) == (not lengths)
+        assert sample.lengths.tolist() == lengths
+        assert bool(sample.why_empty) == (not lengths)
         assert not lengths or sample.frame_numbers.max() == (frames if overflow == "spread" else sum(lengths)) - 1
 
 
@@ -91,9 +92,8 @@ def test_clashing_options_are_refused(options, message):
 def test_compressed_clips_read_as_raw_ones(compress, options, shapes, device, tmp_path):
     raw = write_without_ray(shapes / "1.mp4", tmp_path / "raw", device, **options)
     small = write_without_ray(shapes / "1.mp4", tmp_path / "small", device, compress=compress, **options)
-    assert raw.clips["timestamps"] == small.clips["timestamps"] and small.clips["shape"][0].as_py() == [
-        *raw[0].frames.shape
-    ]
+    assert raw.clips["timestamps"] == small.clips["timestamps"]
+    assert small.clips["shape"][0].as_py() == [*raw[0].frames.shape]
     assert sum(small.clips["byte_length"].to_pylist()) < sum(raw.clips["byte_length"].to_pylist()) / 2
     for ours, theirs in zip(small, raw, strict=True):
         assert ours.frames.dtype == theirs.frames.dtype
@@ -108,9 +108,8 @@ def test_other_readers_need_no_vidray(form, compress, shapes, tmp_path):
     dataset = write_without_ray(
         shapes, tmp_path, one_unit=True, format=form, compress=compress, shard_size="300kB", **MIXED
     )
-    assert (
-        main(["verify", str(tmp_path)]) == 0 and len({tuple(shape) for shape in dataset.clips["shape"].to_pylist()}) > 4
-    )
+    assert main(["verify", str(tmp_path)]) == 0
+    assert len({tuple(shape) for shape in dataset.clips["shape"].to_pylist()}) > 4
     tars = sorted(map(str, tmp_path.glob("tensors/*.tar")))
     samples = iter(webdataset.WebDataset(tars, shardshuffle=False)) if tars else None
     for row in dataset.clips.to_pylist():
@@ -136,10 +135,8 @@ def test_damage_is_found(compress, shapes, tmp_path, capsys):
     data = bytearray((shard := tmp_path / row["shard"]).read_bytes())
     data[-900] ^= 1
     shard.write_bytes(data)
-    assert (
-        main(["verify", str(tmp_path)]) == 1
-        and "delete it and run the job's command with --update" in capsys.readouterr().out
-    )
+    assert main(["verify", str(tmp_path)]) == 1
+    assert "delete it and run the job's command with --update" in capsys.readouterr().out
     shard.write_bytes(data[: row["byte_offset"]] + bytes(row["byte_length"]))
     with pytest.raises(vidray.DatasetError, match="does not decode"):
         vidray.open(tmp_path)[0]
@@ -152,10 +149,8 @@ def test_a_video_that_is_taken_back_leaves_no_trace(kind, shapes, tmp_path):
     )
     together = write_without_ray(inputs, tmp_path / "all", one_unit=True, shard_size="30kB", **options)
     apart = write_without_ray(inputs, tmp_path / "plain", size=32, sequence_length=4)
-    assert (
-        together.videos["status"].to_pylist() == ["ok", "partial", "ok"]
-        and main(["verify", str(tmp_path / "all")]) == 0
-    )
+    assert together.videos["status"].to_pylist() == ["ok", "partial", "ok"]
+    assert main(["verify", str(tmp_path / "all")]) == 0
     assert all(np.array_equal(a.frames, b.frames) for a, b in zip(together, apart, strict=True))
 
 

@@ -60,9 +60,8 @@ def test_every_packing_gives_the_folders_frames_labels_and_captions(name, loose,
     s3.fs.put_file(str(path), f"bucket/packed/{name}")
     remote = write_without_ray(f"s3://bucket/packed/{name}", tmp_path / "s3", storage_option=s3.options(), **options)
     assert by_caption(remote) == by_caption(expected)
-    assert (
-        len(vidray.remove(tmp_path / "out", dataset[2].source)) == 3 and len(vidray.remove(tmp_path / "out", path)) == 0
-    )
+    assert len(vidray.remove(tmp_path / "out", dataset[2].source)) == 3
+    assert len(vidray.remove(tmp_path / "out", path)) == 0
 
 
 def test_webdatasets_sidecars_and_ranges_of_names(loose, tmp_path):
@@ -81,7 +80,8 @@ def test_the_loader_reads_members_in_place_and_refuses_a_compressed_tar(loose, t
     inputs = [PACKERS[name](tmp_path / name, loose) for name in ("a.tar", "deflated.zip", "rows.parquet")]
     with vidray.Loader([loose, *inputs], 4, arrays="numpy", device="cpu", workers=1, **SMALL) as loader:
         first, *others = [*loader, *loader]
-    assert len(others) == 7 and all(np.array_equal(batch.frames, first.frames) for batch in others)
+    assert len(others) == 7
+    assert all(np.array_equal(batch.frames, first.frames) for batch in others)
     with pytest.raises(vidray.UsageError, match=r"a\.tgz is a compressed tar.*gunzip"):
         vidray.Loader(tar(tmp_path / "a.tgz", loose))
 
@@ -110,7 +110,8 @@ def test_a_shuffled_list_reads_each_compressed_tar_twice(tmp_path, monkeypatch):
     dataset = write_without_ray(tmp_path / "list.csv", tmp_path / "out", root=tmp_path / "parts", **SMALL)
     videos = dataset.videos.to_pylist()
     assert all(f"/{row['extra']['name']}.mp4::" in row["source"] for row in videos)
-    assert [row["status"] for row in videos] == ["ok"] * 120 + ["failed"] and "not found" in videos[-1]["error"]
+    assert [row["status"] for row in videos] == ["ok"] * 120 + ["failed"]
+    assert "not found" in videos[-1]["error"]
     gzip_mark = 2  # each pass looks at these bytes first
     assert sum(read) <= 2 * sum(gzip_mark + path.stat().st_size for path in tmp_path.glob("parts/*"))
 
@@ -159,7 +160,8 @@ def test_a_cut_archive_gives_its_whole_members_and_names_the_rest(name, loose, t
     plain = tar(tmp_path / "plain.tar", loose).read_bytes()[: third.offset_data + 100]
     path.write_bytes(gzip.compress(plain)[:-8] if name.endswith("gz") else plain)
     videos = write_without_ray(path, tmp_path / "out", **SMALL).videos.sort_by("source")
-    assert videos["status"].to_pylist() == ["ok", "failed", "ok"] and "archive" in videos["error"][1].as_py()
+    assert videos["status"].to_pylist() == ["ok", "failed", "ok"]
+    assert "archive" in videos["error"][1].as_py()
     assert "what follows dog/a.mp4 is lost" in capsys.readouterr().err
 
 
@@ -175,7 +177,8 @@ def test_a_cut_at_a_caption_stores_no_half_of_it_and_loses_no_stored_one(bytes_l
     with tarfile.open(path) as archive:
         last_caption = archive.getmembers()[-1]
     path.write_bytes(path.read_bytes()[: last_caption.offset_data + bytes_left])
-    assert all(whole) and stored_captions("out", update=True) == whole
+    assert all(whole)
+    assert stored_captions("out", update=True) == whole
     assert stored_captions("new") == [whole[0], None]
 
 
@@ -212,7 +215,8 @@ def test_what_an_archive_holds_and_does_not_give_is_named(loose, tmp_path, capsy
     archive = shutil.make_archive(tmp_path / "a", "tar", tmp_path / "in")
     assert len(write_without_ray(archive, tmp_path / "out", **SMALL)) == 1
     warnings = capsys.readouterr().err
-    assert "lines.json is not used" in warnings and "1 archive inside it, such as inner.zip" in warnings
+    assert "lines.json is not used" in warnings
+    assert "1 archive inside it, such as inner.zip" in warnings
 
 
 @pytest.mark.parametrize(("system", "stored"), [(3, "é".encode()), (0, "é".encode("cp437"))], ids=["Unix", "DOS"])
@@ -272,9 +276,8 @@ def test_resume_and_update_decode_only_what_is_new(extension, loose, tmp_path):
     tar(tmp_path / f"in/1{extension}", other, NAMES[2:3])
     tar(tmp_path / f"in/2{extension}", loose, NAMES[3:])
     updated = write_without_ray(tmp_path / "in", tmp_path / "out", update=True, **SMALL)
-    assert updated.videos["revision"].to_pylist() == [0, 0, 1, 1] and np.array_equal(
-        updated[2].frames, updated[3].frames
-    )
+    assert updated.videos["revision"].to_pylist() == [0, 0, 1, 1]
+    assert np.array_equal(updated[2].frames, updated[3].frames)
 
 
 @pytest.mark.parametrize(("name", "given"), [("a.tar", ""), ("a.tar", "**/*.tar"), ("rows.parquet", "")])
@@ -316,7 +319,8 @@ def test_the_driver_fetches_none_of_a_parquet_files_videos(tmp_path, s3):
     s3.fs.put_file(str(tmp_path / "a.parquet"), "bucket/packed/large.parquet")
     with counting(s3.port) as (port, fetched):
         inputs = read_inputs("s3://bucket/packed/large.parquet", ListOptions(), Storage(s3.options(port)))
-    assert inputs.table["source"][3].as_py().endswith("#row=3") and inputs.table["extra"].type.names == ["caption"]
+    assert inputs.table["source"][3].as_py().endswith("#row=3")
+    assert inputs.table["extra"].type.names == ["caption"]
     assert sum(fetched) < 1 << 20
 
 

@@ -29,7 +29,8 @@ def test_an_image_is_turned_as_its_exif_says(extension, orientation, tmp_path, d
     (clip,) = vidray.read_video(tmp_path / f"a.{extension}", size="source", sequence_length=1, device=device)
     with Image.open(tmp_path / f"a.{extension}") as image:
         expected = np.asarray(ImageOps.exif_transpose(image))
-    assert clip.frames[0].shape == expected.shape and np.abs(clip.frames[0].astype(int) - expected).mean() < 2
+    assert clip.frames[0].shape == expected.shape
+    assert np.abs(clip.frames[0].astype(int) - expected).mean() < 2
 
 
 @pytest.mark.parametrize("options", [{}, {"progressive": True}, {"restart_marker_blocks": 1}], ids=str)
@@ -58,7 +59,9 @@ def test_images_share_a_dataset_with_videos_only_when_asked(tmp_path, capsys):
     assert len(write_without_ray(tmp_path / "in", tmp_path / "videos", **options)) == 1
     assert "passed over 1 image; --images" in capsys.readouterr().err
     video, image = write_without_ray(tmp_path / "in", tmp_path / "both", images=True, **options)
-    assert video.frames.shape == (5, 16, 32, 3) and image.frames.shape == (1, 32, 16, 3) and not image.frames.any()
+    assert video.frames.shape == (5, 16, 32, 3)
+    assert image.frames.shape == (1, 32, 16, 3)
+    assert not image.frames.any()
 
 
 @pytest.mark.parametrize("extension", ["jpg", "png"])
@@ -67,10 +70,10 @@ def test_a_folder_of_frames_is_a_video_in_natural_order(extension, tmp_path, dev
     options = {"frame_folders": "30000/1001", "size": 64, "sequence_length": 12, "label_from_folder": True}
     dataset = write_without_ray(tmp_path / "in", tmp_path / "out", device, **options)
     (clip,) = dataset
-    assert numbers_in(clip.frames) == list(range(1, 13)) and clip.label == "run"
-    assert (
-        clip.timestamps == pytest.approx(np.arange(12) * 1001 / 30000) and dataset.videos["status"][0].as_py() == "ok"
-    )
+    assert numbers_in(clip.frames) == list(range(1, 13))
+    assert clip.label == "run"
+    assert clip.timestamps == pytest.approx(np.arange(12) * 1001 / 30000)
+    assert dataset.videos["status"][0].as_py() == "ok"
 
 
 def test_a_folder_that_cannot_be_one_video_fails_by_name(tmp_path):
@@ -146,6 +149,7 @@ def test_mixed_sizes_gaps_lists_and_updates_of_frame_folders(tmp_path):
 
     save_frames(tmp_path / "gap", [3])
     updated = write_without_ray(tmp_path / "list.txt", tmp_path / "out", update=True, **options)
-    assert numbers_in(updated[1].frames) == [1, 2, 3, 4] and updated.videos["revision"].to_pylist() == [0, 1, 0, 0]
+    assert numbers_in(updated[1].frames) == [1, 2, 3, 4]
+    assert updated.videos["revision"].to_pylist() == [0, 1, 0, 0]
     (clip,) = vidray.read_video(tmp_path / "gap", frame_folders=2, timestamps=[1.0], size=64)
     assert numbers_in(clip.frames) == [3]

@@ -78,13 +78,15 @@ def test_roles_displace_their_namesakes(read):
     ],
 )
 def test_what_looks_meant_and_is_unused_is_named(content, note, read):
-    assert cells(read("l.csv", content), "start", "end") == [(None, None)] and note in read.inputs.notes[0]
+    assert cells(read("l.csv", content), "start", "end") == [(None, None)]
+    assert note in read.inputs.notes[0]
 
 
 def test_no_row_vanishes(read, tmp_path):
     (tmp_path / "#1.mp4").touch()
     rows = read("l.csv", "path,label\n#1.mp4,x\n# a remark\n#gone.mp4,y\nb.mp4,z\n")
-    assert cells(rows, "source") == [("#1.mp4",), ("b.mp4",)] and read.inputs.readings[0].endswith("2 remarks")
+    assert cells(rows, "source") == [("#1.mp4",), ("b.mp4",)]
+    assert read.inputs.readings[0].endswith("2 remarks")
     assert len(read("l.tsv", 'path\ttext\na.mp4\t"Stop\nb.mp4\tplain\nc.mp4\t27"\n')) == 3
     assert len(read("l.csv", "a.mp4,video\nb.mp4,film\n", header="path,label")) == 2
     with pytest.raises(UsageError, match="--header"):
@@ -104,8 +106,10 @@ def test_what_lies_beside_the_videos(read, tmp_path):
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     (tmp_path / "v/one.txt").write_text(" Café.\r\n", "utf-16")
-    assert "extra" not in read("v")[0] and len(notes := read.inputs.notes) == 2
-    assert "give it as the list" in notes[0] and "--captions" in notes[1]
+    assert "extra" not in read("v")[0]
+    assert len(notes := read.inputs.notes) == 2
+    assert "give it as the list" in notes[0]
+    assert "--captions" in notes[1]
     assert cells(read("v", captions=True), "extra") == [({"caption": "Café."},), ({"caption": None},)]
     with pytest.raises(UsageError, match="it holds images"):
         read("images")
@@ -176,7 +180,8 @@ def test_a_list_picks_frames_and_a_dataset_is_a_list(tmp_path):
 def test_a_dry_run_fails_if_every_input_does(tmp_path, capsys):
     (tmp_path / "l.txt").write_text("gone.mp4\n")
     assert main(["run", str(tmp_path / "l.txt"), "--dry-run", "--dtype", "float32", "--mean", "0.45"]) == 1
-    assert "every probed video failed" in (said := capsys.readouterr().err) and "add --normalize" in said
+    assert "every probed video failed" in (said := capsys.readouterr().err)
+    assert "add --normalize" in said
 
 
 @pytest.mark.parametrize(("other", "warnings"), [("Café", 1), ("cafe\u0301", 1), ("café.", 1), ("cafe", 0)])

@@ -133,7 +133,8 @@ def test_labels_and_classes(read, tmp_path):
     ]
     (tmp_path / "classes.txt").write_text("zebra\ndog\n\ncat\n")
     rows = read("a.txt", "a.mp4 cat\nb.mp4 fish\n", classes=tmp_path / "classes.txt")
-    assert brief(rows, "label_id") == [(2,), (-1,)] and read.inputs.classes == ["zebra", "dog", "cat"]
+    assert brief(rows, "label_id") == [(2,), (-1,)]
+    assert read.inputs.classes == ["zebra", "dog", "cat"]
     assert "'fish'" in read.inputs.notes[0]
 
 

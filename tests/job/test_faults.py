@@ -93,7 +93,8 @@ def killed_job(many, output, moment, device="cpu", flags=FLAGS):
 def test_a_killed_job_resumes_on_ray(moment, device, many, uninterrupted, tmp_path):
     with killed_job(many, tmp_path, moment, device) as command:
         result = run_cli(*command)
-    assert result.returncode == 0 and "Waiting" not in result.stderr, result.stderr
+    assert result.returncode == 0, result.stderr
+    assert "Waiting" not in result.stderr, result.stderr
     assert content(vidray.open(tmp_path)) == uninterrupted(device)
 
 
@@ -107,11 +108,13 @@ def test_a_killed_job_of_any_kind_resumes(moment, compress, store, s3, many, tmp
     flags = [*EVERY_STEP, "--compress", compress] if compress else FLAGS
     assert main(["run", str(many), "--output", str(tmp_path / "whole"), "--device", "cpu", *flags]) == 0
     with killed_job(many, output, moment, flags=flags) as command:
-        assert main(command) == 0 and "Waiting" not in capsys.readouterr().err
+        assert main(command) == 0
+        assert "Waiting" not in capsys.readouterr().err
     dataset = vidray.open(output)
     assert content(dataset) == content(vidray.open(tmp_path / "whole"))
     if compress:
-        assert len({clip.frames.shape for clip in dataset}) > 1 and any(dataset.videos["num_dropped_clips"].to_pylist())
+        assert len({clip.frames.shape for clip in dataset}) > 1
+        assert any(dataset.videos["num_dropped_clips"].to_pylist())
 
 
 def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
@@ -123,7 +126,8 @@ def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
         wait_until(lambda: list(tmp_path.glob("_job/done/*")), driver)
         assert not re.search(r"monitor\.py|dashboard\.py|StatsActor", " ".join(running_in_session(driver.pid)))
         driver.send_signal(signal.SIGTERM)
-        assert "run the same command again" in driver.communicate(timeout=60)[1] and driver.returncode == 1
+        assert "run the same command again" in driver.communicate(timeout=60)[1]
+        assert driver.returncode == 1
         assert_session_ends(driver.pid)
 
     with started(command) as driver:
@@ -131,7 +135,8 @@ def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
         wait_until(lambda: len(list(tmp_path.glob("_job/done/*"))) > done, driver)
         wait_until(lambda: actors_among(session_of(driver.pid)), driver)[0].kill()
         output, messages = driver.communicate(timeout=300)
-    assert driver.returncode == 0 and "100 ok" in output, messages
+    assert driver.returncode == 0, messages
+    assert "100 ok" in output, messages
     assert all(
         line.startswith(("Device: cpu", "Resuming", str(many))) or " of 100 videos" in line
         for line in messages.splitlines()
@@ -157,7 +162,8 @@ def test_poisonous_videos_are_singled_out(count, poisons, on, tmp_path):
     assert result.returncode == 0, result.stderr
     dataset = vidray.open(tmp_path / "out")
     errors = {row["video_id"]: row["error"] for row in dataset.videos.to_pylist() if row["status"] != "ok"}
-    assert errors.keys() == poisons.keys() and all(poisons[index][1] in errors[index] for index in errors)
+    assert errors.keys() == poisons.keys()
+    assert all(poisons[index][1] in errors[index] for index in errors)
     assert dataset.clips["video_id"].to_pylist() == [index for index in range(count) if index not in poisons]
 
 

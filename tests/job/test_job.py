@@ -22,7 +22,8 @@ def test_actors_write_what_one_worker_writes_and_ray_stays_up(folder, device, ra
     dataset = vidray.materialize(folder, tmp_path / "ray", device=device, actors=2, cpu_decoders=0, **OPTIONS)
     assert content(dataset) == content(write_without_ray(folder, tmp_path / "plain", device, **OPTIONS))
     assert set(dataset.videos["decoder"].to_pylist()) == {"nvdec" if device == "gpu" else "cpu", None}
-    assert ray_running.is_initialized() and "6 ok, 0 partial, 1 failed" in capsys.readouterr().out
+    assert ray_running.is_initialized()
+    assert "6 ok, 0 partial, 1 failed" in capsys.readouterr().out
 
 
 def test_all_of_an_actors_threads_get_the_batch_policy_where_it_is_allowed(ray_running):
@@ -59,10 +60,13 @@ def test_read_clips_streams_what_a_job_writes(folder, device, tmp_path):
 
     streamed = rows(vidray.read_clips(folder, device=device, **options).map_batches(brightness))
     for decoded, loaded, clip in zip(streamed, rows(stored.to_ray()), stored, strict=True):
-        assert np.array_equal(decoded["frames"], clip.frames) and np.array_equal(loaded["frames"], clip.frames)
-        assert decoded["seen"] == clip.frames.mean() and decoded["label"] == clip.label
+        assert np.array_equal(decoded["frames"], clip.frames)
+        assert np.array_equal(loaded["frames"], clip.frames)
+        assert decoded["seen"] == clip.frames.mean()
+        assert decoded["label"] == clip.label
         assert list(decoded["frame_numbers"]) == list(loaded["frame_numbers"]) == list(clip.frame_numbers)
-        assert set(decoded) - {"seen"} == set(loaded) and "shard" not in loaded
+        assert set(decoded) - {"seen"} == set(loaded)
+        assert "shard" not in loaded
 
 
 def test_read_clips_bounds_its_blocks_and_reports_failures(folder):
@@ -70,7 +74,8 @@ def test_read_clips_bounds_its_blocks_and_reports_failures(folder):
         [folder / "dog/5.mp4", folder / "cat/0.mp4"], size=512, step=2, sequence_length=8, device="cpu"
     )
     sizes = [batch["frames"].nbytes for batch in stream.iter_batches(batch_size=None)]
-    assert sum(sizes) == 35 * 8 * 512 * 512 * 3 and max(sizes) <= 64 << 20
+    assert sum(sizes) == 35 * 8 * 512 * 512 * 3
+    assert max(sizes) <= 64 << 20
     with pytest.raises(Exception, match=r"max_failures.*broken\.mp4: not a video"):
         vidray.read_clips(folder / "dog", size=8, max_failures=0, device="cpu").take_all()
 
@@ -89,7 +94,8 @@ def test_streams_carry_scores_sound_and_clips_of_many_lengths(folder, tmp_path):
     for stream in (vidray.read_clips(folder / "dog", device="cpu", **options), stored.to_ray()):
         rows = sorted(stream.take_all(), key=lambda row: (row["video_id"], row["clip_index"]))
         for row, clip in zip(rows, stored, strict=True):
-            assert np.array_equal(row["frames"], clip.frames) and row["audio"].shape == clip.fields["audio"].shape
+            assert np.array_equal(row["frames"], clip.frames)
+            assert row["audio"].shape == clip.fields["audio"].shape
             assert (row["scores"], row["shot_index"]) == (clip.scores, clip.shot_index)
     assert len({clip.frames.shape for clip in stored}) > 1
 

@@ -41,7 +41,8 @@ def test_a_resume_redoes_only_what_is_unfinished_and_clears_leftovers(job):
     for name in ("dataset.json", "_job/done/00001.json", "tensors/00002-00000.safetensors"):
         (output / name).unlink()
     (output / "tensors/00001-00007.safetensors").write_text("left by a killed attempt")
-    assert content(run()) == expected and main(["verify", str(output)]) == 0
+    assert content(run()) == expected
+    assert main(["verify", str(output)]) == 0
     redone = {
         name for name, time in modified_times(output).items() if name.startswith("clips") and before[name] != time
     }
@@ -55,8 +56,10 @@ def test_retry_failed_redoes_only_the_failures_and_loses_nothing(folder, tmp_pat
     before = modified_times(output)
     (inputs / "cat/2.mp4").rename(inputs / "late.mp4")
     dataset = vidray.materialize(listed, output, size=8, retry_failed=True, device="cpu")
-    assert dataset.videos["num_clips"].to_pylist() == [1, 2, 2, 2, 2, 0] and main(["verify", str(output)]) == 0
-    assert dataset.videos["revision"].to_pylist() == [0, 1, 0, 0, 0, 0] and "2 redone" in capsys.readouterr().out
+    assert dataset.videos["num_clips"].to_pylist() == [1, 2, 2, 2, 2, 0]
+    assert main(["verify", str(output)]) == 0
+    assert dataset.videos["revision"].to_pylist() == [0, 1, 0, 0, 0, 0]
+    assert "2 redone" in capsys.readouterr().out
     assert modified_times(output)["clips/00001.parquet"] == before["clips/00001.parquet"]
 
 
@@ -65,7 +68,8 @@ def test_retry_failed_takes_a_file_that_was_fetched_again(job):
     shutil.copy(inputs / "cat/0.mp4", inputs / "dog/broken.mp4")
     with pytest.raises(vidray.UsageError, match=r"the size of video 6 .* use --retry-failed"):
         run()
-    assert set(run(retry_failed=True).videos["status"].to_pylist()) == {"ok"} and len(run()) == 31
+    assert set(run(retry_failed=True).videos["status"].to_pylist()) == {"ok"}
+    assert len(run()) == 31
     shutil.copy(inputs / "cat/0.mp4", inputs / "cat/1.mp4")
     with pytest.raises(vidray.UsageError, match="the size of video 1"):
         run(retry_failed=True)
@@ -85,5 +89,6 @@ def test_failures_set_the_exit_status(folder, tmp_path, capsys):
     assert "every video failed, most often with: not a video" in capsys.readouterr().err
     command = ["run", str(folder), "--output", str(tmp_path / "b"), "--size", "8", "--device", "cpu"]
     assert main([*command, "--max-failures", "0"]) == 1
-    assert "more than --max-failures 0" in capsys.readouterr().err and not (tmp_path / "b/dataset.json").exists()
+    assert "more than --max-failures 0" in capsys.readouterr().err
+    assert not (tmp_path / "b/dataset.json").exists()
     assert main(command) == 0

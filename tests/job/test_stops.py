@@ -40,7 +40,9 @@ def job(program, folder, output):
 
 def output_of_a_clean_stop(driver):
     output, messages = driver.communicate(timeout=120)
-    assert driver.returncode == 1 and "run the same command again" in messages and "Traceback" not in messages
+    assert driver.returncode == 1
+    assert "run the same command again" in messages
+    assert "Traceback" not in messages
     assert_session_ends(driver.pid)
     return output
 
@@ -78,7 +80,8 @@ def test_the_threads_of_an_abandoned_stream_of_batches_are_waited_for():
     fetchers = set(threading.enumerate()) - before
     batches.close()
     end_executors()
-    assert fetchers and not any(thread.is_alive() for thread in fetchers)
+    assert fetchers
+    assert not any(thread.is_alive() for thread in fetchers)
 
 
 def test_a_signal_to_the_whole_group_ends_all_writing_even_if_the_driver_is_then_killed(folder, tmp_path):

@@ -6,7 +6,7 @@ import time
 import pytest
 from support.jobs import write_without_ray
 
-from vidray.display.timing import timing_lines
+from vidray.display.summary import timing_lines
 from vidray.ledger.ledger import Marker
 from vidray.stages import Stopwatch, timed
 
@@ -20,7 +20,8 @@ def test_an_inner_stage_counts_for_itself_alone(monkeypatch):
             pass
         with timed(None):
             pass
-    assert watch.lap() == {"probing": 10, "reading": 2} and watch.lap() == {}
+    assert watch.lap() == {"probing": 10, "reading": 2}
+    assert watch.lap() == {}
 
 
 def test_verbose_names_the_limit_and_times_each_stage(folder, tmp_path, capsys):
@@ -29,7 +30,9 @@ def test_verbose_names_the_limit_and_times_each_stage(folder, tmp_path, capsys):
     shares = dict(re.findall(r"^ {12}(\w.*?) +[\d.]+ s +(\d+)%", summary, re.M))
     limit = max(shares, key=lambda stage: int(shares[stage]))
     assert f"limit     {limit} takes {shares[limit]}% of the work; " in summary
-    assert len(shares) == 7 and shares["decoding on NVDEC"] == "0" and int(shares["steps"]) > 0
+    assert len(shares) == 7
+    assert shares["decoding on NVDEC"] == "0"
+    assert int(shares["steps"]) > 0
 
 
 @pytest.mark.parametrize(

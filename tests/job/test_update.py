@@ -58,11 +58,11 @@ def test_any_sequence_of_changes_gives_a_fresh_jobs_clips(seed, kind, videos, tm
         for file in (*dataset._reader.manifest["shards"], *dataset._reader.manifest["tables"]):
             assert names.setdefault(file["path"], file["checksum"]) == file["checksum"]
     fresh = write_without_ray(table([path for path in labels if path not in removed]), tmp_path / "fresh", **options)
-    assert clips_of(dataset) == clips_of(fresh) and all(ids.get(c.source, c.video_id) == c.video_id for c in dataset)
+    assert clips_of(dataset) == clips_of(fresh)
+    assert all(ids.get(c.source, c.video_id) == c.video_id for c in dataset)
     ours, theirs = (ds._reader.manifest for ds in (dataset, fresh))
-    assert ours["shapes"] == theirs["shapes"] and all(
-        ours["totals"][n] == theirs["totals"][n] for n in ("ok", "frames")
-    )
+    assert ours["shapes"] == theirs["shapes"]
+    assert all(ours["totals"][n] == theirs["totals"][n] for n in ("ok", "frames"))
 
 
 def test_only_what_changed_is_touched(videos, tmp_path, capsys, monkeypatch):
@@ -75,10 +75,12 @@ def test_only_what_changed_is_touched(videos, tmp_path, capsys, monkeypatch):
         (tmp_path / source).unlink()
     monkeypatch.setattr("vidray.job.connection.connect", lambda *_: pytest.fail("Ray was started"))
     vidray.materialize(listed(sources[:3]), output, **options)
-    assert modified_times(output) == before and "0 skipped, 5 left" in capsys.readouterr().out
+    assert modified_times(output) == before
+    assert "0 skipped, 5 left" in capsys.readouterr().out
 
     dataset = vidray.materialize(listed(sources[:1], label=["cat"], more=[1.5]), output, **options)
-    assert dataset.classes == [*"01234567", "cat"] and dataset[0].extra == {"text": "x", "more": 1.5}
+    assert dataset.classes == [*"01234567", "cat"]
+    assert dataset[0].extra == {"text": "x", "more": 1.5}
     vidray.materialize(listed(sources[7:], label=["1", "cat"]), output, dry_run=True, **options)
     assert "1 added, 1 relabelled, 0 redone, 0 removed, 0 skipped, 7 left" in capsys.readouterr().out
     middle, dataset = modified_times(output), write_without_ray(listed(sources[8:]), output, **options)
@@ -111,10 +113,8 @@ def test_equal_entries_pair_by_their_labels_and_lookalikes_are_counted(videos, t
     copy = shutil.copy(videos[1], tmp_path)
     table = listed([*videos[1:2] * 4, copy, videos[2]], label=[*"cxaqrs"], end=[None, None, None, 0.1, None, None])
     dataset = write_without_ray(table, tmp_path / "out", update=True, **SMALL)
-    assert (
-        dataset.videos["label"].to_pylist() == [*"axcqrs"]
-        and "2 of the new entries look like" in capsys.readouterr().err
-    )
+    assert dataset.videos["label"].to_pylist() == [*"axcqrs"]
+    assert "2 of the new entries look like" in capsys.readouterr().err
     with pytest.raises(vidray.UsageError, match="a list that picks frames needs 2"):
         vidray.materialize(
             listed(videos[:1], at=["1"]), tmp_path / "out", update=True, column="frame_numbers=at", size=16
@@ -137,13 +137,16 @@ def test_nothing_of_a_removed_video_is_left(kind, videos, tmp_path, capsys):
     assert (
         main(["remove", str(output), videos[1], "typo.mp4"]) == main(["remove", str(output), "--video-ids", "0,4"]) == 2
     )
-    assert main(["remove", str(output), f"{tmp_path}/*/*.mp4", "--dry-run"]) == 0 and modified_times(output) == before
+    assert main(["remove", str(output), f"{tmp_path}/*/*.mp4", "--dry-run"]) == 0
+    assert modified_times(output) == before
     assert "2 removed" in capsys.readouterr().out
     for _ in range(2):
         assert main(["remove", str(output), str(private.parent)]) == 0
-    assert b"private" not in stored_bytes(output) and pixels not in stored_bytes(output)
+    assert b"private" not in stored_bytes(output)
+    assert pixels not in stored_bytes(output)
     dataset = write_without_ray(table, output, update=True, **SMALL | KINDS[kind])
-    assert {clip.video_id for clip in dataset} == {0, 2} and len(dataset.videos) == 4
+    assert {clip.video_id for clip in dataset} == {0, 2}
+    assert len(dataset.videos) == 4
     left = {name for name, cell in dataset.videos.to_pylist()[1].items() if cell is not None}
     assert left == {
         "video_id",
@@ -193,6 +196,9 @@ def test_a_stop_before_any_write_leaves_the_old_or_the_new_dataset(command, stor
             break
         except Killed:
             seen.append([old, new].index(clips_of(vidray.open(uri, storage_option=storage))))
-        assert clips_of(change(uri)) == new and not find_faults(location)
+        assert clips_of(change(uri)) == new
+        assert not find_faults(location)
         assert all(path.startswith("lease/") for path in (location / "_job").files())
-    assert seen == sorted(seen) and seen[0] == 0 and (storage or seen[-1] == 1)
+    assert seen == sorted(seen)
+    assert seen[0] == 0
+    assert storage or seen[-1] == 1

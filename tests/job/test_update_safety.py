@@ -70,7 +70,8 @@ def test_a_source_that_is_cut_short_keeps_its_clips(name, options, run, tmp_path
     film(other, first=256, frames=24)
     for _ in range(2):
         dataset = run(listed([path, other], label=["eel", "dog"]), update=True, **options)
-        assert clips_of(dataset[:20]) == before and dataset.videos["num_frames"].to_pylist() == [80, 24]
+        assert clips_of(dataset[:20]) == before
+        assert dataset.videos["num_frames"].to_pylist() == [80, 24]
         assert f"kept video 0, {path}" in capsys.readouterr().err
         assert_sound(dataset)
     is_accepted = name == "a.ts"  # a cut MKV is damaged
@@ -91,7 +92,8 @@ def test_a_shard_that_is_lost_while_its_source_is_away(run, tmp_path, capsys):
     (tmp_path / "disk").rename(tmp_path / "away")
     (tmp_path / "out/tensors/00000-00002.safetensors").unlink()
     dataset = run(inputs, update=True)
-    assert clips_of(dataset) == before[:8] + before[12:] and "lost      4 clips" in capsys.readouterr().out
+    assert clips_of(dataset) == before[:8] + before[12:]
+    assert "lost      4 clips" in capsys.readouterr().out
     assert_sound(dataset)
     (tmp_path / "away").rename(tmp_path / "disk")
     assert clips_of(run(inputs, update=True)) == before
@@ -134,9 +136,11 @@ def test_a_removed_video_returns_only_on_purpose(run, tmp_path, capsys):
     run(listed([*paths, paths[1]], end=[1, 1, 0.5]))
     vidray.remove(tmp_path / "out", paths[0], video_ids=[1])
     dataset = run(listed(paths * 2, end=[1, 1, 1.1, 1.1]), update=True)
-    assert {clip.source for clip in dataset} == {str(paths[1])} and "3 skipped" in capsys.readouterr().out
+    assert {clip.source for clip in dataset} == {str(paths[1])}
+    assert "3 skipped" in capsys.readouterr().out
     dataset = run(listed(paths[:1], end=[1.0], label=["back"]), restore=True)
-    assert dataset.videos["status"].to_pylist() == ["ok", "removed", "ok", "ok"] and dataset[0].label == "back"
+    assert dataset.videos["status"].to_pylist() == ["ok", "removed", "ok", "ok"]
+    assert dataset[0].label == "back"
     assert_sound(dataset)
 
 

@@ -53,7 +53,8 @@ def test_read_video_gives_every_sample_again(sampling, pixels, folder, kind, dev
     layout = pixels.get("layout", "THWC")
     with loader_of(inputs, device=device, workers=2, **sampling, **pixels) as loader:
         batches = list(loader)
-    assert len(batches) == len(loader) and not loader.failures
+    assert len(batches) == len(loader)
+    assert not loader.failures
     for batch in batches:
         for index, numbers in enumerate(batch.frame_numbers):
             shown = np.maximum.accumulate(numbers)  # padding repeats the last frame
@@ -71,7 +72,9 @@ def test_without_jitter_the_frames_are_the_jobs_own(folder):
     clips = [clip for path in sorted(folder.glob("cat/*")) for clip in vidray.read_video(path, device="cpu", **options)]
     assert np.array_equal(batch.frames, [clip.frames for clip in clips])
     assert batch.frame_numbers.tolist() == [clip.frame_numbers.tolist() for clip in clips]
-    assert batch.views.tolist() == [0, 1, 2] * 3 and batch.labels == ["cat"] * 9 and loader.classes == ["cat"]
+    assert batch.views.tolist() == [0, 1, 2] * 3
+    assert batch.labels == ["cat"] * 9
+    assert loader.classes == ["cat"]
 
 
 def test_jitter_reaches_every_start_and_keeps_to_each_part(folder):
@@ -104,34 +107,37 @@ def test_workers_change_nothing_and_a_resumed_loader_goes_on_with_the_same_batch
 def test_a_loader_that_is_ahead_says_so_to_its_workers_and_gives_the_same_batches(folder, device, monkeypatch):
     have_time = []
     add = Dispatcher.add
-    monkeypatch.setattr(Dispatcher, "add", lambda dealer, order: (have_time.append(order.has_time), add(dealer, order)))
+    monkeypatch.setattr(
+        Dispatcher, "add", lambda dispatcher, request: (have_time.append(request.has_time), add(dispatcher, request))
+    )
     with loader_of(folder / "cat", clips_per_video=40, device=device, **AUGMENTED) as loader:
         hurried = as_bytes(loader)
         assert not have_time[0]
         have_time.clear()
         loader.set_epoch(0)
         unhurried = as_bytes(time.sleep(0.1) or batch for batch in loader)
-    assert any(have_time) and unhurried == hurried
+    assert any(have_time)
+    assert unhurried == hurried
 
 
 def test_what_piled_up_behind_a_slow_sample_does_not_count_as_being_ahead(folder, monkeypatch):
     slow_position, held, have_time = 32, [], {}
     add, answers = Dispatcher.add, ProcessPool.answers
 
-    def with_one_late(crew, timeout_seconds):
-        for position, answer in answers(crew, timeout_seconds):
+    def with_one_late(pool, timeout_seconds):
+        for position, answer in answers(pool, timeout_seconds):
             if position == slow_position:
                 held.append((position, answer))
             else:
                 yield position, answer
-        if held and not crew.backlog(0) and is_waiting.is_set():
+        if held and not pool.backlog(0) and is_waiting.is_set():
             time.sleep(0.2)
             have_time.clear()
             yield held.pop()
 
-    def noting(dealer, order):
-        have_time[order.position] = order.has_time
-        add(dealer, order)
+    def noting(dispatcher, request):
+        have_time[request.position] = request.has_time
+        add(dispatcher, request)
 
     is_waiting = threading.Event()
     monkeypatch.setattr(ProcessPool, "answers", with_one_late)
@@ -155,7 +161,8 @@ def test_ranks_share_out_every_sample_once_in_equal_steps(ranks, folder):
             for batch in batches
             for video_id, view in zip(batch.video_ids[~batch.is_padding], batch.views[~batch.is_padding], strict=True)
         )
-    assert len(steps) == 1 and seen == Counter((video_id, view) for video_id in range(6) for view in range(2))
+    assert len(steps) == 1
+    assert seen == Counter((video_id, view) for video_id in range(6) for view in range(2))
 
 
 def test_a_bad_video_is_marked_and_named_once(folder):
@@ -163,11 +170,17 @@ def test_a_bad_video_is_marked_and_named_once(folder):
     with loader_of([bad, good, bad, bad], 2, label_from_folder=True) as loader, pytest.warns() as caught:
         mixed, blank = loader
         list(loader)
-    assert len(caught) == 1 and str(bad) in str(caught[0].message) and "HTML" in loader.failures[str(bad)]
+    assert len(caught) == 1
+    assert str(bad) in str(caught[0].message)
+    assert "HTML" in loader.failures[str(bad)]
     assert caught[0].filename == __file__
-    assert mixed.is_padding.tolist() == [True, False] and mixed.sources == [str(good)] * 2
-    assert np.array_equal(*mixed.frames) and mixed.frames.any()
-    assert blank.is_padding.all() and blank.label_ids.tolist() == [-1, -1] and not blank.frames.any()
+    assert mixed.is_padding.tolist() == [True, False]
+    assert mixed.sources == [str(good)] * 2
+    assert np.array_equal(*mixed.frames)
+    assert mixed.frames.any()
+    assert blank.is_padding.all()
+    assert blank.label_ids.tolist() == [-1, -1]
+    assert not blank.frames.any()
     with pytest.raises(vidray.JobError, match=r"all of the loader's videos failed.*HTML"):
         next(iter(loader_of([bad] * 200)))
     with pytest.raises(vidray.JobError, match="more than 1 videos failed"):
@@ -193,7 +206,8 @@ def test_a_changed_file_is_noticed_and_a_held_batch_stays(tmp_path):
         (before,) = loader
         encode(path, frames=20, first=100)
         (after,) = loader
-    assert numbers_in(before.frames[0]) == [0, 7] and numbers_in(after.frames[0]) == [100, 119]
+    assert numbers_in(before.frames[0]) == [0, 7]
+    assert numbers_in(after.frames[0]) == [100, 119]
 
 
 def test_a_later_epoch_fetches_only_the_packets_that_it_needs(s3, tmp_path):
@@ -237,7 +251,8 @@ def test_dropping_or_closing_a_loader_leaves_nothing_running_and_epochs_leak_not
         files.append([process.num_fds() for process in (psutil.Process(), *workers())])
     assert files[1] == files[-1]
     loader.close()
-    assert not workers() and psutil.Process().num_fds() == open_files
+    assert not workers()
+    assert psutil.Process().num_fds() == open_files
 
 
 def test_ctrl_c_ends_the_workers(folder):
@@ -307,9 +322,11 @@ example["main"]()""")
 
     assert "epoch 0, step 2 of 2" in train(1)
     steps = [(tmp_path / f"rank{rank}.log").read_text().splitlines() for rank in range(2)]
-    assert list(map(len, steps)) == [2, 2] and sorted(" ".join(steps[0] + steps[1]).split()) == list("012345")
+    assert list(map(len, steps)) == [2, 2]
+    assert sorted(" ".join(steps[0] + steps[1]).split()) == list("012345")
     resumed = train(2)
-    assert "epoch 0" not in resumed and "epoch 1, step 2 of 2" in resumed
+    assert "epoch 0" not in resumed
+    assert "epoch 1, step 2 of 2" in resumed
 
 
 def test_a_loop_that_another_has_ended_does_not_pass_for_a_whole_epoch(folder):
@@ -320,3 +337,21 @@ def test_a_loop_that_another_has_ended_does_not_pass_for_a_whole_epoch(folder):
             for _ in loader:
                 next(iter(loader))
         assert len(list(loader)) == len(loader)
+
+
+@pytest.mark.gpu
+def test_cupy_gets_the_frames_of_numpy_on_the_gpu(folder):
+    import cupy
+
+    def frames_in(arrays):
+        with loader_of(folder / "cat", arrays=arrays, device="gpu", **AUGMENTED) as loader:
+            return [batch.frames for batch in loader]
+
+    for on_gpu, on_host in zip(frames_in("cupy"), frames_in("numpy"), strict=True):
+        assert isinstance(on_gpu, cupy.ndarray)
+        assert np.array_equal(on_gpu.get(), on_host)
+
+
+def test_cupy_and_the_cpu_are_refused_together(folder):
+    with pytest.raises(vidray.UsageError, match="cannot be used together"):
+        loader_of(folder, arrays="cupy")

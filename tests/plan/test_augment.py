@@ -17,8 +17,11 @@ def boxes(crop, picture, size=(224, 224), count=2000, **options):
 def test_a_resized_crop_keeps_to_its_bounds_and_uses_them():
     x, y, width, height = boxes(vidray.RandomResizedCrop(), (640, 480))[:, 0].T
     area, ratio = width * height, width * 640 / (height * 480)
-    assert (x + width).max() <= 1 and (y + height).max() <= 1 and x.min() == y.min() == 0
-    assert 0.075 < area.min() < 0.085 and area.max() > 0.95
+    assert (x + width).max() <= 1
+    assert (y + height).max() <= 1
+    assert x.min() == y.min() == 0
+    assert 0.075 < area.min() < 0.085
+    assert area.max() > 0.95
     assert (ratio.min(), ratio.max()) == pytest.approx((3 / 4, 4 / 3), abs=0.02)
 
 
@@ -29,7 +32,8 @@ def test_a_resized_crop_that_cannot_fit_takes_the_centre():
 
 def test_a_random_crop_is_what_resizing_and_cutting_would_show():
     _, _, width, height = boxes(vidray.RandomCrop(), (1280, 720))[:, 0].T
-    assert set(np.round(224 / height)) == set(range(256, 321)) and np.allclose(width * 1280, height * 720, atol=0.01)
+    assert set(np.round(224 / height)) == set(range(256, 321))
+    assert np.allclose(width * 1280, height * 720, atol=0.01)
 
 
 def test_three_crops_run_along_the_long_side_within_a_roi():

@@ -73,7 +73,8 @@ def test_padding(pad, shown):
 
 @pytest.mark.parametrize(("options", "why"), [({"pad": "drop"}, "too short"), ({"start": 5}, "holds no frame")])
 def test_an_empty_sample_says_why(options, why):
-    assert len(result := sample(**options)) == 0 and why in result.why_empty
+    assert len(result := sample(**options)) == 0
+    assert why in result.why_empty
 
 
 def test_fps_does_not_drift():
@@ -87,7 +88,8 @@ def test_random_clips_depend_on_the_seed_and_the_entry_alone():
         return sample(1000, **{"clips_per_video": 5, "seed": 0, **changes}).frame_numbers[:, 0].tolist()
 
     assert starts() == starts(size=9) == sorted(set(starts()))
-    assert starts() != starts(seed=1) and starts() != starts(source="b.mp4")
+    assert starts() != starts(seed=1)
+    assert starts() != starts(source="b.mp4")
 
 
 @pytest.mark.parametrize("seed", range(10))
@@ -133,7 +135,8 @@ def test_any_pts_give_strictly_rising_timestamps(seed):
         pts = np.cumsum(draw.choices([0, 1, 1, 1, 3, -2, -500, 900], k=draw.randint(1, 60))).tolist()
         timeline = timeline_of([None if draw.random() < seed / 10 else value for value in pts])
         times = [timeline.time_of(number) for number in range(len(pts) + 1)]
-        assert times[0] == 0 and all(a < b for a, b in pairwise(times))
+        assert times[0] == 0
+        assert all(a < b for a, b in pairwise(times))
         assert [timeline.on_display(time) for time in times[:-1]] == list(range(len(pts)))
 
 
@@ -159,9 +162,8 @@ def test_geometry_keeps_the_aspect(seed):
         fit, roi = draw.choice(["stretch", "crop", "pad"]), draw.choice([None, "0.1,0.3,0.5,0.7"])
         settings = parse_settings({"size": (side, draw.randint(1, 200)), "fit": fit, "roi": roi})
         axes = plan_axes(shape, plan_canvas(shape, Entry(""), settings.clips.geometry))
-        assert tuple(axis.output for axis in axes) == settings.clips.geometry.size and any(
-            a.resized == a.output for a in axes
-        )
+        assert tuple(axis.output for axis in axes) == settings.clips.geometry.size
+        assert any(a.resized == a.output for a in axes)
         for axis in axes:
             assert axis.resized <= axis.output if fit == "pad" else axis.resized >= axis.output
 
@@ -175,7 +177,8 @@ def test_ranks_are_sharded_as_dali_does():
 @pytest.mark.parametrize("count", [1, 7, 1000, 3_000_000])
 def test_units_cover_the_inputs_and_spread(count):
     bounds = unit_bounds(np.zeros(count, np.int64), 8)
-    assert (bounds[0], bounds[-1]) == (0, count) and (np.diff(bounds) > 0).all()
+    assert (bounds[0], bounds[-1]) == (0, count)
+    assert (np.diff(bounds) > 0).all()
     assert min(count, 4) <= len(bounds) - 1 <= MAX_UNITS
 
 
@@ -220,7 +223,8 @@ def test_pools_fill_the_cluster():
 def test_a_pool_fits_the_cards_free_memory(free_gigabytes, actors):
     node = Node(16, 1)
     pool = plan_pool([node], True, 1000, None, False, free_gpu_bytes=free_gigabytes * 1e9)
-    assert pool.size == actors and pool.size * pool.gpu_bytes <= free_gigabytes * 1e9
+    assert pool.size == actors
+    assert pool.size * pool.gpu_bytes <= free_gigabytes * 1e9
     assert plan_lanes(node, pool, 7, None).decoder_bytes < pool.gpu_bytes
 
 
@@ -242,7 +246,8 @@ def test_readers_claim_half_and_bound_a_cards_decoders():
 @pytest.mark.parametrize("units", range(4, 70))
 def test_every_gpu_gets_the_same_number_of_actors(units):
     pool = plan_pool([Node(32, 2), Node(32, 2)], True, units, None, False)
-    assert pool.size == 4 * int(1 / pool.gpus) and (pool.units_at_once == 1 or units > pool.size)
+    assert pool.size == 4 * int(1 / pool.gpus)
+    assert pool.units_at_once == 1 or units > pool.size
 
 
 def test_actors_fit_the_nodes_that_will_come():

@@ -57,7 +57,8 @@ def test_the_slack_ends_where_it_should():
 
 def test_a_real_file_with_whole_milliseconds(tmp_path):
     clip = next(vidray.read_video(encode(tmp_path / "a.mkv", rate=30), fps=30, size=32, device="cpu"))
-    assert numbers_in(clip.frames) == list(range(16)) and clip.timestamps[2] == 0.067
+    assert numbers_in(clip.frames) == list(range(16))
+    assert clip.timestamps[2] == 0.067
 
 
 @pytest.mark.parametrize("number", ["1e999999999", "1e-999999999", "1e7", "nan"])

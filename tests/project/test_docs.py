@@ -26,7 +26,8 @@ def test_the_demo_and_the_notebook(tmp_path):
     from nbclient import NotebookClient
 
     demo = subprocess.run([sys.executable, ROOT / "jobs/demo.py"], cwd=tmp_path, check=True, stdout=subprocess.PIPE)
-    assert b"[32 36 40 44 48 -1 -1 -1]" in demo.stdout and (tmp_path / "demo/preview.html").exists()
+    assert b"[32 36 40 44 48 -1 -1 -1]" in demo.stdout
+    assert (tmp_path / "demo/preview.html").exists()
     (tmp_path / "docs").mkdir()
     notebook = nbformat.read(ROOT / "docs/tour.ipynb", 4)
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path / "docs"}}).execute()
@@ -74,7 +75,8 @@ def test_the_stub_is_current():
 def test_help_gives_every_argument_a_type_and_a_meaning(name):
     function = getattr(vidray, name)
     for parameter in inspect.signature(function).parameters.values():
-        assert parameter.kind is not parameter.VAR_KEYWORD and parameter.annotation is not parameter.empty
+        assert parameter.kind is not parameter.VAR_KEYWORD
+        assert parameter.annotation is not parameter.empty
         assert f"\n    {parameter.name}: " in function.__doc__
 
 
@@ -90,4 +92,5 @@ def test_the_format_page_names_every_column_and_total():
 
 def test_links_lead_somewhere():
     links = [(page, link) for page in PAGES for link in re.findall(r"]\(([^)#:]+)[)#]", page.read_text())]
-    assert links and [link for page, link in links if not (page.parent / link).exists()] == []
+    assert links
+    assert [link for page, link in links if not (page.parent / link).exists()] == []

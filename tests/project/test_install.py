@@ -49,4 +49,5 @@ def test_the_linter_refuses_an_import_across_the_layers(module, line, tmp_path):
         file.write(line)
     command = [sys.executable, "-c", "from importlinter.cli import lint_imports_command as lint; lint()", "--no-cache"]
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
-    assert result.returncode == 1 and f"vidray.{module.partition('/')[0]}" in result.stdout.partition("Broken")[2]
+    assert result.returncode == 1
+    assert f"vidray.{module.partition('/')[0]}" in result.stdout.partition("Broken")[2]

@@ -116,7 +116,8 @@ def test_a_small_job_chooses_the_gpu_has_nodes_added_and_uses_every_card(head, f
     flags = ["--output", tmp_path / "out", "--size", 8, "--address", head.address, tmp_path / "cards"]
     with started([sys.executable, "-c", DECLARED_GPUS, "run", tmp_path / "list.txt", *flags]) as driver:
         output, messages = driver.communicate(timeout=240)
-    assert driver.returncode == 0 and "8 ok" in output, messages
+    assert driver.returncode == 0, messages
+    assert "8 ok" in output, messages
     assert "Device: gpu (the cluster has 0 GPUs and can add some)" in messages
     assert len(list((tmp_path / "cards").iterdir())) == 4
 

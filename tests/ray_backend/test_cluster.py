@@ -88,17 +88,22 @@ def submit(cluster, inputs, output, *flags):
 
 def test_ray_job_submit(cluster, folder, tmp_path):
     log, status = submit(cluster, folder, tmp_path, "--size", "32", "--model", "tests.support.models:Describer")
-    assert status == 0 and "Device: cpu (the cluster has no GPU)" in log and "6 ok, 0 partial, 1 failed" in log, log
-    assert main(["verify", str(tmp_path)]) == 0 and len(vidray.open(tmp_path)) == 16
+    assert status == 0, log
+    assert "Device: cpu (the cluster has no GPU)" in log, log
+    assert "6 ok, 0 partial, 1 failed" in log, log
+    assert main(["verify", str(tmp_path)]) == 0
+    assert len(vidray.open(tmp_path)) == 16
     assert vidray.open(tmp_path)[1].fields["caption"] == "None from 0"
     log, status = submit(cluster, folder, "relative")
-    assert status != 0 and "temporary working directory" in log
+    assert status != 0
+    assert "temporary working directory" in log
 
 
 def test_an_output_that_the_nodes_do_not_share_is_refused(cluster, folder, tmp_path):
     private = "/proc/self/cwd/out"  # another folder for each node
     result = run_cli("run", folder, "--output", private, "--address", cluster.address, cwd=tmp_path, env=cluster.env)
-    assert result.returncode == 2 and "does not see the output" in result.stderr
+    assert result.returncode == 2
+    assert "does not see the output" in result.stderr
     assert not (tmp_path / "out/_job/plan.json").exists()
 
 
@@ -159,14 +164,17 @@ print(len(expected.uris), *sorted({{name for name in opened if name in {names}}}
 def test_a_submitted_job_uses_a_workers_gpu(cluster, folder, tmp_path):
     with cluster.added(num_cpus=4, num_gpus=1):
         log, status = submit(cluster, folder, tmp_path, "--cpu-decoders", "0")
-    assert status == 0 and "6 nvdec" in log and main(["verify", str(tmp_path)]) == 0, log
+    assert status == 0, log
+    assert "6 nvdec" in log, log
+    assert main(["verify", str(tmp_path)]) == 0, log
 
 
 @pytest.mark.skipif(not find_lacks(), reason="needs a machine without a GPU")
 def test_a_node_whose_gpu_does_not_work_stops_the_job(cluster, folder, tmp_path):
     with cluster.added(num_cpus=1, num_gpus=1):
         result = run_cli("run", folder, "--output", tmp_path, "--address", cluster.address, env=cluster.env)
-    assert result.returncode == 1 and "cannot be used: no NVIDIA driver" in result.stderr, result.stderr
+    assert result.returncode == 1, result.stderr
+    assert "cannot be used: no NVIDIA driver" in result.stderr, result.stderr
 
 
 def test_cluster_files_are_valid_and_agree_with_pyproject():
@@ -181,17 +189,16 @@ def test_cluster_files_are_valid_and_agree_with_pyproject():
     assert environment["pip"] == project["dependencies"] + project["optional-dependencies"][extra]
 
     ray = next(needed for needed in map(Requirement, project["dependencies"]) if needed.name == "ray")
-    assert (
-        re.search(r"ray\[default]==([\d.]+)", dockerfile)[1] == spec["rayVersion"]
-        and spec["rayVersion"] in ray.specifier
-    )
+    assert re.search(r"ray\[default]==([\d.]+)", dockerfile)[1] == spec["rayVersion"]
+    assert spec["rayVersion"] in ray.specifier
     groups = [spec["headGroupSpec"], *spec["workerGroupSpecs"]]
     images = {vms["docker"]["image"], *(group["template"]["spec"]["containers"][0]["image"] for group in groups)}
     assert images == {f"vidray:{vidray.__version__}"}
     assert re.search("NVIDIA_DRIVER_CAPABILITIES=.*video", dockerfile)
     assert all((ROOT / name).exists() for line in re.findall("COPY (.*) ", dockerfile) for name in line.split())
     assert parse(["run", *job["spec"]["entrypoint"].split()[2:]])[1]["device"] == "gpu"
-    assert "openssh-client" in dockerfile and "--gpus all" in vms["docker"]["worker_run_options"]
+    assert "openssh-client" in dockerfile
+    assert "--gpus all" in vms["docker"]["worker_run_options"]
     for node_type in vms["available_node_types"].values():  # Ray's own role for the head cannot hand one on
         assert {"ImageId", "IamInstanceProfile"} <= node_type["node_config"].keys()
     validate_config({"cluster_synced_files": [], **vms})

@@ -30,7 +30,9 @@ def probe(path):
     with av.open(str(path)) as container:
         stream = container.streams.video[0]
         frames = list(container.decode(stream))
-        assert frames[0].format.name == "yuv420p" and frames[0].colorspace == 6 and frames[0].pts == 0
+        assert frames[0].format.name == "yuv420p"
+        assert frames[0].colorspace == 6
+        assert frames[0].pts == 0
         assert [frame.pts * frame.time_base for frame in frames] == [
             n / stream.average_rate for n in range(len(frames))
         ]
@@ -53,7 +55,8 @@ def test_any_dataset_gives_its_real_frames_at_the_asked_rate(options, captioned,
     for clip in dataset:
         rate, frames = probe(tmp_path / f"out/videos/{clip.video_id}-0.mp4")
         (expected,) = vidray.read_video(clip.source, **CLIPS)
-        assert rate == 16 and numbers_in(frames) == clip.frame_numbers.tolist()
+        assert rate == 16
+        assert numbers_in(frames) == clip.frame_numbers.tolist()
         assert np.abs(frames - expected.frames.astype(int)).mean() < 4
     assert (tmp_path / "out/videos/0-0.txt").read_text() == "Ein Kätzchen"
     first = json.loads((tmp_path / "out/trainer.jsonl").read_text().splitlines()[0])
@@ -82,7 +85,8 @@ def test_hugging_face_reads_it_and_a_view_gives_only_its_clips(captioned, tmp_pa
         ("A dog", "dog", "b"),
     ]
     rate, frames = probe(rows[1]["video"]["path"])
-    assert rate == Fraction(25, 4) and len(frames) == 7
+    assert rate == Fraction(25, 4)
+    assert len(frames) == 7
 
 
 @pytest.mark.parametrize("sound_rate", [16000, 10000])
@@ -104,7 +108,8 @@ def test_a_clap_stays_with_its_flash(sound_rate, tmp_path):
     write_without_ray(tmp_path / "a.mkv", tmp_path / "dataset", **options).export(tmp_path / "out")
     (clip,) = vidray.read_video(tmp_path / "out/videos/0-0.mp4", **options)
     flash = clip.timestamps[np.argmax(clip.frames.mean(axis=(1, 2, 3)) > 128)]
-    assert clip.num_real_frames == 32 and flash == 1
+    assert clip.num_real_frames == 32
+    assert flash == 1
     assert np.argmax(np.abs(clip.fields["audio"][0]) > 0.3) / sound_rate == pytest.approx(1, abs=0.005)
 
 
@@ -115,7 +120,8 @@ def test_it_goes_on_after_a_kill_and_overwrite_deletes_only_its_own(captioned, t
     before = modified_times(tmp_path / "out/videos")
     dataset.export(tmp_path / "out")
     after = modified_times(tmp_path / "out/videos")
-    assert 0 < len(before) < len(after) == 2 * len(dataset) and before.items() <= after.items()
+    assert 0 < len(before) < len(after) == 2 * len(dataset)
+    assert before.items() <= after.items()
 
     (tmp_path / "out/videos/cache.npz").write_text("a trainer's")
     smaller = vidray.remove(tmp_path / "dataset", video_ids=[1])

@@ -25,11 +25,13 @@ def dataset(folder, tmp_path_factory):
 
 
 def test_row_i_is_clip_i(dataset):
-    assert len(dataset) == len(dataset.clips) == 29 and len(dataset.videos) == 8
+    assert len(dataset) == len(dataset.clips) == 29
+    assert len(dataset.videos) == 8
     for row, clip in zip(dataset.clips.to_pylist(), dataset, strict=True):
         assert (row["video_id"], row["frame_numbers"]) == (clip.video_id, clip.frame_numbers.tolist())
     last = pickle.loads(pickle.dumps(dataset))[-1]
-    assert numbers_in(last.frames[:4]) == [56, 57, 58, 59] and last.frames.flags.writeable
+    assert numbers_in(last.frames[:4]) == [56, 57, 58, 59]
+    assert last.frames.flags.writeable
     assert (last.label, dataset.classes[last.label_id], last.extra) == ("dog", "dog", {"caption": f"{HOSTILE} 5"})
     with pytest.raises(IndexError):
         dataset[29]
@@ -56,7 +58,9 @@ def test_shuffling_follows_seed_and_epoch_and_crosses_ranks(dataset):
     def order(**options):
         return next(dataset.batches(14, 0, 2, False, shuffle=True, **options)).video_ids.tolist()
 
-    assert order() == order() and order() != order(epoch=1) != order(seed=1) and 5 in order()
+    assert order() == order()
+    assert order() != order(epoch=1) != order(seed=1)
+    assert 5 in order()
     assert [len(batch) for batch in dataset.batches(12, pad_last_batch=False)] == [12, 12, 5]
     with pytest.raises(vidray.UsageError, match="shard_id"):
         dataset.batches(1, 2, 2)
@@ -133,7 +137,9 @@ def test_the_preview_is_self_contained_and_names_stay_text(dataset, tmp_path):
     for name in ("page.html", "sheet.png"):
         assert main(["preview", str(dataset._reader.location), "--output", str(tmp_path / name)]) == 0
     page = Page((tmp_path / "page.html").read_text())
-    assert f"{HOSTILE} 0" in page.text and f"{HOSTILE}.mp4" in page.text and "file not found" in page.text
+    assert f"{HOSTILE} 0" in page.text
+    assert f"{HOSTILE}.mp4" in page.text
+    assert "file not found" in page.text
     assert "script" not in dict(page.tags)
     assert all(attributes["src"].startswith("data:") for tag, attributes in page.tags if tag == "img")
     assert np.asarray(Image.open(tmp_path / "sheet.png")).std() > 30

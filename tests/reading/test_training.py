@@ -48,7 +48,8 @@ def test_start_step_gives_the_epochs_tail(seed, dataset):
         "drop_last": seed > 1,
     }
     whole, tail = dataset.batches(2, **options), dataset.batches(2, start_step=2, **options)
-    assert tail.indices == whole.indices[2:] and len(tail) == len(whole) - 2 > 0
+    assert tail.indices == whole.indices[2:]
+    assert len(tail) == len(whole) - 2 > 0
     for batch, indexes in zip(tail, tail.indices, strict=True):
         assert all(
             np.array_equal(frames, dataset[index].frames) for frames, index in zip(batch.frames, indexes, strict=True)
@@ -71,7 +72,8 @@ def test_windows_and_views(dataset):
 
     views = dataset.to_torch(numbers, window=4, views=3)
     assert [views[i] for i in range(3)] == [([0, 1, 2, 3], 0), ([3, 4, 5, 6], 1), ([6, 7, 8, 9], 2)]
-    assert len(views) == 3 * len(dataset) and dataset.to_torch(numbers, window=12)[0][0][-3:] == [9, -1, -1]
+    assert len(views) == 3 * len(dataset)
+    assert dataset.to_torch(numbers, window=12)[0][0][-3:] == [9, -1, -1]
     torch.manual_seed(0)
     assert {dataset.to_torch(numbers, window=8)[0][0][0] for _ in range(20)} == {0, 1, 2}
 
@@ -95,7 +97,8 @@ def test_wrong_arguments_are_usage_errors(misuse, folder, tmp_path_factory):
 def test_the_reader_holds_no_files_and_pickles_small(dataset):
     before = len(os.listdir("/proc/self/fd"))
     with vidray.open(dataset._reader.location.uri) as opened:
-        assert len(list(opened)) == len(opened.clips) and len(os.listdir("/proc/self/fd")) <= before
+        assert len(list(opened)) == len(opened.clips)
+        assert len(os.listdir("/proc/self/fd")) <= before
         assert len(data := pickle.dumps(opened[2:5].to_torch())) < 3000
         assert pickle.loads(data)[0]["frame_numbers"].tolist() == opened[2].frame_numbers.tolist()
 

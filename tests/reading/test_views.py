@@ -18,8 +18,10 @@ def test_a_list_of_indexes_gives_a_view_with_its_own_videos(folder, tmp_path):
         == [(2, 1), (0, 0), (5, 3), (2, 1)]
         == list(zip(*view.clips.select(["video_id", "clip_index"]).to_pydict().values(), strict=True))
     )
-    assert view.videos["video_id"].to_pylist() == [0, 2, 5] and len(view.filter(videos=pc.field("video_id") == 2)) == 2
-    assert len(dataset[np.arange(len(dataset)) < 3]) == 3 and len(dataset[[]].videos) == 0
+    assert view.videos["video_id"].to_pylist() == [0, 2, 5]
+    assert len(view.filter(videos=pc.field("video_id") == 2)) == 2
+    assert len(dataset[np.arange(len(dataset)) < 3]) == 3
+    assert len(dataset[[]].videos) == 0
     with pytest.raises(IndexError, match="no clip 99"):
         dataset[[0, 99]]
 

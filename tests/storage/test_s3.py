@@ -40,7 +40,8 @@ def test_an_unreliable_store_changes_nothing(s3, uploaded, tmp_path):
     options = [f"--storage-option={name}={value}" for name, value in s3.options().items()]
     assert main(["verify", "s3://bucket/shaky", *options]) == 0
     stored = b"".join(s3.fs.cat([path for path in s3.fs.find("bucket/shaky") if "/tensors/" not in path]).values())
-    assert SECRET.encode() not in stored and SECRET not in result.stdout + result.stderr
+    assert SECRET.encode() not in stored
+    assert SECRET not in result.stdout + result.stderr
 
 
 def test_workers_of_a_data_loader_read_remote_shards(s3, folder):
@@ -82,7 +83,8 @@ def test_signed_addresses_work_and_their_queries_are_not_kept(folder, tmp_path):
         (tmp_path / "list.csv").write_text("url,poster\n" + "".join(rows))
         dataset = write_without_ray(tmp_path / "list.csv", tmp_path / "out", size=8)
     videos = dataset.videos.to_pylist()
-    assert [row["status"] for row in videos] == ["ok", "failed", "failed"] and "403" in videos[2]["error"]
+    assert [row["status"] for row in videos] == ["ok", "failed", "failed"]
+    assert "403" in videos[2]["error"]
     assert videos[0]["source"] == videos[0]["extra"]["poster"] == f"http://127.0.0.1:{port}/cat/0.mp4"
 
     tables = [pq.read_table(path).to_pylist() for path in tmp_path.glob("out/**/*.parquet")]

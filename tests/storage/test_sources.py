@@ -23,7 +23,8 @@ def test_a_retry_keeps_the_clips_of_an_address_that_has_gone(folder, tmp_path):
         write_without_ray(inputs, tmp_path, size=32, one_unit=True)
         files["/b.mp4"] = files.pop("/a.mp4")
         dataset = write_without_ray(inputs, tmp_path, size=32, retry_failed=True)
-    assert dataset.videos["num_clips"].to_pylist() == [2, 2] and numbers_in(dataset[0].frames) == list(range(16))
+    assert dataset.videos["num_clips"].to_pylist() == [2, 2]
+    assert numbers_in(dataset[0].frames) == list(range(16))
 
 
 def test_only_a_signature_may_change(folder, tmp_path):
@@ -65,7 +66,8 @@ def test_one_bad_entry_is_a_row_and_refused_keys_stop_the_job(code, folder, tmp_
 def test_archives(uri, folder, tmp_path):
     shutil.make_archive(tmp_path / "v", uri[-3:], folder, "cat")
     dataset = write_without_ray(uri.format(tmp_path / "v"), tmp_path / "out", size=32, label_from_folder=True)
-    assert dataset.videos["num_frames"].to_pylist() == [10, 20, 30] and dataset.classes == ["cat"]
+    assert dataset.videos["num_frames"].to_pylist() == [10, 20, 30]
+    assert dataset.classes == ["cat"]
 
 
 def test_ftp(folder, tmp_path):
@@ -87,7 +89,8 @@ def test_ftp(folder, tmp_path):
     finally:
         stop.set()
         thread.join()
-    assert dataset.videos["num_frames"].to_pylist() == [10, 20, 30] and "hidden" not in str(dataset.videos["source"])
+    assert dataset.videos["num_frames"].to_pylist() == [10, 20, 30]
+    assert "hidden" not in str(dataset.videos["source"])
 
 
 def test_storage_options_reach_a_protocols_aliases(s3):
@@ -101,8 +104,10 @@ def test_a_bug_is_called_one_and_shown_once(folder, tmp_path, monkeypatch, capsy
     )
     dataset = write_without_ray(folder, tmp_path, size=8, quiet=False)
     said = capsys.readouterr()
-    assert dataset.videos["error"][0].as_py().startswith("internal error in vidray: TypeError") and len(dataset)
-    assert "3 failed: internal error in vidray" in said.out and said.err.count("with this traceback") == 1
+    assert dataset.videos["error"][0].as_py().startswith("internal error in vidray: TypeError")
+    assert len(dataset)
+    assert "3 failed: internal error in vidray" in said.out
+    assert said.err.count("with this traceback") == 1
     assert len(no_internal_errors) == 3
     no_internal_errors.clear()
 

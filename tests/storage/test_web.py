@@ -58,9 +58,11 @@ def test_proxy_variables_are_followed(folder, monkeypatch):
     with answering(lambda _: (200, data)) as web, answering(lambda path: asked.append(path) or (200, data)) as proxy:
         monkeypatch.setenv("http_proxy", proxy)
         monkeypatch.setenv("no_proxy", "")
-        assert frames_read(f"{web}/a.mp4") == 10 and asked == [f"{web}/a.mp4"]
+        assert frames_read(f"{web}/a.mp4") == 10
+        assert asked == [f"{web}/a.mp4"]
         monkeypatch.setenv("no_proxy", "127.0.0.1")
-        assert frames_read(f"{web}/b.mp4") == 10 and len(asked) == 1
+        assert frames_read(f"{web}/b.mp4") == 10
+        assert len(asked) == 1
 
 
 def test_the_hubs_file_system_fetches_no_byte_twice(tmp_path):
@@ -75,7 +77,8 @@ def test_the_hubs_file_system_fetches_no_byte_twice(tmp_path):
     with serving(handler) as port:
         options = {"hf": {"endpoint": f"http://127.0.0.1:{port}", "token": False}}
         assert frames_read("hf://datasets/some/videos/a.avi", storage_option=options) == 250
-    assert len(data) > 10e6 and sum(sent) < 1.01 * len(data)
+    assert len(data) > 10e6
+    assert sum(sent) < 1.01 * len(data)
 
 
 def test_a_store_without_conditional_writes_can_be_the_output(s3, folder, monkeypatch):
@@ -107,6 +110,7 @@ def test_a_store_without_conditional_writes_can_be_the_output(s3, folder, monkey
     monkeypatch.setattr(location, "_SETTLING_SECONDS", 0)
     with serving(OldStore) as port:
         dataset = write_without_ray(folder / "cat", "s3://bucket/old-store", size=8, storage_option=s3.options(port))
-        assert len(dataset) == 5 and len(refusals) == 1
+        assert len(dataset) == 5
+        assert len(refusals) == 1
         lease = dataset._reader.location / "_job/lease/1.json"
         assert not lease.create(b"another job's")

@@ -80,7 +80,8 @@ def test_a_real_pause_stays(name, tmp_path):
 @pytest.mark.parametrize("codec", ["mpeg4", "libx264"])
 def test_an_avi_with_b_frames_is_in_step(codec, tmp_path):
     flashes, beeps = flashes_and_beeps(whole(recording(tmp_path / "a.avi", codec=codec, sound_codec="pcm_s16le")))
-    assert flashes == pytest.approx([1]) and beeps == pytest.approx([1], abs=0.005)
+    assert flashes == pytest.approx([1])
+    assert beeps == pytest.approx([1], abs=0.005)
 
 
 @pytest.mark.parametrize(("channel", "sides"), [(0, [True, False]), (3, [False, False]), (5, [False, True])])

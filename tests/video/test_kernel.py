@@ -192,4 +192,25 @@ def test_the_cards_limits_are_those_that_pynvvideocodec_reports():
         theirs, ours = nvc.GetDecoderCaps(0, *kind, bits), card.capabilities(0, codec, chroma, bits)
         limits = [ours.is_supported, ours.min_width, ours.min_height, ours.max_width, ours.max_macroblocks]
         assert limits == [theirs[name] for name in ("supported", "width_min", "height_min", "width_max", "mb_num_max")]
-    assert card.count_engines(0) >= 1 and card.least_free_bytes() > 100e6
+    assert card.count_engines(0) >= 1
+    assert card.least_free_bytes() > 100e6
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "float16", "float32"])
+@pytest.mark.parametrize(("interpolation", "channels"), [("nearest", 3), ("linear", 1), ("cubic", 3)])
+def test_finished_frames_are_resized_again_as_pillow_does(interpolation, channels, dtype):
+    from PIL import Image
+
+    from vidray.plan.geometry import Canvas
+    from vidray.settings import Pixels
+    from vidray.video.cpu.resizer import resize_again
+
+    levels = np.random.default_rng(0).integers(64, 192, (2, 30, 40, channels))
+    levels[:, 0, :2, 0] = 0, 255  # so that no overshoot is clamped
+    scale, offset = (1, 0) if dtype == "uint8" else (1 / 64, -2)
+    canvas = Canvas((16, 14), (16, 14), "stretch", False)
+    resized = resize_again((levels * scale + offset).astype(dtype), canvas, Pixels(interpolation))
+    resample = {"nearest": Image.NEAREST, "linear": Image.BILINEAR, "cubic": Image.BICUBIC}[interpolation]
+    expected = np.asarray(Image.fromarray(levels[1, ..., -1].astype(np.float32)).resize((16, 14), resample))
+    assert resized.dtype == dtype
+    assert np.abs((resized[1, ..., -1].astype(np.float32) - offset) / scale - expected).max() < 0.6

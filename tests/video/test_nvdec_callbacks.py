@@ -113,13 +113,15 @@ def test_only_wanted_pictures_are_copied_and_all_are_checked():
         assert driver.state.copied == len(wanted)
         for frame, (luma, chroma) in zip(driver.buffer, map(surface_of, wanted), strict=False):
             assert np.array_equal(frame, np.vstack([luma[:HEIGHT, :WIDTH], chroma[: HEIGHT // 2, :WIDTH]]))
-    assert driver.mapped == [1, 4, 6] and driver.state.shown == 8
+    assert driver.mapped == [1, 4, 6]
+    assert driver.state.shown == 8
     assert driver.looks == dict.fromkeys(range(8), 2)
 
 
 def test_wanted_pictures_are_mapped_together_just_before_a_surface_is_needed_again():
     driver = Driver(range(8))
-    assert not driver.give(range(8)) and driver.mapped == list(range(8))
+    assert not driver.give(range(8))
+    assert driver.mapped == list(range(8))
     assert driver.decoded_when_mapped == [3, 3, 3, 6, 6, 6, 8, 8]
 
 
@@ -131,7 +133,8 @@ def test_damage_in_any_picture_is_heard(damaged):
 @pytest.mark.parametrize(("keep", "capacity"), [([0, -1], 9), ([0, 1, 2], 2)])
 def test_nothing_is_read_or_written_past_the_end(keep, capacity):
     driver = Driver(keep, capacity)
-    assert driver.give(range(3)) == Failure.MORE_PICTURES and 2 not in driver.mapped
+    assert driver.give(range(3)) == Failure.MORE_PICTURES
+    assert 2 not in driver.mapped
 
 
 def test_the_drivers_first_refusal_is_kept():
@@ -144,7 +147,8 @@ def test_the_drivers_first_refusal_is_kept():
 )
 def test_no_picture_of_another_format_is_decoded(change):
     driver = Driver([0], found=video_format(**change))
-    assert driver.give([0]) == Failure.OTHER_FORMAT and not driver.held
+    assert driver.give([0]) == Failure.OTHER_FORMAT
+    assert not driver.held
     assert bytes(driver.state.found_format) == bytes(driver.found)
 
 

@@ -37,7 +37,8 @@ def test_an_sdr_picture_comes_back_from_hdr(transfer, device, tmp_path):
     signal = pictures.pq_signal(nits) if transfer == "pq" else pictures.hlg_signal(nits)
     path = write_hdr(tmp_path / "a.mp4", as_patches(signal), transfer)
     white, *others = patch_colours(frames_of(path, device)[0])
-    assert np.abs(others - colours[1:]).max() <= 4 and 228 <= white.min() <= white.max() <= 232
+    assert np.abs(others - colours[1:]).max() <= 4
+    assert 228 <= white.min() <= white.max() <= 232
     assert np.abs(patch_colours(frames_of(path, device, hdr="keep")[0]) - 255 * signal).max() < 1.5
     gray = frames_of(path, device, color="gray")[0, PATCH // 2, PATCH + PATCH // 2, 0]
     assert gray == pytest.approx(others[0] @ (0.299, 0.587, 0.114), abs=1)
@@ -97,7 +98,9 @@ def test_deinterlacing_does_not_depend_on_how_a_video_is_cut_up(tmp_path, monkey
 def test_frames_that_are_not_flagged_are_deinterlaced_only_when_asked(name, kind, device):
     plain, forced = (frames_of(kind(name), device, deinterlace=choice) for choice in ("off", "on"))
     assert np.array_equal(frames_of(kind(name), device), plain)
-    assert plain.shape == forced.shape and (plain != forced).any() and psnr(forced, plain) > 20
+    assert plain.shape == forced.shape
+    assert (plain != forced).any()
+    assert psnr(forced, plain) > 20
     wanted = list(range(0, len(plain), 11))
     assert np.array_equal(frames_of(kind(name), device, deinterlace="on", frame_numbers=wanted), forced[wanted])
 
@@ -184,7 +187,10 @@ def test_colours_that_cannot_be_made_right_fail_by_name(tmp_path):
     dolby = encode(tmp_path / "dolby.mp4", "libx265", 3)
     dolby.write_bytes(dolby.read_bytes().replace(b"hev1", b"dvhe"))
     errors = write_without_ray([*paths, dolby], tmp_path / "out", size=8).videos["error"].to_pylist()
-    assert "ICtCp" in errors[0] and "constant luminance" in errors[1] and not errors[2] and "profile 5" in errors[3]
+    assert "ICtCp" in errors[0]
+    assert "constant luminance" in errors[1]
+    assert not errors[2]
+    assert "profile 5" in errors[3]
 
 
 def test_corrections_are_recorded_counted_and_seen_by_every_step(kind, device, tmp_path, capsys):
@@ -197,12 +203,14 @@ def test_corrections_are_recorded_counted_and_seen_by_every_step(kind, device, t
     assert dataset.videos["corrections"].to_pylist() == [["tone_map"], ["deinterlace"], ["alpha"], [], []]
     line = "corrected 1 tone-mapped (tone_map), 1 deinterlaced (deinterlace), 1 blended (alpha)"
     assert capsys.readouterr().out.count(line) == 2
-    assert dataset[2].frames[0, 24, 4].max() < 8 and dataset[2].scores["brightness"] == pytest.approx(38, abs=2)
+    assert dataset[2].frames[0, 24, 4].max() < 8
+    assert dataset[2].scores["brightness"] == pytest.approx(38, abs=2)
 
 
 def test_a_correction_that_is_left_out_takes_the_stored_value(kind, tmp_path):
     write_without_ray(kind("h264.mp4"), tmp_path, size=8, hdr="keep")
     dataset = write_without_ray(kind("bt2020_10bit.mp4"), tmp_path, size=8, update=True)
-    assert dataset.settings["hdr"] == "keep" and dataset.videos["corrections"].to_pylist() == [[], []]
+    assert dataset.settings["hdr"] == "keep"
+    assert dataset.videos["corrections"].to_pylist() == [[], []]
     with pytest.raises(vidray.UsageError, match="written with --alpha black, not --alpha white"):
         write_without_ray(kind("h264.mp4"), tmp_path, size=8, update=True, alpha="white")

@@ -36,7 +36,8 @@ def test_filters_can_be_told_apart(first_frame):
     for name in reference.FILTERS:
         pixels, full = first_frame("rgb.mov", size=(61, 47), interpolation=name)
         errors = {other: mean_error(pixels, resize(full, (61, 47), other).clip(0, 255)) for other in reference.FILTERS}
-        assert min(errors, key=errors.get) == name and errors[name] < 0.4
+        assert min(errors, key=errors.get) == name
+        assert errors[name] < 0.4
 
 
 def test_without_antialiasing_only_neighbours_count(first_frame):
@@ -81,7 +82,9 @@ def test_floats_are_normalized_and_padding_is_black(dtype, first_frame):
     mean, std = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
     plain, full = first_frame(size=60, fit="pad", dtype=dtype)
     expected = np.pad(resize(full, (60, 50)), ((5, 5), (0, 0), (0, 0)))
-    assert plain.dtype == dtype and mean_error(plain, expected) < 0.5 and (plain != plain.round()).any()
+    assert plain.dtype == dtype
+    assert mean_error(plain, expected) < 0.5
+    assert (plain != plain.round()).any()
     pixels, _ = first_frame(size=60, fit="pad", dtype=dtype, normalize=True, mean=mean, std=std)
     assert mean_error(pixels, (expected / 255 - mean) / std) < 0.01
 
@@ -92,7 +95,8 @@ def test_ten_bits_last_until_the_end(kind, device):
         encode(kind("h264.mp4").with_name("deep.mp4"), "libx265", 10, pix_fmt="yuv420p10le"), **options
     )
     levels = clip.frames * 876 / 255
-    assert np.abs(levels - levels.round()).max() < 0.01 and set(np.unique(levels.round() % 4)) == {0, 1, 2, 3}
+    assert np.abs(levels - levels.round()).max() < 0.01
+    assert set(np.unique(levels.round() % 4)) == {0, 1, 2, 3}
 
 
 @pytest.mark.parametrize("layout", ["TCHW", "CTHW"])

@@ -212,7 +212,8 @@ def test_decoders_stay_within_their_memory_and_shrink_when_the_card_is_full(monk
     assert second_beside(phone) == (3, 3)  # the small ones gave way, and there is no room for another
     with pool.lend(small) as first, pytest.raises(reuse.GpuFull) as full, pool.lend(small):
         raise reuse.GpuFull
-    assert full.value.has_made_room and second_beside(small) == (first, first)
+    assert full.value.has_made_room
+    assert second_beside(small) == (first, first)
     with pytest.raises(reuse.GpuFull) as full, pool.lend(small):
         raise reuse.GpuFull
     assert not full.value.has_made_room

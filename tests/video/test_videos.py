@@ -40,7 +40,8 @@ def test_frames_are_those_of_a_straight_decode(name, kind, device, tmp_path):
     assert max(map(reference.mean_error, clip.frames, pixels)) < 0.8
 
     times = [frame.time for frame in frames]
-    assert clip.timestamps[0] == 0 and (np.diff(clip.timestamps) > 0).all()
+    assert clip.timestamps[0] == 0
+    assert (np.diff(clip.timestamps) > 0).all()
     if None not in times and all(a < b for a, b in pairwise(times)):
         assert clip.timestamps == pytest.approx(np.array(times) - times[0], abs=1e-9)
         assert video["first_pts_seconds"] == pytest.approx(times[0])
@@ -128,7 +129,8 @@ def test_unreadable_files_fail_with_their_cause(tmp_path):
         path.write_bytes(content)
     *failed, last = write_without_ray([*paths, good], tmp_path / "out").videos.to_pylist()
     for row, cause in zip(failed, [*files, "playlist"], strict=True):
-        assert row["status"] == "failed" and cause in row["error"]
+        assert row["status"] == "failed"
+        assert cause in row["error"]
     assert last["status"] == "ok"
 
 
@@ -156,7 +158,8 @@ def test_vp9_is_described_from_a_blank_keyframe_as_from_its_own(pixel_format, si
     source = Source(path.name, partial(open, path, "rb"))
     from_blank = probe(source, Corrections())
     monkeypatch.setattr(Vp9, "blank", lambda self, data: None)
-    assert from_blank.packet_map and from_blank.stream == probe(source, Corrections()).stream
+    assert from_blank.packet_map
+    assert from_blank.stream == probe(source, Corrections()).stream
 
 
 @pytest.mark.parametrize("name", [name for name in KINDS if name.endswith((".mp4", ".mov"))])

@@ -31,10 +31,13 @@ def test_outputs_are_the_models_own(form, storing, folder, device, tmp_path):
     dataset = write_without_ray(folder, tmp_path / "out", device, model=Describer, format=form, **storing, **OPTIONS)
     expected = Describer()(next(plain.batches(len(plain))))
     for index, clip in enumerate(dataset):
-        assert (clip.frames is None) == ("frames" in storing) and clip.fields.keys() == expected.keys()
+        assert (clip.frames is None) == ("frames" in storing)
+        assert clip.fields.keys() == expected.keys()
         assert all(np.array_equal(value, expected[name][index]) for name, value in clip.fields.items())
     batch = next(vidray.open(tmp_path / "out", fields=["colour", "latent"]).batches(2))
-    assert batch.frames is None and batch.fields["colour"].dtype == np.float16 and len(batch.fields["latent"][1]) == 2
+    assert batch.frames is None
+    assert batch.fields["colour"].dtype == np.float16
+    assert len(batch.fields["latent"][1]) == 2
     assert (
         main(["verify", str(tmp_path / "out")])
         == main(["preview", str(tmp_path / "out"), "--sort-by", "level", "--output", f"{tmp_path}/p.png"])
@@ -56,7 +59,8 @@ def test_outputs_read_without_vidray(form, folder, tmp_path):
             assert np.array_equal(file.get_tensor(f"{row}.latent"), last["latent"])
     else:
         *_, sample = webdataset.WebDataset(str(tmp_path / "out" / shard), shardshuffle=False).decode()
-        assert np.array_equal(sample["latent.npy"], last["latent"]) and sample["json"]["fields"]["caption"] == caption
+        assert np.array_equal(sample["latent.npy"], last["latent"])
+        assert sample["json"]["fields"]["caption"] == caption
 
 
 def test_calls_have_one_shape_and_follow_from_the_plan(folder, tmp_path):
@@ -72,7 +76,8 @@ def test_calls_have_one_shape_and_follow_from_the_plan(folder, tmp_path):
         )
         return seen
 
-    assert (first := calls("a", (0, 1, 0))) == calls("b", (0, 4, 0)) and max(shape[0] for shape, *_ in first) == 3
+    assert (first := calls("a", (0, 1, 0))) == calls("b", (0, 4, 0))
+    assert max(shape[0] for shape, *_ in first) == 3
 
 
 def test_keep_takes_a_models_numbers_and_nan_fails(folder, tmp_path):
@@ -82,10 +87,8 @@ def test_keep_takes_a_models_numbers_and_nan_fails(folder, tmp_path):
         }
     )
     dataset = write_without_ray(folder, tmp_path, model=model, keep="start>=24", **OPTIONS)
-    assert (
-        dataset.clips["clip_index"].to_pylist() == [3, 3, 4, 3, 4, 5, 6]
-        and dataset[0].fields["start"].dtype == np.float32
-    )
+    assert dataset.clips["clip_index"].to_pylist() == [3, 3, 4, 3, 4, 5, 6]
+    assert dataset[0].fields["start"].dtype == np.float32
     assert dataset.videos["num_dropped_clips"].to_pylist() == [2, 3, 3, 3, 3, 8, 0]
 
 
@@ -152,16 +155,21 @@ def test_one_copy_outlives_crashes_and_its_errors_blame_no_video(device, tmp_pat
     named = re.search(r"in/(\d)\.mp4.*models\.py.*ZeroDivisionError.*? on \[(.*?)\]", stopped.stderr, re.S)
     markers = [json.loads(path.read_text()) for path in output.glob("_job/done/*")]
     finished = {str(2 * marker["unit"] + position) for marker in markers for position in (0, 1)}
-    assert named and named[1] in named[2] and named[1] not in finished, stopped.stderr
-    assert markers and not any(marker["failures"] for marker in markers)
+    assert named, stopped.stderr
+    assert named[1] in named[2], stopped.stderr
+    assert named[1] not in finished, stopped.stderr
+    assert markers
+    assert not any(marker["failures"] for marker in markers)
 
     (tmp_path / "fail").unlink()
     log.unlink()
     expected = ["ok"] * 4 + ["failed", "ok"]
     resumed = run_cli(*command, "--actors", 2, env=poisoned_environment())
-    assert resumed.returncode == 0 and vidray.open(output).videos["status"].to_pylist() == expected, resumed.stderr
+    assert resumed.returncode == 0, resumed.stderr
+    assert vidray.open(output).videos["status"].to_pylist() == expected, resumed.stderr
     lines = [line.split() for line in log.read_text().splitlines()]
-    assert len({line[0] for line in lines}) == 1 and finished.isdisjoint(word for line in lines for word in line[1:])
+    assert len({line[0] for line in lines}) == 1
+    assert finished.isdisjoint(word for line in lines for word in line[1:])
 
 
 def test_the_embedding_example_finds_a_copy(tmp_path):

@@ -10,6 +10,8 @@ EXAMINER = f"{__package__}.examiner:Examiner"
 
 @dataclass(frozen=True)
 class Examination:
+    """The options that decide a catalog's rows."""
+
     storage: Storage
     ranges: Ranges
     corrections: Corrections

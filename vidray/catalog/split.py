@@ -26,6 +26,8 @@ _NOTABLE_MISS = 0.02
 
 @dataclass(frozen=True)
 class Split:
+    """The parts of a catalog, and what the user should know of them."""
+
     parts: dict[str, pa.Table]
     asked: dict[str, float]
     label_counts: dict[Any, list[int]]  # each label's entries in each part

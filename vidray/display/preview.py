@@ -25,6 +25,8 @@ _PAGE_HEAD = (
 
 @dataclass(frozen=True)
 class Preview:
+    """A summary, some film strips, and the videos that had trouble."""
+
     summary: list[str]
     strips: list[Strip]
     troubled: pa.Table  # the id, status, source and error of each video that has an error

@@ -19,6 +19,8 @@ AdviseOnSize = Callable[[float, float], str | None]  # from the expected bytes a
 
 
 class ProgressDisplay:
+    """Shows the finished and the running units, for as long as its block lasts."""
+
     def __init__(
         self,
         console: Console,

@@ -15,6 +15,8 @@ _UNREAD_BYTES_MOST = 64 << 20
 
 
 class Assembler:
+    """The sink of every reader that wants whole clips as arrays."""
+
     def __init__(self, named_forms: Mapping[str, Pixels], arrays: Any = np) -> None:
         """Each clip is wanted in these pixel settings, under these names. `arrays` is NumPy or CuPy."""
         self.named_forms = named_forms

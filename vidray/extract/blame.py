@@ -4,10 +4,9 @@ import traceback
 
 import av
 
-from ..errors import JobError, VideoError, VidrayError
+from ..errors import JobError, Mismatch, VideoError, VidrayError
 from ..storage.location import Location
 from ..video.cuda.device import CUDA_OUT_OF_MEMORY
-from ..video.mismatch import Mismatch
 
 INTERNAL = "internal error in vidray"
 

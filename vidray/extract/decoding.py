@@ -17,11 +17,10 @@ from typing import Any
 
 import numpy as np
 
-from ..errors import VideoError
+from ..errors import Mismatch, VideoError
 from ..settings import ClipSettings
 from ..storage.versions import Stamp
 from ..video.facts import Depth
-from ..video.mismatch import Mismatch
 from ..video.scheduler import Decoding
 from .blame import assign_blame
 from .events import Began, Event, Progress, Request, Retracted, Settled

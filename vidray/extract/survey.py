@@ -39,6 +39,8 @@ class _Received:
 
 @dataclass(frozen=True)
 class Survey:
+    """Decodes frames to look at them, on the decoders of a stream."""
+
     decoders: Decoders
     forms: Sequence[Pixels] = ()  # in which the chosen frames will be wanted
     priority: float = 0

@@ -22,6 +22,8 @@ _STORED_PICTURES = Encoding("rgb", full_range=True, bits=8)
 
 
 class ClipLoader:
+    """Reads the chosen fields of a stored dataset's clips."""
+
     def __init__(self, reader: Reader, field_names: Collection[str] | None) -> None:
         """With `field_names`, only those fields are read."""
         self.reader = reader

@@ -30,6 +30,8 @@ TableRecord = dict[str, Any]  # a table file's entry in dataset.json
 
 
 class Reader:
+    """Gives a dataset's manifest, tables and shard bytes, whichever release wrote them."""
+
     _seen: Stamp | None = None  # dataset.json, when this reader last compared it with its own
     _replaced: frozenset[str] = frozenset()  # the shards that it no longer named then
     _trusted_until = 0.0

@@ -20,6 +20,8 @@ VIDEO_END = re.compile(rf"(?:{'|'.join(map(re.escape, VIDEO_EXTENSIONS))})(?:\?\
 
 @dataclass
 class Columns:
+    """A list's cells by column, with the line that each row came from."""
+
     values: dict[str, Any]  # Python lists, or Arrow arrays
     lines: Sequence[int]  # each row's line in the file
     comma_divides: bool = False  # so a comma in a number may mark thousands

@@ -35,6 +35,8 @@ _SLICE_ROWS = 50_000
 
 @dataclass(frozen=True)
 class Inputs:
+    """A command's entries and classes, and the notes on how they were read."""
+
     # Its columns are video_id, source, label, label_id, start, end, resize, size (0 if unknown), entry_key and uri.
     # The last is set where it differs from source; it may hold secrets, and is never stored. Where any entry has
     # them, there are also extra, the picked frames, member_offset, frame_rate and content.
@@ -143,8 +145,8 @@ def _detail_in(row: dict[str, Any]) -> Member | FrameFolder | None:
     return FrameFolder(Fraction(row["frame_rate"])) if row.get("frame_rate") else None
 
 
-def describe_difference(saved: pa.Table, now: pa.Table) -> str | None:
-    """The first difference between two tables of inputs."""
+def describe_difference(saved: pa.Table, now: pa.Table, advice_on_sizes: str = "") -> str | None:
+    """The first difference between two tables of inputs. The advice follows it if it is in a file's size."""
     if len(saved) != len(now):
         return f"there were {len(saved):,} videos and now there are {len(now):,}"
     if saved.column_names != now.column_names:
@@ -152,19 +154,20 @@ def describe_difference(saved: pa.Table, now: pa.Table) -> str | None:
     for start in range(0, len(now), _SLICE_ROWS):
         rows = zip(saved.slice(start, _SLICE_ROWS).to_pylist(), now.slice(start, _SLICE_ROWS).to_pylist(), strict=True)
         for before, after in rows:
-            difference = _row_difference(before, after) if before != after else None
+            difference = _row_difference(before, after, advice_on_sizes) if before != after else None
             if difference:
                 return difference
     return None
 
 
-def _row_difference(before: dict[str, Any], after: dict[str, Any]) -> str | None:
+def _row_difference(before: dict[str, Any], after: dict[str, Any], advice_on_sizes: str) -> str | None:
     for name in before:
         if name == "entry_key":
             if before[name][:ADDRESS_CHARACTERS] != after[name][:ADDRESS_CHARACTERS]:
                 return f"the query of video {before['video_id']}, {before['source']}, has changed"
         elif repr(before[name]) != repr(after[name]):  # as text, since NaN differs from itself
-            return f"the {name} of video {before['video_id']} was {before[name]!r} and is now {after[name]!r}"
+            advice = advice_on_sizes if name == "size" else ""
+            return f"the {name} of video {before['video_id']} was {before[name]!r} and is now {after[name]!r}{advice}"
     return None
 
 

@@ -27,6 +27,8 @@ _CODE_PAGES = [
 
 
 class ListError(UsageError):
+    """A list cannot be read as it is written."""
+
     def __init__(self, name: str, line: int, cause: str) -> None:
         super().__init__(f"{name}, line {line}: {cause}")
 

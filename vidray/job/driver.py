@@ -24,7 +24,7 @@ from .bundling import bounds_of
 from .dry_run.report import dry_run
 from .own_files import own_files_of, refuse_own_shards
 from .resume import is_finished, stored_classes, take_up, with_stored_corrections
-from .revise.kept_removals import bars_to_keep, without_barred
+from .revise.bars import bars_to_keep, without_barred
 from .revise.update import dry_update, update
 from .session import Session, require_few_failures
 from .trial import require_readable_video

@@ -123,12 +123,9 @@ def _difference(ledger: Ledger, saved: Record, inputs: Inputs, running: Running)
         kept = [unit for unit, marker in ledger.markers().items() if not marker.totals.get("failed")]
         is_kept = np.repeat(np.isin(np.arange(len(plan.bounds) - 1), kept), np.diff(plan.bounds))
         before = with_columns(before, size=np.where(is_kept, before["size"].to_numpy(), inputs.sizes))
-    difference = describe_difference(before, inputs.public)
-    if not difference:
-        return "the classes differ" if saved["classes"] != inputs.classes else None
-    if difference.startswith("the size") and not running.retry_failed:
-        return f"{difference} (if that video failed, use --retry-failed)"
-    return difference
+    advice_on_sizes = "" if running.retry_failed else " (if that video failed, use --retry-failed)"
+    difference = describe_difference(before, inputs.public, advice_on_sizes)
+    return difference or ("the classes differ" if saved["classes"] != inputs.classes else None)
 
 
 def _as_flag(name: str, value: Any) -> str:

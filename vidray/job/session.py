@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 from ..display.console import Console
 from ..display.progress import ProgressDisplay
 from ..display.size_advice import size_advice
-from ..display.timing import timing_lines
+from ..display.summary import timing_lines
 from ..errors import DatasetError, JobError
 from ..extract.events import Progress
 from ..format.schema import Fields, own_fields

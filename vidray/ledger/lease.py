@@ -28,6 +28,8 @@ LAPSE_SECONDS = 45
 
 @dataclass(frozen=True)
 class Claim:
+    """The right to write to an output, which a later job may take over."""
+
     output: Location
     generation: int
 

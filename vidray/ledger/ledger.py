@@ -40,6 +40,8 @@ TRIAL_FOLDER = f"{JOB_FOLDER}/trial"
 
 @dataclass(frozen=True)
 class Plan:
+    """What a job saves at its start, so that a resume does the same work."""
+
     settings: dict[str, Any]
     device: str
     inputs_checksum: str

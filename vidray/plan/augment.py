@@ -19,6 +19,8 @@ _STEPS = 10**7  # a box is rounded down to these, so that it stays inside the pi
 
 
 class Crop(ABC):
+    """A way to choose boxes in a picture."""
+
     count: ClassVar[int] = 1  # how many samples it makes of a clip
 
     @abstractmethod
@@ -103,12 +105,16 @@ class RandomFlip:
 
 
 class CropAndFlip(NamedTuple):
+    """What was drawn for one sample."""
+
     roi: Roi
     flipped: bool
 
 
 @dataclass(frozen=True)
 class Augmentation:
+    """The checked form of `augment`."""
+
     crop: Crop | None = None
     flip: RandomFlip | None = None
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from math import ceil, inf
 
 _ACTORS_PER_GPU_MOST = 16
+_RAYS_PARTS_OF_A_GPU = 10_000  # a share is rounded down to these, so that the shares of a card add up to 1 at most
 _LANES_PER_ENGINE_MOST = 4  # a waiting lane costs GPU memory, and spins in the driver
 _HELPERS_MOST = 6  # more in one process decode no more, and delay its NVDEC lanes
 # With frames so small, NVDEC needs up to so many cores.
@@ -15,7 +16,7 @@ _UNITS_AT_ONCE = 2  # in one actor, so that a unit's start and end overlap anoth
 _USABLE_SHARE = 0.9
 _PROCESS_BYTES = 400e6  # a CUDA context, and the resizers' buffers
 _LEAST_DECODER_BYTES = 500e6  # one decoder of 4K in 10 bits
-# A crew on a GPU:
+# A process pool on a GPU:
 _POOL_PROCESSES = 4  # with more, the loader would take over 4 GB from the model
 _SMALL_FILE_BYTES = 1e6  # such a file costs more in Python than in NVDEC, so it pays to have more processes
 _SMALL_FILES_PROCESSES_MOST = 16
@@ -29,12 +30,16 @@ _BATCH_HELP_PIXELS_MOST = 500_000  # a core takes so long over larger frames tha
 
 @dataclass(frozen=True)
 class Node:
+    """What one machine of a cluster has."""
+
     cores: float
     gpus: float
 
 
 @dataclass(frozen=True)
 class Pool:
+    """How many actors a job gets, and what each claims of Ray."""
+
     size: int  # actors that fit now, or that were asked for
     most: int  # should the cluster grow
     cores: float  # that each actor claims
@@ -46,6 +51,8 @@ class Pool:
 
 @dataclass(frozen=True)
 class LaneCounts:
+    """How many decoding threads one process has, and when its cores help NVDEC."""
+
     nvdec: int
     cpu: int
     helpers: int  # how many of the CPU lanes also take work that NVDEC could do
@@ -79,31 +86,43 @@ def plan_pool(
     free_gpu_bytes: float = inf,
 ) -> Pool:
     """Sized for the nodes that are up, or else for those that an autoscaler can add."""
-    up, later = ([n for n in some if (n.gpus if on_gpu else n.cores >= 1)] for some in (nodes, addable))
+    up, later = ([node for node in some if (node.gpus if on_gpu else node.cores >= 1)] for some in (nodes, addable))
+    pool = _gpu_pool(up or later, units, actors, free_gpu_bytes) if on_gpu else _cpu_pool(up, later, units, actors)
+    return replace(
+        pool,
+        most=units if may_grow and not actors else pool.size,
+        # Where each unit can have an actor of its own, the first actor to start must not take two.
+        units_at_once=_UNITS_AT_ONCE if units > pool.size else 1,
+    )
+
+
+def _gpu_pool(nodes: list[Node], units: int, actors: int | None, free_gpu_bytes: float) -> Pool:
+    """An actor for each core, as far as the cards' memory goes."""
+    nodes = nodes or [Node(cores=_ACTORS_PER_GPU_MOST, gpus=1)]
+    gpus = int(sum(node.gpus for node in nodes))
     usable_bytes = _USABLE_SHARE * free_gpu_bytes
-    gpu_bytes = inf
-    if on_gpu:
-        with_gpus = up or later or [Node(_ACTORS_PER_GPU_MOST, 1)]
-        gpus = int(sum(n.gpus for n in with_gpus))
-        cores_per_gpu = min(n.cores / n.gpus for n in with_gpus)
-        room_for = usable_bytes / (_PROCESS_BYTES + _LEAST_DECODER_BYTES)
-        on_each_gpu = max(int(min(cores_per_gpu, room_for, _ACTORS_PER_GPU_MOST)), 1)
-        size = min(actors or gpus * on_each_gpu, units)
-        # Ray fills one card before it takes the next, so only an equal share on each leaves none idle.
-        if size > gpus:
-            size -= size % gpus
-        # No cores are claimed, so a node with few of them still has all its GPUs used.
-        claim = (0.0, 10_000 // ceil(size / gpus) / 10_000)
-        gpu_bytes = usable_bytes * claim[1]
-    else:
-        cores = [int(node.cores) for node in up or later] or [1]
-        size = min(actors or sum(cores), units)
-        largest = min([max(cores), *(int(node.cores) for node in later)])  # a larger actor may never find a node
-        claim = (next((n for n in range(largest, 0, -1) if sum(c // n for c in cores) >= size), 0), 0.0)
-    # Where each unit can have an actor of its own, the first actor to start must not take two.
-    units_at_once = _UNITS_AT_ONCE if units > size else 1
-    most = units if may_grow and not actors else size
-    return Pool(size, most, *claim, units_at_once, gpu_bytes=gpu_bytes)
+    cores_per_gpu = min(node.cores / node.gpus for node in nodes)
+    room_for = usable_bytes / (_PROCESS_BYTES + _LEAST_DECODER_BYTES)
+    on_each_gpu = max(int(min(cores_per_gpu, room_for, _ACTORS_PER_GPU_MOST)), 1)
+    size = min(actors or gpus * on_each_gpu, units)
+    # Ray fills one card before it takes the next, so only an equal share on each leaves none idle.
+    if size > gpus:
+        size -= size % gpus
+    share_of_card = _RAYS_PARTS_OF_A_GPU // ceil(size / gpus) / _RAYS_PARTS_OF_A_GPU
+    # No cores are claimed, so a node with few of them still has all its GPUs used.
+    return Pool(size, most=size, cores=0.0, gpus=share_of_card, gpu_bytes=usable_bytes * share_of_card)
+
+
+def _cpu_pool(up: list[Node], later: list[Node], units: int, actors: int | None) -> Pool:
+    """An actor for each core. Fewer actors each get as many cores as still lets all of them fit."""
+    cores = [int(node.cores) for node in up or later] or [1]
+    size = min(actors or sum(cores), units)
+    largest = min([max(cores), *(int(node.cores) for node in later)])  # a larger actor may never find a node
+
+    def all_fit(cores_each: int) -> bool:
+        return sum(of_node // cores_each for of_node in cores) >= size
+
+    return Pool(size, most=size, cores=next(filter(all_fit, range(largest, 0, -1)), 0), gpus=0.0)
 
 
 def plan_readers(
@@ -120,12 +139,15 @@ def plan_readers(
 
 
 def plan_lanes(node: Node, pool: Pool, engines: int, cpu_decoders: int | None) -> LaneCounts:
+    """For one actor of the pool, on a card with so many NVDEC engines."""
     if not pool.gpus:
-        return LaneCounts(0, max(int(pool.cores), 1), 0)
+        return LaneCounts(nvdec=0, cpu=max(int(pool.cores), 1), helpers=0)
     cores = max(round(node.cores / node.gpus * pool.gpus), 1)
     helpers = min(cores, _HELPERS_MOST) if cpu_decoders is None else ceil(cpu_decoders * pool.gpus)
     # More lanes than engines hide the kernel and the write. An actor left alone with a long file still fills the card.
-    nvdec = min(ceil(_LANES_PER_ENGINE_MOST * engines * pool.gpus), max(engines + 1, ceil(2 * engines * pool.gpus)))
+    own_engines = engines * pool.gpus
+    wanted = max(engines + 1, ceil(2 * own_engines))
+    nvdec = min(wanted, ceil(_LANES_PER_ENGINE_MOST * own_engines))
     lacks_cores = cpu_decoders is None and node.cores / node.gpus < _CORES_TO_FEED_AN_ENGINE * engines
     return LaneCounts(nvdec, max(cores, helpers), helpers, lacks_cores, pool.gpu_bytes - _PROCESS_BYTES)
 
@@ -145,7 +167,7 @@ def tasks_at_once(cores: int, processes: int) -> int:
 
 
 def plan_process_lanes(cores: int, processes: int, engines: int, fills_batches: bool = False) -> LaneCounts:
-    """In each process of a crew on a GPU. A few cores are enough to keep all engines busy."""
+    """In each process of a pool on a GPU. A few cores are enough to keep all engines busy."""
     cpu = ceil(cores / processes)
     nvdec = min(ceil(_POOL_LANES_PER_ENGINE * engines / processes), _POOL_LANES_MOST)
     helpers = min(cpu - 1, _HELPERS_MOST)  # one core is for probing, without which NVDEC would stand idle

@@ -6,6 +6,8 @@ import numpy as np
 
 
 class SlotMap:
+    """Finds the slots that a run of decoded frames fills."""
+
     def __init__(self, shown: np.ndarray) -> None:
         """`shown` is [clips, length]: the frame that fills each slot, or -1."""
         self._length = shown.shape[1]

@@ -17,6 +17,8 @@ _WRITTEN_SLACK = Fraction(1, 2000)  # people write times to the millisecond
 
 @dataclass(frozen=True)
 class Timeline:
+    """Turns frame numbers into times, and times into frame numbers."""
+
     ticks: np.ndarray  # int64, rising strictly from 0
     end_tick: int  # where the last frame stops being shown
     tick_seconds: Fraction

@@ -1,6 +1,9 @@
-"""Clips as the blocks of a Ray dataset."""
+"""Clips as the blocks of a Ray dataset, be they stored or just decoded."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from math import ceil, prod
+from typing import TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -8,11 +11,16 @@ import ray.data
 from ray.data.extensions import ArrowTensorArray, ArrowVariableShapedTensorArray
 
 from ..clip import Clip, stacked
+from ..format.loading import ClipLoader
+from ..format.schema import PLACE_COLUMNS, array_names
+from ..format.tables import rows_of
+from ..plan.units import MAX_UNITS
 
-RayDataset = ray.data.Dataset  # for the layers that may not import Ray
+RayDataset: TypeAlias = ray.data.Dataset  # for the layers that may not import Ray
 BLOCK_BYTES = 32 << 20
 # Earlier releases cannot join blocks whose tensors are of two types, if a column is a struct.
 _RAY_JOINS_ANY_TENSORS = tuple(map(int, ray.__version__.split(".")[:2])) >= (2, 55)
+_TASK_BYTES = 4 * BLOCK_BYTES
 
 
 def with_arrays(table: pa.Table, clips: list[Clip], names: Iterable[str], one_shape: bool) -> pa.Table:
@@ -32,3 +40,28 @@ def with_arrays(table: pa.Table, clips: list[Clip], names: Iterable[str], one_sh
 def with_small_blocks(dataset: ray.data.Dataset) -> ray.data.Dataset:
     dataset.context.target_max_block_size = BLOCK_BYTES
     return dataset
+
+
+def stored_clips(loader: ClipLoader, clips: pa.Table, shapes: Mapping[tuple[int, ...], int]) -> ray.data.Dataset:
+    """`shapes` counts the clips of each shape."""
+    reader = loader.reader
+    item_bytes = reader.settings.clips.pixels.item_bytes
+    has_one_shape = len(shapes) <= 1
+
+    def load(table: pa.Table) -> Iterator[pa.Table]:
+        reader.location.storage.export_variables()
+        facts = table.select([name for name in table.column_names if name not in PLACE_COLUMNS])
+        names = list(filter(loader.wants, array_names(reader.fields)))
+        done = 0
+        for shape, group in groupby(rows_of(table), reader.clip_shape):
+            rows = list(group)
+            step = max(BLOCK_BYTES // (prod(shape) * item_bytes), 1)
+            for first in range(0, len(rows), step):
+                loaded = list(map(loader.whole_clip, rows[first : first + step]))
+                yield with_arrays(facts.slice(done, len(loaded)), loaded, names, has_one_shape)
+                done += len(loaded)
+
+    total_bytes = item_bytes * sum(prod(shape) * count for shape, count in shapes.items())
+    tasks = max(min(ceil(total_bytes / _TASK_BYTES), len(clips), MAX_UNITS), 1)
+    dataset = ray.data.from_arrow(clips, override_num_blocks=tasks)
+    return with_small_blocks(dataset.map_batches(load, batch_size=None, batch_format="pyarrow"))

@@ -16,9 +16,8 @@ from ..plan.resources import Node, Pool
 from ..storage.uris import public_uri
 from ..video.cuda.card import least_free_bytes
 from .local import ray_session
-from .nodes import addable_nodes, alive_nodes, resources_of, start_on
+from .nodes import addable_nodes, alive_nodes, resources_of, start_on, this_node
 from .store import KeyValueStore
-from .tasks import ending_with_the_block
 
 if TYPE_CHECKING:
     from ..extract.events import Progress
@@ -51,7 +50,7 @@ class Cluster:
             return least_free_bytes() or inf
         nodes = [node["NodeID"] for node in alive_nodes() if node["Resources"].get("GPU")]
         questions = [start_on(node, least_free_bytes, num_gpus=_SLIVER_OF_A_GPU, max_calls=1) for node in nodes]
-        # A late question is left to run. It is brief, and `ray.cancel` is not safe: see tasks.py.
+        # A late question is left to run. It is brief, and `ray.cancel` is not safe: see below.
         answered, _ = ray.wait(questions, num_returns=len(questions), timeout=_ANSWER_SECONDS)
         try:
             return min(filter(None, ray.get(answered)), default=inf)
@@ -134,3 +133,22 @@ def connect(address: str | None, stay: bool = False, moves_clips: bool = False) 
         )
     with ray_session(address, stay, moves_clips):
         yield Cluster(is_ours=address == "local")
+
+
+class _Owner:
+    def start(self, start_tasks: Callable[[], list[Any]]) -> list[Any]:
+        return start_tasks()
+
+
+@contextmanager
+def ending_with_the_block(start_tasks: Callable[[], list[Any]]) -> Iterator[list[Any]]:
+    """The references that `start_tasks` returns. Tasks that still wait or run at the block's end are ended.
+
+    `ray.cancel` aborts the caller's process if the task happens to answer just then, or has just answered. Ray also
+    ends a task when its owner dies, so an actor owns these, and is killed.
+    """
+    owner = start_on(this_node()[0], _Owner)
+    try:
+        yield ray.get(owner.start.remote(start_tasks))
+    finally:
+        ray.kill(owner)

@@ -49,6 +49,8 @@ class _CompressedFile:
 
 
 class ClipRows:
+    """Random access to the rows of a dataset's clips."""
+
     def __init__(self, reader: Reader) -> None:
         self._reader = reader
         self._opened: set[int] = set()

@@ -184,7 +184,7 @@ class Dataset:
 
     def to_ray(self) -> "RayDataset":
         """The clips as a Ray dataset: their fields, and the columns of `clips` that do not concern storage."""
-        from ..ray_backend.stored_clips import stored_clips
+        from ..ray_backend.blocks import stored_clips
 
         counts = np.bincount(self._shapes.indexes).tolist()
         return stored_clips(self._view.loader, self.clips, dict(zip(self._shapes.shapes, counts, strict=True)))

@@ -17,12 +17,16 @@ from .clip_rows import ClipRows
 
 
 class ClipShapes(NamedTuple):
+    """The shapes that occur, and which of them each clip has."""
+
     indexes: np.ndarray  # for each clip, into `shapes`
     shapes: list[tuple[int, ...]]
 
 
 @dataclass(frozen=True, eq=False)
 class View:
+    """A choice of clips and of their fields."""
+
     loader: ClipLoader
     all_rows: ClipRows
     chosen: np.ndarray | None = None  # the numbers of its clips; None for all

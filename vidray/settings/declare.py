@@ -19,6 +19,8 @@ class Kind:
 
 @dataclass(frozen=True)
 class Option:
+    """One flag of the command line, which is also a keyword."""
+
     heading: str  # under which the help and the docs list it
     kind: Kind
     default: Any

@@ -15,6 +15,8 @@ _RULE = re.compile(rf"\s*({FIELD_NAME.pattern})\s*([<>]=?)\s*([-+]?(?:\d+\.?\d*|
 
 @dataclass(frozen=True, order=True)
 class Rule:
+    """A comparison of a named number with a bound, such as `motion>2`."""
+
     name: str
     sign: str
     bound: float

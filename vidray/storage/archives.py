@@ -30,6 +30,8 @@ _MARKED_AS_UTF_8 = 1 << 11
 
 @dataclass
 class Listing:
+    """An archive's videos, and what else was found in it."""
+
     members: dict[str, Member] = field(default_factory=dict)  # in stored order
     sidecars: dict[str, bytes] = field(default_factory=dict)
     passed_over: list[str] = field(default_factory=list)  # links and sparse files, whose bytes do not lie there

@@ -46,6 +46,8 @@ def folder_stamp(folder: Location, rate: Fraction) -> Stamp | None:
 
 
 class FrameFolderFile(RandomAccessFile):
+    """That file. Only its header is made up; the samples are read from the images."""
+
     def __init__(self, folder: Location, rate: Fraction) -> None:
         self._folder = folder
         self._rate = rate

@@ -83,6 +83,8 @@ class Given(NamedTuple):
 
 @dataclass(frozen=True, repr=False)
 class Location:
+    """A file or folder, with the storage through which it is reached."""
+
     storage: Storage
     uri: str
     detail: Member | FrameFolder | Given | None = None  # what the URI does not tell of a source

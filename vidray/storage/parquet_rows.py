@@ -44,6 +44,8 @@ def video_column(schema: pa.Schema) -> str | None:
 
 
 class ParquetRowFile(RandomAccessFile):
+    """One row's bytes, as a file."""
+
     def __init__(self, location: Location) -> None:
         uri, self._row = split_row(location.uri) or ("", 0)
         self._parquet = Location(location.storage, uri)

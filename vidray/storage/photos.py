@@ -21,6 +21,8 @@ _SEARCHED_BYTES = 256 << 20
 
 
 class PhotoFile(RandomAccessFile):
+    """A view of a JPEG file that ends with its first picture."""
+
     def __init__(self, whole: SourceFile) -> None:
         self._whole = whole
 

@@ -5,9 +5,8 @@ from collections.abc import Hashable
 from contextlib import suppress
 
 from ..errors import VidrayError
-from .files import SourceFile
+from .files import GivenFile, SourceFile
 from .frame_folders import FrameFolderFile, folder_stamp
-from .given import GivenFile
 from .location import FrameFolder, Given, Location
 from .members import member_file
 from .parquet_rows import ParquetRowFile

@@ -17,6 +17,8 @@ _CONTENT_RANGE = re.compile(r"bytes (\d+)-\d+/(\d+|\*)")
 
 @dataclass(frozen=True)
 class Reply:
+    """What a response's headers say of the file."""
+
     is_part: bool  # else the server sent the whole file
     start: int
     file_size: int | None

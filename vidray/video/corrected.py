@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..errors import Mismatch
 from .cpu.alpha import blended
 from .cpu.decoder import decode_passage
 from .cpu.deinterlace import Decoded, Deinterlacer, with_neighbours
@@ -9,7 +10,6 @@ from .cpu.straight import StraightDecode
 from .demux.container import open_video
 from .facts import ProbedVideo
 from .frames import Look, Planes
-from .mismatch import Mismatch
 from .tasks import Task
 
 

@@ -27,6 +27,8 @@ _KEPT_RESIZERS = 6
 
 
 class Resizer(Protocol):
+    """Finishes decoded frames, on either device."""
+
     def start(self, size: Size, cuda_stream: Any) -> int:
         """Forget any frames held, and say how many may be added before each `take`."""
 
@@ -40,6 +42,8 @@ class Resizer(Protocol):
 
 
 class Lane:
+    """One thread's way to decode a task, with the resizers that it keeps for the next."""
+
     def __init__(self, nvdec: "Nvdec | None", keep_on_gpu: bool = False) -> None:
         self._nvdec = nvdec
         self._keep_on_gpu = keep_on_gpu

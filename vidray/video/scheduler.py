@@ -11,10 +11,10 @@ from queue import SimpleQueue
 from typing import Protocol
 
 from .. import pulse
+from ..errors import Mismatch
 from ..plan.resources import LaneCounts
 from ..stages import timed
 from .lane import Lane, Receiver, open_nvdec, why_not_nvdec
-from .mismatch import Mismatch
 from .selftest import decode_test_video
 from .tasks import Chunk, Task
 
@@ -23,6 +23,8 @@ _LIGHT_PIXELS_MOST = 1920 * 1088
 
 
 class Decoders(Protocol):
+    """What a stream hands its tasks to."""
+
     gpu: int | None
     spares_gpu: bool  # while this is set, NVDEC takes only what the cores have no time for
 

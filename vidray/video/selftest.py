@@ -6,13 +6,12 @@ from typing import TYPE_CHECKING, Any
 import av
 import numpy as np
 
-from ..errors import JobError
+from ..errors import JobError, Mismatch
 from ..plan.entry import Entry
 from ..plan.geometry import plan_canvas
 from ..settings import Corrections, Geometry, Pixels
 from .demux.container import Source
 from .lane import Lane, why_not_nvdec
-from .mismatch import Mismatch
 from .probe import probe
 from .tasks import Rendering, plan_tasks
 

@@ -12,6 +12,7 @@ import av
 import numpy as np
 
 from .. import pulse
+from ..errors import Mismatch
 from ..plan.passages import Packets
 from ..plan.timeline import MAX_REORDER
 from .bitstream import Irregular, Syntax
@@ -19,7 +20,6 @@ from .bitstream.base import START
 from .cpu.decoder import CodecSetup
 from .demux.container import Demuxer, Source, open_bytes
 from .demux.mp4 import ReadAt, Samples
-from .mismatch import Mismatch
 from .packet_map import NONE, HeaderReader, Passages, number_pictures, reading_headers
 
 END_PACKETS = MAX_REORDER + 4  # compared with FFmpeg's, at each end
@@ -31,6 +31,8 @@ _DIFFERS = "the packets are not what the sample tables say"
 
 @dataclass
 class TableMap:
+    """The packet map of an MP4 whose packets were not scanned."""
+
     syntax: Syntax  # as the first packet left it
     setup: CodecSetup
     source: Source

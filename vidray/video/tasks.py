@@ -71,6 +71,8 @@ class Done(NamedTuple):
 
 @dataclass(frozen=True)
 class Task:
+    """Some of a video's frames, with all that one lane needs to give them."""
+
     video: ProbedVideo
     outputs: Sequence[Rendering]  # a frame is decoded once, and finished for each
     wanted: np.ndarray  # the frames that it gives, rising

@@ -74,6 +74,8 @@ def _code_of(asked: str) -> ModelCode:
 
 
 class LoadedModel:
+    """An instance of the user's class, whose results are checked."""
+
     def __init__(
         self, code: ModelCode, settings: StoredSettings, on_gpu: bool, agree: Callable[[Fields], Fields]
     ) -> None:

@@ -17,6 +17,8 @@ from ..video.scheduler import Scheduler
 
 @dataclass(frozen=True)
 class Outcome:
+    """One video's row, and what it adds to its unit's totals."""
+
     row: dict[str, Any]
     dropped: Counter[str] = field(default_factory=Counter)  # clips, by rule
     stretched: bool = False

@@ -15,11 +15,10 @@ from ..errors import JobError, VidrayError
 from ..extract.blame import SpoiltGpu
 from ..plan.resources import plan_process_lanes
 from ..video.scheduler import Decoders, OnThisThread
-from .preparation import lanes_on_card
+from .preparation import lanes_on_card, tune_process
 from .process_pool import READY, Answer, Call, Handler, ProcessSetup
 from .relay import relay_warnings
 from .supervision import Attempt, AttemptRecord, Supervisor, end_with_parent
-from .tuning import tune_process
 
 
 class _Server:

@@ -1,10 +1,15 @@
 """Get a process ready to decode: tune it, open its card, and start its lanes."""
 
+import ctypes
+import os
 import socket
 import threading
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from importlib import import_module
+
+import psutil
 
 from ..errors import JobError
 from ..plan.resources import LaneCounts, Node, Pool, plan_lanes
@@ -16,7 +21,10 @@ from ..video.cuda.nvdec.direct.parser import load_callbacks
 from ..video.cuda.nvdec.paths import USUAL_FORMAT, takes_direct_path
 from ..video.scheduler import Scheduler
 from ..video.selftest import decode_test_video
-from .tuning import tune_process
+
+# Parameters of glibc's mallopt.
+_TRIM_THRESHOLD = -1
+_MMAP_THRESHOLD = -3
 
 
 def prepare_to_decode(node: Node, pool: Pool, options: ActorOptions) -> Scheduler:
@@ -55,3 +63,24 @@ def lanes_on_card(
     except Exception as error:
         raise JobError(f"the GPU set-up is broken: {error!r}; run `vidray doctor`") from None
     return scheduler
+
+
+def tune_process() -> None:
+    _keep_freed_memory()
+    _let_threads_finish_their_turns()
+
+
+def _keep_freed_memory() -> None:
+    """Each passage's decoder frees its frames. Given back to the kernel, they cost the next a fault for each page."""
+    mallopt = getattr(ctypes.CDLL(None), "mallopt", None)
+    if mallopt:
+        mallopt(_MMAP_THRESHOLD, 16 << 20)
+        mallopt(_TRIM_THRESHOLD, 48 << 20)
+
+
+def _let_threads_finish_their_turns() -> None:
+    """Lanes wake for every picture. Each time they could push aside a thread that holds the interpreter's lock."""
+    for thread in psutil.Process().threads() if hasattr(os, "SCHED_BATCH") else ():
+        with suppress(OSError):  # a sandbox may refuse, or the thread is gone
+            if os.sched_getscheduler(thread.id) == os.SCHED_OTHER:
+                os.sched_setscheduler(thread.id, os.SCHED_BATCH, os.sched_param(0))  # new threads inherit it

@@ -22,6 +22,8 @@ from .model import CallModel
 
 
 class ShardSink:
+    """Connects a stream to a unit's shard writer, and to the model."""
+
     def __init__(
         self, shard_format: ShardFormat, destination: Destination, inputs: pa.Table, call_model: CallModel | None
     ) -> None:

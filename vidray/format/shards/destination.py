@@ -13,6 +13,8 @@ _SEALING_MOST = 2  # bounds the local disk that a slow store can fill
 
 @dataclass(frozen=True)
 class Destination:
+    """The folder and the name of a unit's shards, and the threads that publish them."""
+
     output: Location
     staging: Location
     name: str  # how the shards' names begin

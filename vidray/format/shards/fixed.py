@@ -19,6 +19,8 @@ from .shard_file import ShardFile
 
 
 class FixedShards(ShardFormat):
+    """The shard format of version 1."""
+
     version = 1
     stores_batches = True
     takes_frames_in_place = True

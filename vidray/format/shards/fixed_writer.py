@@ -81,6 +81,8 @@ class _Placement:
 
 
 class FixedWriter:
+    """Gives each clip its place in a shard beforehand, so that lanes write frames straight there."""
+
     def __init__(self, destination: Destination, clips: ClipSettings, output: Output, inputs: pa.Table) -> None:
         self._to = destination
         self._clips = clips

@@ -19,6 +19,8 @@ Describe = Callable[[], dict[str, Any]]
 
 
 class Framing(ABC):
+    """The layout of one kind of shard file."""
+
     suffix: str
 
     def __init__(self, clip_shape: tuple[int, ...], dtype: str) -> None:
@@ -40,6 +42,8 @@ class Framing(ABC):
 
 
 class Safetensors(Framing):
+    """A header, and then one tensor that holds all clips."""
+
     suffix = ".safetensors"
     _HEADER_BYTES = 4096  # clips start on a page
 
@@ -60,6 +64,8 @@ class Safetensors(Framing):
 
 
 class WebDataset(Framing):
+    """A tar with a sample for each clip."""
+
     suffix = ".tar"
 
     def __init__(self, clip_shape: tuple[int, ...], dtype: str) -> None:
@@ -90,6 +96,8 @@ FRAMINGS: dict[str, type[Framing]] = {"safetensors": Safetensors, "webdataset": 
 
 
 class TensorHeader(NamedTuple):
+    """What the header of a safetensors file says."""
+
     data_start: int
     tensors: dict[str, Any]
 

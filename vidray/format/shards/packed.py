@@ -22,6 +22,8 @@ _SPAN = pa.struct({"byte_offset": pa.int64(), "byte_length": pa.int64(), "shape"
 
 
 class PackedShards(ShardFormat):
+    """The shard format of version 2."""
+
     version = 2
     stores_batches = False
     takes_frames_in_place = False

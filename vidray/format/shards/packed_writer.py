@@ -31,6 +31,8 @@ class _OpenShard:
 
 
 class PackedWriter:
+    """Appends finished clips to shards, and starts a new one when the last is full."""
+
     def __init__(
         self, destination: Destination, output: Output, inputs: pa.Table, schema_for: Callable[[Fields], pa.Schema]
     ) -> None:

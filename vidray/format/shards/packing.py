@@ -48,6 +48,8 @@ class _Stored:
 
 
 class PackedShard:
+    """A shard that is not published yet. Its latest rows can still be cut off."""
+
     def __init__(self, target: Location, staging: Location) -> None:
         self._target = target
         self._staging = staging

@@ -30,6 +30,8 @@ _DECODED_CLIPS = 32
 
 @dataclass
 class Estimate:
+    """The counts and sizes that a dry run reports."""
+
     probed: int
     failures: list[str]
     without_clips: int

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from ...errors import VideoError
+from ...errors import Mismatch, VideoError
 from ...extract.assembly import Assembler
 from ...extract.blame import assign_blame
 from ...extract.events import Assembled, Request
@@ -17,7 +17,6 @@ from ...plan.sampling import resolve_range
 from ...settings import ClipSettings, Output
 from ...storage.parallel import in_parallel
 from ...video.facts import Depth
-from ...video.mismatch import Mismatch
 from ...video.scheduler import OnThisThread
 
 _SURVEYED_FRAMES = 3000
@@ -25,12 +24,16 @@ _SURVEYED_FRAMES = 3000
 
 @dataclass(frozen=True)
 class Probed:
+    """An entry whose clips are chosen, and not decoded."""
+
     request: Request
     selection: Selection
     share: float  # of the entry's range that was looked at
 
 
 class ClipSize(NamedTuple):
+    """One clip's bytes, before and after compression."""
+
     raw_bytes: int
     stored_bytes: int  # 0 if --keep drops it
 

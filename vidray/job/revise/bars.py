@@ -11,19 +11,22 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...errors import VidrayError
+from ...display.console import Console
+from ...errors import DatasetError, UsageError, VidrayError
 from ...format.files import REMOVALS
 from ...format.schema import VIDEO_FIELDS
 from ...format.tables import conformed, from_parquet, take_rows, to_parquet, with_columns
 from ...format.upgrade import former_keys
 from ...inputs.keys import addresses_of
-from ...inputs.table import entries_of
+from ...inputs.table import Inputs, entries_of
 from ...ledger.ledger import Ledger
+from ...settings import Running
 from ...storage.location import Location, Storage
 from ...storage.parallel import in_parallel
 from ...storage.sources import look_up_source, source_file
 from ...storage.versions import content_id
 from ...words import counted
+from .stored import Stored
 
 _SCHEMA = pa.schema(map(VIDEO_FIELDS.field, ("entry_key", "removed_by", "file_size", "file_hash", "bars_content")))
 
@@ -122,3 +125,28 @@ def content_warning(sources: list[str]) -> str:
 def _keys_of(entries: pa.Table) -> Iterator[pa.ChunkedArray]:
     yield entries["entry_key"]
     yield from (pa.chunked_array([keys], pa.string()) for keys in former_keys(entries))
+
+
+def bars_to_keep(ledger: Ledger, inputs: Inputs, running: Running) -> Bars:
+    """The bars that the output will have in its file once this command has begun to write."""
+    bars = Bars.kept_in(ledger.output)
+    if running.overwrite and ledger.has_our_manifest():
+        with suppress(DatasetError):  # --overwrite is the way out of a dataset that cannot be read
+            bars = bars.joined(Bars.in_videos(Stored(ledger.output).entries))
+    return bars.lifted_for(inputs.table, ledger.output.storage) if running.restore else bars
+
+
+def without_barred(inputs: Inputs, bars: Bars, ledger: Ledger, console: Console) -> Inputs:
+    by_name = bars.bar_by_name(inputs.table)
+    by_content = bars.bar_by_content(inputs.table, np.flatnonzero(~by_name), ledger.output.storage)
+    if by_name.any():
+        count = counted(int(by_name.sum()), "removed entry", "removed entries")
+        console.warn(
+            f"skipped {count}, such as {inputs.table['source'][int(by_name.argmax())]}; --restore would let it in"
+        )
+    if by_content.any():
+        console.warn(content_warning(inputs.table["source"].filter(by_content).to_pylist()))
+    is_barred = by_name | by_content
+    if is_barred.all():
+        raise UsageError(f"every input was removed from {ledger.output}; give --restore to let them back in")
+    return inputs.without(is_barred) if is_barred.any() else inputs

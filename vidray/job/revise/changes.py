@@ -1,7 +1,7 @@
 """What an update has to do: compare the inputs, and their files, with the stored entries."""
 
 from dataclasses import astuple, dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,8 @@ from .stored import FILE_COLUMNS, Stored
 
 @dataclass(frozen=True)
 class Changes:
+    """What differs between a dataset and its new inputs, entry by entry."""
+
     entries: pa.Table  # the inputs' rows that bring a change, by video_id, with the labels and `extra` that they get
     classes: list[Any]
     refreshed: pa.Table  # by video_id, the FILE_COLUMNS of unchanged files that have a new version or key
@@ -51,58 +53,47 @@ class Changes:
 def find_changes(
     stored: Stored, inputs: Inputs, lists: ListOptions, running: Running, may_retry: np.ndarray
 ) -> Changes:
-    """`may_retry` says of each stored row whether to decode it again if it failed."""
-    storage = stored.reader.location.storage
+    """`may_retry` says of each stored row whether to decode it again if it failed.
+
+    Throughout, a "row" is a place in the inputs, and an "id" is a place in the dataset.
+    """
     classes = merged_classes(stored.manifest["classes"], inputs.classes)
     labels = LabelComparison(stored.entries, inputs, classes)
     pairing = pair_entries(inputs.table, stored.entries, labels.wanted_likeness, labels.stored_likeness)
     bars = Bars.in_videos(stored.entries[:0] if running.restore else stored.entries)
-    is_new = pairing.ids == NEW
-    is_skipped = np.zeros(len(is_new), bool)
-    without_live_row = np.flatnonzero(is_new | stored.has_status("removed")[pairing.ids])
-    is_skipped[without_live_row] = bars.bar_by_name(take_rows(inputs.table, without_live_row))
-    is_new &= ~is_skipped & ~are_stored_from_absent_archives(inputs.table, stored.entries)
-    is_copy = bars.bar_by_content(inputs.table, np.flatnonzero(is_new), storage)
-    new_rows = np.flatnonzero(is_new & ~is_copy)
+    admitted = _admit(stored, inputs, pairing.ids, bars)
 
-    # From here on, each array has an item for each entry that has a stored row, in the order of their ids.
-    rows = np.flatnonzero((pairing.ids != NEW) & ~is_skipped)
-    rows = rows[np.argsort(pairing.ids[rows])]
+    # From here on, each array has an item for each of the admitted entries that the dataset already has.
+    rows = admitted.known_rows
     ids = pairing.ids[rows]
     is_restored = stored.has_status("removed")[ids]
     has_failed = stored.has_status("failed")[ids]
+    is_retried = has_failed & may_retry[ids]
     freshness = _check(stored, inputs, rows, ids, running.update)
     if not running.redo:
         refuse_moved_rows(stored.entries, ids, freshness)
-    is_unreachable = freshness.is_unreachable
     if lists.captions:
-        labels.keep_missing_captions(rows[is_unreachable])
-
+        labels.keep_missing_captions(rows[freshness.is_unreachable])
     is_relabelled = labels.differ(rows, ids) & ~is_restored
     _refuse_ambiguous(inputs, rows[is_relabelled & pairing.is_uncertain[rows]])
+
     lost = stored.videos_with_lost_clips()
-    is_retried = has_failed & may_retry[ids]
     # A model may have read the labels, so there they change only together with its outputs.
     has_model = bool(stored.reader.settings.model.model)
-    is_redone = freshness.has_changed | is_retried | np.isin(ids, lost) | (is_relabelled & has_model)
-    is_redone = (is_redone | running.redo) & ~is_restored
+    is_redone = freshness.has_changed | is_retried | np.isin(ids, lost) | (is_relabelled & has_model) | running.redo
+    is_redone &= ~is_restored
 
-    is_copy |= bars.bar_by_content(inputs.table, rows[is_redone], storage)  # one that took a stored file's place
+    # A removed video may also come back by taking a stored file's place.
+    is_copy = admitted.is_copy | bars.bar_by_content(inputs.table, rows[is_redone], stored.reader.location.storage)
     is_redone &= ~is_copy[rows]
     is_relabelled &= ~is_copy[rows]
+
     brings_change = is_relabelled | is_redone | is_restored
-    added = len(stored.entries) + np.arange(len(new_rows))
-    entries = labels.merged(inputs.table, rows[brings_change], ids[brings_change], new_rows)
-    stamps = [freshness.stamps[index] or Stamp() for index in np.flatnonzero(brings_change)]
-    sizes = [
-        listed or stamp.size or 0
-        for listed, stamp in zip(inputs.sizes[rows[brings_change]].tolist(), stamps, strict=True)
-    ]
-    entries = with_columns(
-        entries,
-        video_id=np.append(ids[brings_change], added),
-        size=pa.array([*sizes, *inputs.sizes[new_rows].tolist()], pa.int64()),
-        version=pa.array([stamp.version for stamp in stamps] + [None] * len(new_rows), pa.string()),
+    added = len(stored.entries) + np.arange(len(admitted.new_rows))
+    entries = _numbered(
+        labels.merged(inputs.table, rows[brings_change], ids[brings_change], admitted.new_rows),
+        video_ids=np.append(ids[brings_change], added),
+        stamps=[freshness.stamps[index] for index in np.flatnonzero(brings_change)] + [None] * len(added),
     )
     return Changes(
         entries=entries,
@@ -113,13 +104,46 @@ def find_changes(
         relabelled=ids[is_relabelled],
         redone=ids[is_redone],
         changed=ids[freshness.has_changed & is_redone & ~is_retried],
-        unreachable=ids[is_unreachable & ~has_failed & ~is_restored],
+        unreachable=ids[freshness.is_unreachable & ~has_failed & ~is_restored],
         lost=lost,
         barred_copies=inputs.table["source"].filter(is_copy).to_pylist(),
         unproven=int((freshness.is_unproven & is_redone & ~has_failed).sum()),
-        skipped=int((is_skipped | is_copy).sum()),
+        skipped=int((admitted.is_barred_by_name | is_copy).sum()),
         left=int((~stored.has_status("removed")).sum() - (~is_restored).sum()),
     )
+
+
+class _Admitted(NamedTuple):
+    """The inputs' rows, sorted by whether the dataset has them, takes them or keeps them out."""
+
+    known_rows: np.ndarray  # in the order of their ids
+    new_rows: np.ndarray
+    # These have an item for each row.
+    is_barred_by_name: np.ndarray
+    is_copy: np.ndarray  # of a removed video, under a new name
+
+
+def _admit(stored: Stored, inputs: Inputs, ids: np.ndarray, bars: Bars) -> _Admitted:
+    """`ids` has each row's id, or NEW."""
+    is_new = ids == NEW
+    without_live_entry = np.flatnonzero(is_new | stored.has_status("removed")[ids])
+    is_barred = np.zeros(len(ids), bool)
+    is_barred[without_live_entry] = bars.bar_by_name(take_rows(inputs.table, without_live_entry))
+    known_rows = np.flatnonzero(~is_new & ~is_barred)
+
+    may_be_added = is_new & ~is_barred & ~are_stored_from_absent_archives(inputs.table, stored.entries)
+    is_copy = bars.bar_by_content(inputs.table, np.flatnonzero(may_be_added), stored.reader.location.storage)
+    return _Admitted(
+        known_rows[np.argsort(ids[known_rows])], np.flatnonzero(may_be_added & ~is_copy), is_barred, is_copy
+    )
+
+
+def _numbered(entries: pa.Table, video_ids: np.ndarray, stamps: list[Stamp | None]) -> pa.Table:
+    """With their ids, and with what was looked up of their files."""
+    known = [stamp or Stamp() for stamp in stamps]
+    sizes = [listed or stamp.size or 0 for listed, stamp in zip(entries["size"].to_pylist(), known, strict=True)]
+    versions = pa.array([stamp.version for stamp in known], pa.string())
+    return with_columns(entries, video_id=video_ids, size=pa.array(sizes, pa.int64()), version=versions)
 
 
 def _check(stored: Stored, inputs: Inputs, rows: np.ndarray, ids: np.ndarray, looks_up: bool) -> Freshness:

@@ -37,6 +37,8 @@ class Edits:
 
 @dataclass(frozen=True)
 class EditedVideos:
+    """A unit's next `videos` table, and which of its videos differ."""
+
     table: pa.Table
     replaced: np.ndarray  # the ids whose stored clips go
     relabelled: np.ndarray  # the ids whose clips stay, with other labels

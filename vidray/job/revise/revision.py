@@ -45,6 +45,8 @@ def reader_with(stored: Stored, decoded: Mapping[int, Marker]) -> Reader:
 
 
 class Revision:
+    """One set of edits on its way into a dataset."""
+
     def __init__(self, stored: Stored, edits: Edits, claim: Claim) -> None:
         self._stored = stored
         self._edits = edits

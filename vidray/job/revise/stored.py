@@ -23,6 +23,8 @@ _COLUMNS = (
 
 
 class Stored:
+    """The present revision of a dataset."""
+
     def __init__(self, location: Location) -> None:
         self.reader = Reader(location)
         self.ledger = Ledger(location)

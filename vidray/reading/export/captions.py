@@ -14,6 +14,8 @@ _TAKEN = ("file_name", "file_names", "caption", "label", "video", "image", "audi
 
 
 class Captions:
+    """Finds each clip's text among its label, its extra and its fields."""
+
     def __init__(self, view: View, asked: str | None) -> None:
         schema = next(view.tables(["label", "extra", "fields"])).flatten().schema
         plain = [field.name for field in schema if not pa.types.is_nested(field.type)]

@@ -21,6 +21,8 @@ class _SequenceHeader(NamedTuple):
 
 
 class Av1(Syntax):
+    """Reads the headers of AV1 packets."""
+
     def __init__(self, extradata: bytes) -> None:
         super().__init__(extradata)
         self._sequence: _SequenceHeader | None = None

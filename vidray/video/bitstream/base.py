@@ -77,6 +77,8 @@ class Syntax(ABC):
 
 
 class Bits:
+    """Reads bytes bit by bit, the highest first."""
+
     __slots__ = ("_value", "left")
 
     def __init__(self, data: bytes) -> None:

@@ -15,6 +15,8 @@ _ENCODER_NOTE = 9  # sorts after the parameter sets
 
 
 class H264(NalSyntax):
+    """Reads the headers of H.264 packets."""
+
     header_bytes = 1
     parameter_set_kinds = frozenset({SPS, PPS})
 

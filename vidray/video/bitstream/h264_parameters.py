@@ -13,6 +13,8 @@ _PROFILES_WITH_CHROMA_FORMAT = {44, 83, 86, 100, 110, 118, 122, 128, 134, 135, 1
 
 
 class Sequence(NamedTuple):
+    """What is needed of a sequence parameter set."""
+
     frame_number_bits: int
     order_type: int
     order_bits: int

@@ -31,6 +31,8 @@ class _PictureSet(NamedTuple):
 
 
 class Hevc(NalSyntax):
+    """Reads the headers of HEVC packets."""
+
     header_bytes = 2
     parameter_set_kinds = frozenset({_SPS, _PPS})
 

@@ -30,6 +30,8 @@ class _Mpeg(Syntax):
 
 
 class Mpeg2(_Mpeg):
+    """Reads the headers of MPEG-1 and MPEG-2 packets."""
+
     def read(self, data: bytes) -> tuple[int, int | None]:
         before, *pictures = data.split(_START + b"\0")
         if len(pictures) != 1:
@@ -51,6 +53,8 @@ class Mpeg2(_Mpeg):
 
 
 class Mpeg4(_Mpeg):
+    """Reads the headers of MPEG-4 part 2 packets."""
+
     uses_extradata = True
     _LAYER = re.compile(b"\0\0\1[\x20-\x2f]")
 

@@ -13,6 +13,8 @@ _UNITS_BEFORE_A_SLICE_MOST = 16
 
 
 class NalSyntax(Syntax):
+    """Cuts packets into units, and keeps the parameter sets among them."""
+
     bit_exact = True
     header_bytes: int  # of each unit
     parameter_set_kinds: frozenset[int]

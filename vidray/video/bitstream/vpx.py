@@ -14,6 +14,8 @@ _PIXELS_A_ZERO_BYTE = 16  # zeros code flat blocks, and so many are more than en
 
 
 class Vp8(Syntax):
+    """Reads the headers of VP8 packets."""
+
     bit_exact = True
 
     def read(self, data: bytes) -> tuple[int, int | None]:
@@ -29,6 +31,8 @@ class Vp8(Syntax):
 
 
 class Vp9(Syntax):
+    """Reads the headers of VP9 packets."""
+
     bit_exact = True
     _size: int | None = None
 

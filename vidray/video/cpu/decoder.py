@@ -10,10 +10,10 @@ import av
 import numpy as np
 
 from ... import pulse
+from ...errors import Mismatch
 from ...plan.passages import Passage
 from ..demux.container import MAX_PIXELS
 from ..frames import planes_of
-from ..mismatch import Mismatch
 
 
 @dataclass(frozen=True)

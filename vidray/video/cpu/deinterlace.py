@@ -19,6 +19,8 @@ _LEAST_SIDE = 16  # the filter refuses a plane of under four rows
 
 
 class Decoded(NamedTuple):
+    """A frame from FFmpeg, with its number."""
+
     number: int
     frame: av.VideoFrame
     look: Look

@@ -45,6 +45,8 @@ EXTRAS = (Extra("cuda13", 580, 13000, "Turing", (7, 5)), Extra("cuda12", 530, 12
 
 @dataclass(frozen=True)
 class Lack:
+    """Something that is missing for the GPU's use, and how to get it."""
+
     what: str
     fix: str
     is_fault: bool = False  # the machine is meant to use its GPU, so going on without would hide a broken set-up

@@ -13,6 +13,8 @@ NVML = "libnvidia-ml.so.1"
 
 
 class NvidiaError(OSError):
+    """One of those calls has failed."""
+
     def __init__(self, function: str, status: int) -> None:
         super().__init__(f"{function} failed with status {status}")
         self.status = status

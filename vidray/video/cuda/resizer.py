@@ -51,6 +51,8 @@ class _Buffer:
 
 
 class GpuResizer:
+    """Gathers frames, and finishes several with each launch."""
+
     def __init__(self, pixels: Pixels, keep_on_gpu: bool) -> None:
         self._pixels = pixels
         self._keep_on_gpu = keep_on_gpu

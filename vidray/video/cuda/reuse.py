@@ -19,6 +19,8 @@ _PICTURES_A_DECODER = 20  # about so many, with references and outputs
 
 
 class GpuFull(JobError):
+    """The card has no memory for another decoder."""
+
     has_made_room = False  # other decoders gave way, so another try may succeed
 
     def __init__(self) -> None:

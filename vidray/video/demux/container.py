@@ -55,6 +55,8 @@ os.register_at_fork(after_in_child=lambda: globals().update(_demux_turn=threadin
 
 @dataclass(frozen=True)
 class Source:
+    """How to open a video's bytes, wherever they lie."""
+
     name: str  # its extension helps FFmpeg to tell the format
     open: Callable[[], IO[bytes]]
     times_out: bool = False  # the store ends a stalled read itself, so the wait is not held against the video
@@ -137,6 +139,8 @@ class _File:
 
 
 class Demuxer:
+    """The packets and facts of a file's best video stream."""
+
     def __init__(self, container: Any, file: _File) -> None:
         self._container = container
         self._file = file

@@ -15,6 +15,8 @@ _MOST_SAMPLES = 50_000_000
 
 @dataclass(frozen=True)
 class Box:
+    """One box, whose content is read only when it is asked for."""
+
     kind: bytes
     start: int  # of its content
     end: int

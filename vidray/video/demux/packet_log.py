@@ -6,7 +6,7 @@ from collections.abc import Generator, Iterator, Sequence
 import numpy as np
 from xxhash import xxh3_64_intdigest as digest
 
-from ..mismatch import Mismatch
+from ...errors import Mismatch
 from .container import Source, open_bytes, open_video
 
 KEPT_PACKET_BYTES = 16 << 20

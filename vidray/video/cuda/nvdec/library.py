@@ -11,10 +11,10 @@ import cupy
 import PyNvVideoCodec as nvc
 
 from .... import pulse
+from ....errors import Mismatch
 from ....plan.passages import Passage
 from ....settings.values import Size
 from ...frames import Surface
-from ...mismatch import Mismatch
 from ..card import CODECS
 from ..device import CUDA_OUT_OF_MEMORY
 from ..reuse import GpuFull, Picture

@@ -10,10 +10,10 @@ import cupy
 import numpy as np
 
 from ..... import pulse
+from .....errors import Mismatch
 from .....plan.passages import Passage
 from .....settings.values import Size
 from ....frames import Surface
-from ....mismatch import Mismatch
 from ....tasks import Payloads
 from ...card import CODECS
 from ...device import CUDA_OUT_OF_MEMORY

@@ -21,6 +21,8 @@ DRIVER_FUNCTIONS = {
 
 
 class Failure(IntEnum):
+    """Why the callbacks have stopped."""
+
     NONE = 0
     OTHER_FORMAT = 1  # than the decoder is set up for
     REFUSED = 2  # by the driver, with a status

@@ -113,6 +113,8 @@ class DecodeStatus(Structure):
 
 
 class CopyEnd(Structure):
+    """The source or the destination in a CUDA_MEMCPY2D."""
+
     _fields_ = (
         ("offsets", c_int64 * 2),
         ("memory_type", c_int64),
