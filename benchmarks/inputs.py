@@ -22,6 +22,8 @@ _HLG_TAGS = {"color_trc": "arib-std-b67", "color_primaries": "bt2020", "colorspa
 # The extension, encoder, frame rate, pixel format and options.
 _CODECS = {
     "h264": ("mp4", "libx264", 30, "yuv420p", {"crf": "23", "g": "150"}),
+    "h264-mkv": ("mkv", "libx264", 30, "yuv420p", {"crf": "23", "g": "150"}),
+    "av1": ("mp4", "libsvtav1", 30, "yuv420p", {"crf": "30", "g": "2"}),  # as LeRobot stores it
     "hevc": ("mp4", "libx265", 30, "yuv420p10le", {"x265-params": _X265}),
     "hevc-hlg": ("mov", "libx265", 30, "yuv420p10le", {"x265-params": _X265, **_HLG_TAGS}),
     "vp9": ("webm", "libvpx-vp9", 12, "yuv420p", {"crf": "32", "b": "0"}),
@@ -51,7 +53,7 @@ def link_inputs(workload: Workload, folder: Path) -> Inputs:
     links.mkdir(exist_ok=True)
     clips = {encode: workload.clips(encode) for encode in workload.encodes}
     for index in range(workload.files):
-        video = _path(folder, encode := workload.encodes[index % len(workload.encodes)])
+        video = path_of(folder, encode := workload.encodes[index % len(workload.encodes)])
         link = links / f"{index:05d}{video.suffix}"
         link.unlink(missing_ok=True)
         link.symlink_to(video)
@@ -68,8 +70,9 @@ def _loop_of(encode: Encode) -> Encode:
     return replace(encode, frames=min(encode.frames, LOOP_FRAMES))
 
 
-def _path(folder: Path, encode: Encode) -> Path:
-    return folder / "{}x{}-{}-{}.{}".format(*encode.size, encode.frames, encode.take, _CODECS[encode.codec][0])
+def path_of(folder: Path, encode: Encode) -> Path:
+    width, height = encode.size
+    return folder / f"{encode.codec}-{width}x{height}-{encode.frames}-{encode.take}.{_CODECS[encode.codec][0]}"
 
 
 def _footage(source: Path | None, take: int) -> Iterator[av.VideoFrame]:
@@ -92,7 +95,7 @@ def _footage(source: Path | None, take: int) -> Iterator[av.VideoFrame]:
 
 
 def _encode(folder: Path, source: Path | None, encode: Encode) -> None:
-    path = _path(folder, encode)
+    path = path_of(folder, encode)
     if path.exists():
         return
     _, encoder, rate, pixel_format, options = _CODECS[encode.codec]
@@ -126,13 +129,13 @@ def _noise(number: int, frame_rate: int) -> av.AudioFrame:
 
 
 def _repeat(folder: Path, encode: Encode) -> None:
-    path = _path(folder, encode)
+    path = path_of(folder, encode)
     if path.exists():
         return
     with av.open(str(unfinished := path.with_stem(f"{path.stem}-part")), "w") as container:
         stream = None
         for turn in range(encode.frames // LOOP_FRAMES):
-            with av.open(str(_path(folder, _loop_of(encode)))) as part:
+            with av.open(str(path_of(folder, _loop_of(encode)))) as part:
                 original: Any = part.streams.video[0]
                 stream = stream or container.add_stream_from_template(original)
                 shift = turn * LOOP_FRAMES * original.time_base.denominator // _CODECS[encode.codec][2]

@@ -11,6 +11,7 @@ _NAMES_BY_MODULE = {
     ".clip": "Batch Clip Shot",
     ".errors": "DatasetError JobError UsageError VideoError VidrayError",
     ".loader": "Loader",
+    ".open_video": "Video",
     ".plan.augment": "RandomCrop RandomFlip RandomResizedCrop ThreeCrop",
     ".reading": "Dataset",
 }

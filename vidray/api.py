@@ -13,24 +13,22 @@ from .catalog.table import read_catalog
 from .clip import Clip, Shot
 from .display.console import Console
 from .errors import UsageError
-from .inputs.one_entry import locate_video, picking_entry, ranged_entry
 from .inputs.table import InputNames
 from .reading import Dataset
 from .reading.arguments import whole
 from .reading.view import whole_view
-from .settings import CHOOSE_FRAMES, OPTIONS, Corrections, ListOptions, doubts, flag, options_of, parse_settings
-from .settings.bundles import CLIP_GROUPS, some_options
+from .settings import OPTIONS, Corrections, ListOptions, options_of, parse_settings
+from .settings.bundles import ONE_CLIP_OPTIONS, SHOT_OPTIONS, some_options
+from .settings.parsing import overridden
 from .settings.signatures import shows_options
 from .storage.location import Location, Storage
 
 if TYPE_CHECKING:
+    from .open_video import Video
     from .ray_backend.blocks import RayDataset
 
-_DECODING = some_options("frame_folders", "device", "nvdec", "scan", "storage_option")
-_SHOT_OPTIONS = some_options("range_unit", "include_preceding_frame") | _DECODING
-_CLIP_OPTIONS = options_of(*CLIP_GROUPS) | _DECODING
 _STREAM_OPTIONS = (
-    options_of(ListOptions) | _CLIP_OPTIONS | some_options("address", "actors", "video_timeout", "max_failures")
+    options_of(ListOptions) | ONE_CLIP_OPTIONS | some_options("address", "actors", "video_timeout", "max_failures")
 )
 
 
@@ -87,7 +85,7 @@ def remove(
     return open(uri, **options)
 
 
-@shows_options(_SHOT_OPTIONS)
+@shows_options(SHOT_OPTIONS)
 def find_shots(
     path: str | PathLike[str] | bytes | IO[bytes],
     *,
@@ -102,16 +100,11 @@ def find_shots(
         start: Look only from here on, in seconds or as `range_unit` says.
         end: Look only up to here.
     """
-    from .extract.events import Request
-    from .extract.one_video import shots_of
-
-    settings = parse_settings(options, _SHOT_OPTIONS)
-    location = locate_video(path, Storage(settings.running.storage_option), settings.lists.frame_folders)
-    entry = ranged_entry(location, start, end, settings.clips.ranges.range_unit)
-    return shots_of(Request(entry, location), settings.clips, settings.running.device, settings.actors)
+    parse_settings(options, SHOT_OPTIONS)
+    return _opened(path, options)._shots(start, end, options)
 
 
-@shows_options(_CLIP_OPTIONS)
+@shows_options(ONE_CLIP_OPTIONS)
 def read_video(
     path: str | PathLike[str] | bytes | IO[bytes],
     keep_on_gpu: bool = False,
@@ -120,6 +113,7 @@ def read_video(
     timestamps: Sequence[float] | None = None,
     start: float | None = None,
     end: float | None = None,
+    threads: int | None = None,
     **options: Any,
 ) -> Iterator[Clip]:
     """One video's clips, decoded in this process as they are asked for.
@@ -131,24 +125,12 @@ def read_video(
         timestamps: Give one clip, of the frames that are on display at these seconds.
         start: Take clips only from here on, in seconds or as `range_unit` says.
         end: Take clips only up to here.
+        threads: How many cores to use. By default this process's share, and 1 in a DataLoader's worker.
     """
-    from .extract.events import Request
-    from .extract.one_video import clips_of, warn
-
-    settings = parse_settings(options, _CLIP_OPTIONS)
-    clips = settings.clips
-    device = settings.running.device
-    if keep_on_gpu and device == "cpu":
-        raise UsageError("keep_on_gpu and device='cpu' cannot be used together")
-    location = locate_video(path, Storage(settings.running.storage_option), settings.lists.frame_folders)
-    if frame_numbers is None and timestamps is None:
-        entry = ranged_entry(location, start, end, clips.ranges.range_unit)
-    else:
-        _refuse_other_choices(frame_numbers, timestamps, bool(start or end), options)
-        entry = picking_entry(location, frame_numbers, timestamps)
-    for doubt in doubts(clips.pixels):
-        warn(doubt)
-    return clips_of(Request(entry, location), clips, device, settings.actors, keep_on_gpu)
+    parse_settings(options, ONE_CLIP_OPTIONS)
+    choice = {"frame_numbers": frame_numbers, "timestamps": timestamps, "start": start, "end": end}
+    options = overridden({}, options, size=OPTIONS["size"].default)
+    return _opened(path, options).clips(keep_on_gpu=keep_on_gpu, threads=threads, **choice, **options)
 
 
 @shows_options(_STREAM_OPTIONS)
@@ -225,13 +207,9 @@ def _require_uri(what: str, uri: Any) -> None:
         raise UsageError(f"{what} must be a path or URI")
 
 
-def _refuse_other_choices(frame_numbers: Any, timestamps: Any, has_range: bool, options: Mapping[str, Any]) -> None:
-    """Frames that are picked one by one leave nothing else to choose."""
-    name = "frame_numbers" if timestamps is None else "timestamps"
-    others = [flag(key) for key, value in options.items() if key in CHOOSE_FRAMES and value]
-    if frame_numbers is not None and timestamps is not None:
-        others.append("frame_numbers")
-    if has_range:
-        others.append("a range")
-    if others:
-        raise UsageError(f"{name} and {others[0]} cannot be used together")
+def _opened(path: Any, options: Mapping[str, Any]) -> Video:
+    """With the options that decide how it is found and probed."""
+    from .open_video import Video
+
+    names = ("frame_folders", "scan", "storage_option", *options_of(Corrections))
+    return Video(path, device="auto", **{name: options[name] for name in names if name in options})

@@ -12,6 +12,8 @@ from .redaction import without_secrets
 from .settings import Pixels
 
 _TITLE_CHARACTERS = 200  # of each fact
+_MILLISECONDS = 1000
+_STEADY_RATE_SECONDS = 0.0015  # containers round times to the millisecond
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -33,6 +35,10 @@ class Clip:
         fields: The sound, and a model's outputs.
         scores: Brightness, sharpness and motion, with `scores`.
         shot_index: The shot that the clip is from, with `split_shots`.
+        affine: A 2x3 array that takes (x, y, 1) in the source's pixels to the clip's, for its first frame.
+        source_size: The width and height of the source's upright frames.
+        stretch_frames: The first frame and the end of the part of the video that the clip stands for.
+        stretch_seconds: The same, as times.
     """
 
     frames: Any = field(repr=False)
@@ -49,7 +55,39 @@ class Clip:
     fields: dict[str, Any] = field(default_factory=dict, repr=False)
     scores: dict[str, float] | None = None
     shot_index: int | None = None
+    affine: Any = field(default=None, repr=False)
+    source_size: Any = None
+    stretch_frames: Any = field(default=(0, 0), repr=False)
+    stretch_seconds: Any = field(default=(0.0, 0.0), repr=False)
     _pixels: Pixels = field(default=Pixels(), repr=False)
+
+    def __post_init__(self) -> None:
+        """Tables and messages hold these as lists."""
+        for name, form in (("affine", np.array), ("source_size", tuple)):
+            if getattr(self, name) is not None:
+                object.__setattr__(self, name, form(getattr(self, name)))
+
+    @property
+    def video_metadata(self) -> dict[str, Any]:
+        """The clip's place in its stretch, as transformers and vLLM take it.
+
+        Models get a frame's time from its index over `fps`. So where the rate varies, frames count as milliseconds.
+        """
+        first, end = self.stretch_frames
+        start_seconds, end_seconds = self.stretch_seconds
+        duration = end_seconds - start_seconds
+        if not self.num_real_frames:
+            return {"total_num_frames": 0, "fps": None, "duration": 0.0, "frames_indices": []}
+        slots = np.minimum(np.arange(len(self.frame_numbers)), self.num_real_frames - 1)
+        times = self.timestamps[slots] - start_seconds
+        indices = self.frame_numbers[slots] - first
+        total = end - first
+        fps = total / duration
+        if np.abs(indices / fps - times).max() > _STEADY_RATE_SECONDS:
+            fps = float(_MILLISECONDS)
+            indices = np.rint(times * fps).astype(np.int64)
+            total = max(round(duration * fps), int(indices.max()) + 1)
+        return {"total_num_frames": total, "fps": fps, "duration": duration, "frames_indices": indices.tolist()}
 
     def _repr_html_(self) -> str:
         return strips_html([strip_of(self)])
@@ -74,6 +112,9 @@ class Batch:
     extra: dict[str, list[Any]]
     is_padding: Any
     fields: dict[str, Any] = field(default_factory=dict, repr=False)
+    affines: Any = field(default=None, repr=False)
+    source_sizes: Any = None
+    video_metadata: list[dict[str, Any]] = field(default_factory=list, repr=False)
     views: Any = None
     boxes: Any = None
     flipped: Any = None
@@ -103,7 +144,15 @@ def batch_of(clips: Sequence[Clip], frames: Any, is_padding: np.ndarray) -> Batc
         extra={name: [clip.extra[name] for clip in clips] for name in clips[0].extra},
         is_padding=is_padding,
         fields={name: stacked([clip.fields[name] for clip in clips]) for name in clips[0].fields},
+        affines=_known([clip.affine for clip in clips]),
+        source_sizes=_known([clip.source_size for clip in clips]),
+        video_metadata=[clip.video_metadata for clip in clips],
     )
+
+
+def _known(items: list[Any]) -> np.ndarray | None:
+    """None if any clip is from an earlier release, which did not record it."""
+    return None if any(item is None for item in items) else np.array(items)
 
 
 def stacked(items: Sequence[Any]) -> Any:
@@ -119,7 +168,8 @@ def as_thwc(frames: Any, layout: str) -> Any:
 
 
 def strip_of(clip: Clip, title: str | None = None) -> Strip:
-    frames = None if clip.frames is None else as_thwc(clip.frames, clip._pixels.layout)
+    frames = clip.frames.cpu().numpy() if hasattr(clip.frames, "cpu") else clip.frames
+    frames = None if frames is None else as_thwc(frames, clip._pixels.layout)
     return Strip(title or _title(clip), frames, clip.frame_numbers, clip.timestamps, clip._pixels)
 
 
@@ -133,4 +183,4 @@ def _title(clip: Clip) -> str:
         **{name: value for name, value in clip.fields.items() if isinstance(value, str)},
     }
     shown = [f"{name}: {str(value)[:_TITLE_CHARACTERS]}" for name, value in facts.items() if value is not None]
-    return " \N{MIDDLE DOT} ".join([clip.source, f"clip {clip.clip_index}", *shown])
+    return " \N{MIDDLE DOT} ".join([without_secrets(clip.source), f"clip {clip.clip_index}", *shown])

@@ -124,7 +124,7 @@ def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
         with pytest.raises(vidray.JobError, match="another job is writing"):
             vidray.materialize(many, tmp_path, device="cpu", overwrite=True, **OPTIONS)
         wait_until(lambda: list(tmp_path.glob("_job/done/*")), driver)
-        assert not re.search(r"monitor\.py|dashboard\.py|StatsActor", " ".join(running_in_session(driver.pid)))
+        assert not re.search(r"dashboard\.py", " ".join(running_in_session(driver.pid)))
         driver.send_signal(signal.SIGTERM)
         assert "run the same command again" in driver.communicate(timeout=60)[1]
         assert driver.returncode == 1

@@ -5,6 +5,7 @@ from fractions import Fraction
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
 from ..extract.assembly import Assembler
 from ..extract.decoding import StreamHooks
@@ -13,17 +14,20 @@ from ..extract.probes import ProbeCache
 from ..extract.resources import DecodeResources
 from ..extract.steps import forms_for
 from ..extract.stream import clip_stream
+from ..inputs.table import read_inputs
 from ..plan.entry import Entry
 from ..plan.geometry import WHOLE, displayed_size
 from ..plan.timeline import Timeline
-from ..settings import ClipSettings, Geometry, Pixels, Sampling
-from ..storage.location import Location
+from ..settings import ClipSettings, Geometry, ListOptions, Pixels, Sampling
+from ..storage.location import Given, Location
+from ..storage.versions import Stamp
 from ..video.facts import ProbedVideo
 from ..video.scheduler import Decoders
 from ..worker.outcome import stream_columns
 from ..worker.supervision import Attempt
 from .examination import Examination
 from .hashes import FRAMES_A_SECOND, PICTURE_SIDE, Fingerprinter
+from .table import catalog_of, facts_schema
 
 _FRAMES_AT_ONCE = 96
 _ROUNDING_SECONDS = 0.002  # by which a container's clock may make equal gaps differ
@@ -77,14 +81,27 @@ class Examiner:
 
 
 def _facts_of(settled: Settled) -> dict[str, Any]:
-    row: dict[str, Any] = {}
-    if settled.stamp:
-        row.update(file_size=settled.stamp.size, file_version=settled.stamp.version, file_hash=settled.stamp.hash)
     if not settled.selection:
-        return row | {"status": "failed", "error": str(settled.error)}
-    video = settled.selection.video
-    row.update(status="partial" if settled.damage else "ok", error=settled.damage)
-    return row | stream_columns(video) | _added_columns(video, row.get("file_size"))
+        return _file_columns(settled.stamp) | {"status": "failed", "error": str(settled.error)}
+    return _video_columns(settled.selection.video, settled.stamp)
+
+
+def catalog_row(location: Location, video: ProbedVideo, stamp: Stamp) -> dict[str, Any]:
+    """Of a video that is already probed."""
+    entries = read_inputs(pa.table({"path": [location.uri]}), ListOptions(), location.storage, "seconds").table
+    facts = pa.Table.from_pylist([_video_columns(video, stamp)], facts_schema(has_fingerprints=False))
+    (row,) = catalog_of(entries, facts, "seconds").to_pylist()
+    no_place = {"source": location.uri, "path": None, "entry_key": None}
+    return dict(row | no_place if isinstance(location.detail, Given) else row)
+
+
+def _file_columns(stamp: Stamp | None) -> dict[str, Any]:
+    return {"file_size": stamp.size, "file_version": stamp.version, "file_hash": stamp.hash} if stamp else {}
+
+
+def _video_columns(video: ProbedVideo, stamp: Stamp | None) -> dict[str, Any]:
+    row = _file_columns(stamp) | {"status": "partial" if video.damage else "ok", "error": video.damage}
+    return row | stream_columns(video) | _added_columns(video, stamp.size if stamp else None)
 
 
 def _added_columns(video: ProbedVideo, file_size: int | None) -> dict[str, Any]:

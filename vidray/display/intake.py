@@ -22,6 +22,8 @@ def list_inputs(
     inputs = read_inputs(names, lists, storage, clips.ranges.range_unit, search)
     if inputs.picks and not inputs.table[inputs.picks].null_count:
         _refuse_sampling(inputs.picks, clips)
+    if clips.sampling.processor and inputs.table["resize"].null_count < len(inputs.table):
+        raise UsageError("a list's resize column and --processor cannot be used together")
     for reading in inputs.readings:
         console.tell(reading)
     for note in (*inputs.notes, *doubts(clips.pixels)):

@@ -49,7 +49,7 @@ class Preview:
             return ""
         rows = ["<th>Video</th><th>Status</th><th>Source</th><th>Cause</th>"]
         for row in self.troubled[:_FAILURES_SHOWN].to_pylist():
-            rows.append("".join(f"<td>{escape(str(cell))}</td>" for cell in row.values()))
+            rows.append("".join(f"<td>{escape(without_secrets(str(cell)))}</td>" for cell in row.values()))
         heading = f"{counted(len(self.troubled), 'video')} failed, had damage or gave no clip"
         return f"<p><b>{heading}</b></p><table>{''.join(f'<tr>{row}</tr>' for row in rows)}</table>"
 

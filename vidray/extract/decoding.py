@@ -20,8 +20,9 @@ import numpy as np
 from ..errors import Mismatch, VideoError
 from ..settings import ClipSettings
 from ..storage.versions import Stamp
-from ..video.facts import Depth
+from ..video.facts import Depth, depth_for
 from ..video.scheduler import Decoding
+from ..video.tasks import PIXEL_BYTES_IN_FLIGHT
 from .blame import assign_blame
 from .events import Began, Event, Progress, Request, Retracted, Settled
 from .resources import DecodeResources
@@ -30,7 +31,6 @@ from .sink import EntryBuffer, Sink
 from .survey import Stopped, Survey
 
 _PACKET_BYTES_IN_FLIGHT = 128 << 20
-_PIXEL_BYTES_IN_FLIGHT = 384 << 20
 _TASKS_UNSETTLED = 512
 _DRAWN_AHEAD = 128  # entries this close together share one probe of their file
 
@@ -50,10 +50,10 @@ class _OpenEntry:
 
     position: int
     request: Request
-    depth: Depth
+    depth: Depth  # at which its probe is asked for
     error: VideoError | None
     why_deeper: str = ""
-    was_probed: bool = False
+    probed_depth: Depth | None = None  # which that probe has reached
     stamp: Stamp | None = None
     selection: "Future[Selection] | None" = None
     buffer: EntryBuffer | None = None
@@ -140,7 +140,7 @@ class DecodeStage:
         for new, request in islice(self._undrawn, max(position + _DRAWN_AHEAD - drawn, 0)):
             self._resources.probes.hold(request.location)
             verdict = VideoError(request.verdict) if request.verdict else None
-            depth = Depth.PACKETS if self._resources.scan == "full" else Depth.TABLES
+            depth = max(depth_for(self._resources.scan), request.depth)
             self._open[new] = _OpenEntry(new, request, depth, verdict)
         return self._open.get(position)
 
@@ -166,7 +166,7 @@ class DecodeStage:
         return (
             len(self._window) < _TASKS_UNSETTLED
             and sum(running) < _PACKET_BYTES_IN_FLIGHT
-            and sum(task.pixel_bytes for task in self._window) < _PIXEL_BYTES_IN_FLIGHT
+            and sum(task.pixel_bytes for task in self._window) < PIXEL_BYTES_IN_FLIGHT
             and self._resources.decoders.has_room(len(running), self._priority)
         )
 
@@ -212,8 +212,7 @@ class DecodeStage:
         if entry.stamp and request.entry.content not in (None, entry.stamp.content):
             raise VideoError("the file has changed since its catalog was made; probe it again")
         video = probes.get(request.entry, request.location, self._settings.corrections, entry.depth, entry.why_deeper)
-        entry.depth = video.depth
-        entry.was_probed = True
+        entry.probed_depth = video.depth
         selection = select(video, request.entry, self._settings, self._survey, request.draw)
         if selection.reads_whole_file:
             entry.stamp = probes.check_whole(request.location, takes_hash=stamps_files)
@@ -233,7 +232,7 @@ class DecodeStage:
         entry.corrections = []
         entry.buffer = buffer = self._sink.reserve(entry.position, selection, self._wakeup)
         yield _InFlight(entry, is_start=True)
-        for task in selection.tasks(self._sink.forms, wanted):
+        for task in selection.tasks(self._sink.forms, wanted, self._resources.call):
             entry.corrections.append(task.corrections)
             future = self._resources.decoders.submit(
                 task, partial(self._receive, buffer, 1 / len(wanted)), self._priority
@@ -256,7 +255,7 @@ class DecodeStage:
             is_done = not future or future.done()
             if self._window[0].is_start and entry.selection:
                 self._window.popleft()
-                yield Began(entry.position, entry.request, entry.selection.result())
+                yield Began(entry.position, entry.request, entry.selection.result(), entry.depth)
                 continue
             if entry.buffer:  # before any failure is raised, so that what was given does not depend on timing
                 yield from entry.buffer.ready()
@@ -284,7 +283,8 @@ class DecodeStage:
             corrections=set[str]().union(*entry.corrections),
             error=entry.error,
             stamp=entry.stamp,
-            was_probed=entry.was_probed,
+            depth=entry.depth,
+            was_probed=entry.probed_depth is not None,
         )
 
     def _stop_lanes(self) -> None:
@@ -302,8 +302,9 @@ class DecodeStage:
         """Have the entry done again from a deeper probe, or record it as failed, or stop the job."""
         entry.selection = None
         entry.decoders = set()
-        if isinstance(error, Mismatch) and entry.depth < Depth.FRAMES:
-            entry.depth = Depth(entry.depth + 1)
+        reached = max(entry.depth, entry.probed_depth or 0)
+        if isinstance(error, Mismatch) and reached < Depth.FRAMES:
+            entry.depth = Depth(reached + 1)
             entry.why_deeper = str(error)
             return
         blamed = assign_blame(error, entry.request.location) if isinstance(error, Exception) else error

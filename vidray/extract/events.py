@@ -14,6 +14,7 @@ from ..settings import Pixels
 from ..settings.rules import Rule
 from ..storage.location import Location
 from ..storage.versions import Stamp
+from ..video.facts import Depth
 from .selection import Selection
 
 
@@ -24,6 +25,7 @@ class Request:
     entry: Entry
     location: Location
     verdict: str | None = None  # why it fails without being opened, as after it crashed its process
+    depth: Depth = Depth.TABLES  # the least at which to probe
     draw: Draw | None = None  # with this, only one of its clips is wanted
 
 
@@ -43,6 +45,7 @@ class Began:
     position: int  # of the entry, among the stream's requests
     request: Request
     selection: Selection
+    depth: Depth  # at which the probe was asked for
 
 
 @dataclass(eq=False)
@@ -87,6 +90,7 @@ class Settled:
     corrections: set[str]  # that its frames needed
     error: VideoError | None
     stamp: Stamp | None  # of the file, if the resources ask for it
+    depth: Depth  # at which its last probe was asked for
     was_probed: bool  # else it is the whole file that fails, and not only this entry
     sound_damage: str | None = None
 

@@ -1,20 +1,34 @@
-"""One video's clips or shots, decoded on the caller's thread as they are asked for."""
+"""The stream for one video, in the caller's own process, and what that process keeps from one call to the next."""
 
+import atexit
 import os
+import sys
 import warnings
-from collections import deque
+import weakref
+from collections import defaultdict
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from importlib import import_module
+from typing import Any
 
 import numpy as np
 
-from ..clip import Clip, Shot
-from ..errors import VideoError
-from ..settings import ActorOptions, ClipSettings
-from ..video.cuda.device import choose_card
-from ..video.scheduler import OnThisThread
+from ..clip import Clip
+from ..errors import VideoError, VidrayError
+from ..machine import share_of_cores
+from ..plan.entry import Entry
+from ..plan.resources import plan_call_lanes
+from ..settings import ActorOptions, ClipSettings, Corrections
+from ..storage.location import Location
+from ..storage.versions import Stamp
+from ..video.cuda.card import count_engines
+from ..video.cuda.device import current_gpu
+from ..video.facts import Depth, ProbedVideo, depth_for
+from ..video.scheduler import OnThisThread, Scheduler
+from ..video.tasks import OneCall
 from .assembly import Assembler
+from .blame import assign_blame
 from .events import Began, Request, Settled
 from .live import live_clips
 from .probes import ProbeCache
@@ -22,61 +36,132 @@ from .resources import DecodeResources
 from .steps import forms_for
 from .stream import clip_stream
 
-_probes = ProbeCache(expects_repeats=True, warm_files=0)
+_REMEMBERED_BYTES = 256 << 20
+_OPEN_VIDEOS = 16
 _SPARE_DECODERS = 4
-_spare_decoders: dict[tuple[int, int | None, str, bool], deque[OnThisThread]] = {}
+_probes = ProbeCache(_REMEMBERED_BYTES, expects_repeats=True, warm_files=_OPEN_VIDEOS)
+_spare_decoders = defaultdict[tuple[Any, ...], list[OnThisThread | Scheduler]](list)
+_streams = weakref.WeakSet[Generator[Any, None, None]]()
 
 
-def clips_of(
-    request: Request, settings: ClipSettings, device: str, options: ActorOptions, keep_on_gpu: bool
-) -> Iterator[Clip]:
-    """The file is probed at once, so that errors come from the call and not from a later loop."""
-    gpu = choose_card("gpu" if keep_on_gpu else device)
-    assembler = Assembler(forms_for(settings), import_module("cupy") if keep_on_gpu else np)
-    events = _events(request, settings, assembler, gpu, options)
-    next(events)
-    return (event for event in events if isinstance(event, Clip))
+@dataclass(frozen=True)
+class Hardware:
+    """Where one call decodes, and where its frames are wanted."""
+
+    device: str
+    arrays: str
+    threads: int | None
+    options: ActorOptions
+
+    def thread_count(self) -> int:
+        """A DataLoader's workers already share the cores among them."""
+        data = sys.modules.get("torch.utils.data")
+        return self.threads or (1 if data and data.get_worker_info() else share_of_cores())
 
 
-def shots_of(request: Request, settings: ClipSettings, device: str, options: ActorOptions) -> list[Shot]:
-    gpu = choose_card(device)
-    with closing(_events(request, settings.changed(split_shots=True), Assembler({}), gpu, options)) as events:
-        selection = next(event for event in events if isinstance(event, Began)).selection
-    time_of = selection.video.timeline.time_of
-    return [Shot(first, stop, float(time_of(first)), float(time_of(stop))) for first, stop in selection.shots or ()]
+class VideoFile:
+    """One file in this process's cache of probes. It is light, and holds nothing open itself."""
+
+    def __init__(self, location: Location, entry: Entry, scan: str) -> None:
+        self.location = location
+        self.entry = entry
+        self._depth = depth_for(scan)  # deeper once decoding has shown a probe to be wrong
+        self._token = object()
+
+    def probed(self, corrections: Corrections) -> ProbedVideo:
+        with self._held():
+            return _probes.get(self.entry, self.location, corrections, self._depth)
+
+    def stamp(self) -> Stamp:
+        with self._held():
+            return _probes.stamp(self.location)
+
+    def events(
+        self, request: Request, settings: ClipSettings, hardware: Hardware, pauses: bool = False
+    ) -> Generator[Began | Clip, None, None]:
+        """Raises the entry's error, if it has one. With `pauses`, a later call can go on where this one ends."""
+        stream = self._events(request, settings, hardware, pauses)
+        _streams.add(stream)
+        return stream
+
+    def close(self) -> None:
+        _probes.drop_data(self.location)
+
+    def _events(
+        self, request: Request, settings: ClipSettings, hardware: Hardware, pauses: bool
+    ) -> Generator[Began | Clip, None, None]:
+        gpu = current_gpu(hardware.device, hardware.arrays)
+        keep_on_gpu = gpu is not None and hardware.arrays != "numpy"
+        threads = hardware.thread_count()
+        sink = Assembler(forms_for(settings), import_module("cupy") if keep_on_gpu else np)
+        with self._held(), _borrowed_decoders(gpu, threads, hardware.options.nvdec, keep_on_gpu) as decoders:
+            call = OneCall(threads, pauses, on_gpu=gpu is not None)
+            resources = DecodeResources(decoders, _probes, hardware.options.scan, call=call)
+            with closing(clip_stream([replace(request, depth=self._depth)], settings, resources, sink)) as stream:
+                for event in live_clips(stream, settings.pixels, warn):
+                    if isinstance(event, Began):
+                        self._note_depth(event.depth)
+                    if not isinstance(event, Settled):
+                        yield event
+                    elif event.error:
+                        self._note_depth(event.depth)
+                        raise event.error
+
+    def _note_depth(self, depth: Depth) -> None:
+        self._depth = max(self._depth, depth)
+
+    @contextmanager
+    def _held(self) -> Iterator[None]:
+        """In this block, the video's errors get its name."""
+        try:
+            with _probes.holding(self.location, self._token):
+                yield
+        except Exception as error:
+            blamed = assign_blame(error, self.location)
+            if not isinstance(blamed, VideoError):
+                raise blamed from None if isinstance(error, VidrayError) else error
+            raise type(blamed)(f"{self.entry.source}: {blamed}") from blamed.__cause__
 
 
 def warn(text: str) -> None:
     warnings.warn(text, stacklevel=2)
 
 
-def _events(
-    request: Request, settings: ClipSettings, assembler: Assembler, gpu: int | None, options: ActorOptions
-) -> Generator[Began | Clip, None, None]:
-    """Raises the entry's error, if it has one."""
-    with _borrowed_decoders(gpu, options.nvdec, keep_on_gpu=assembler.arrays is not np) as decoders:
-        resources = DecodeResources(decoders, _probes, options.scan)
-        with closing(clip_stream([request], settings, resources, assembler)) as stream:
-            for event in live_clips(stream, settings.pixels, warn):
-                if not isinstance(event, Settled):
-                    yield event
-                elif event.error:
-                    raise _named(event.error, event.entry.source) from event.error.__cause__
-
-
-def _named(error: VideoError, source: str) -> VideoError:
-    return type(error)(f"{source}: {error}")
-
-
 @contextmanager
-def _borrowed_decoders(gpu: int | None, nvdec: str, keep_on_gpu: bool) -> Iterator[OnThisThread]:
-    """A new NVDEC decoder costs more than a short video, so decoders outlive the call that made them."""
-    spares = _spare_decoders.setdefault((os.getpid(), gpu, nvdec, keep_on_gpu), deque(maxlen=_SPARE_DECODERS))
+def _borrowed_decoders(
+    gpu: int | None, threads: int, nvdec: str, keep_on_gpu: bool
+) -> Iterator[OnThisThread | Scheduler]:
+    """A new NVDEC decoder costs more than a short video, so decoders outlive the call that made them.
+
+    Calls that overlap share none: lanes wait for their reader, which may never come back.
+    """
+    spares = _spare_decoders[os.getpid(), gpu, threads, nvdec, keep_on_gpu]
     try:
         decoders = spares.pop()
     except IndexError:
-        decoders = OnThisThread(gpu, nvdec, keep_on_gpu)
+        lanes = plan_call_lanes(threads, engines=0 if gpu is None else count_engines(gpu))
+        decoders = Scheduler(gpu, lanes, nvdec, keep_on_gpu) if threads > 1 else OnThisThread(gpu, nvdec, keep_on_gpu)
     try:
         yield decoders
     finally:
-        spares.append(decoders)
+        if len(spares) < _SPARE_DECODERS:
+            spares.append(decoders)
+        else:
+            decoders.close()
+
+
+@atexit.register
+def _close_streams() -> None:
+    """While their lanes still run. Later, closing a stream would wait for threads that Python has stopped."""
+    for stream in list(_streams):
+        with suppress(ValueError):  # another thread is reading it
+            stream.close()
+
+
+def _start_afresh() -> None:
+    _streams.clear()
+    _probes.renew_locks()
+
+
+# A child has none of FFmpeg's threads, and would share the position of each open file.
+os.register_at_fork(before=_probes.drop_all_data, after_in_child=_start_afresh)

@@ -17,8 +17,8 @@ from ..plan.entry import Entry
 from ..settings import Corrections
 from ..stages import timed
 from ..storage.files import SourceFile, with_hash_of_all
-from ..storage.location import FrameFolder, Location
-from ..storage.sources import source_file, state_of, times_out
+from ..storage.location import FrameFolder, Given, Location
+from ..storage.sources import source_file, state_as_read, state_of, tells_state_when_read, times_out
 from ..storage.uris import own_part, streamed_archive
 from ..storage.versions import Stamp
 from ..video.demux.container import Source
@@ -40,6 +40,7 @@ class _CachedFile:
     is_worth_remembering: bool = False
     state: Hashable | None = None  # from before it was first read; None if a change could not be noticed
     is_checked: bool = False  # against the file's present state, since it was last idle
+    checked_by: object = None  # the token of the latest holder that gave one
     stamp: Stamp | None = None
     whole_stamp: Stamp | None = None  # apart, so that an entry's row does not depend on what another has read
     lock: threading.Lock = field(default_factory=threading.Lock)
@@ -55,8 +56,11 @@ class _CachedFile:
         return [video for video in self.found.copy().values() if isinstance(video, ProbedVideo)]
 
     def forget_if_changed(self) -> None:
-        state = state_of(self.location) if self.is_worth_remembering else None
-        if self.state not in (None, state):
+        is_known = bool(self.found or self.stamp)
+        asks = is_known or (self.is_worth_remembering and not tells_state_when_read(self.location))
+        state = state_of(self.location) if asks else None
+        if is_known and (state is None or state != self.state):
+            self.drop_data()
             self.found = {}
             self.stamp = self.whole_stamp = None
             self.stored = source_file(self.location)
@@ -74,8 +78,10 @@ class ProbeCache:
     """Probes by file and version. Threads may share it."""
 
     def __init__(self, most_bytes: int = _REMEMBERED_BYTES, expects_repeats: bool = False, warm_files: int = 2) -> None:
-        """Asking for a version costs a store a request. So without `expects_repeats`, only those files are remembered
-        that several entries have named at once. The latest `warm_files` also keep what was downloaded of them.
+        """Without `expects_repeats`, the cache serves one pass over a list. It remembers only the files that several
+        entries have named at once, and spares a store the question whether those have changed.
+
+        The latest `warm_files` also keep what was downloaded of them, and their paused decoders.
         """
         self._most_bytes = most_bytes
         self._expects_repeats = expects_repeats
@@ -84,10 +90,13 @@ class ProbeCache:
         self._idle = OrderedDict[Hashable, int]()  # the bytes of each file that nobody holds, the oldest first
         self._idle_bytes = 0
         self._warm = deque[_CachedFile]()
-        self._lock = threading.Lock()
+        self._lock = threading.RLock()  # a collection of garbage may close a stream at any moment
 
-    def hold(self, location: Location) -> None:
-        """The other methods take only a file that is held."""
+    def hold(self, location: Location, token: object = None) -> None:
+        """`get`, `stamp` and `check_whole` take only a file that is held.
+
+        A holder that comes back with the same token trusts that a remote file has not changed meanwhile.
+        """
         key = _key_of(location)
         with self._lock:
             if key not in self._files:
@@ -98,6 +107,10 @@ class ProbeCache:
             self._idle_bytes -= self._idle.pop(key, 0)
             if file in self._warm:
                 self._warm.remove(file)
+            token = token or (None if self._expects_repeats else self)
+            if file.found and token and token is file.checked_by and (file.state is None or not location.is_local):
+                file.is_checked = True
+            file.checked_by = token or file.checked_by
             file.holders += 1
             file.is_worth_remembering |= self._expects_repeats or file.holders > 1
 
@@ -109,14 +122,16 @@ class ProbeCache:
             if file.holders:
                 return
             # An error may have been the store's, so it is never remembered.
-            if file.state is not None and file.found and len(file.videos) == len(file.found):
+            can_be_trusted = file.is_worth_remembering and (file.state is not None or file.checked_by)
+            if can_be_trusted and file.found and len(file.videos) == len(file.found):
                 self._remember(key, file)
             else:
-                del self._files[key]
+                for video in self._files.pop(key).videos:
+                    video.drop_kept_data()
 
     @contextmanager
-    def holding(self, location: Location) -> Iterator[None]:
-        self.hold(location)
+    def holding(self, location: Location, token: object = None) -> Iterator[None]:
+        self.hold(location, token)
         try:
             yield
         finally:
@@ -135,6 +150,7 @@ class ProbeCache:
                         video = probe(source, corrections, depth, why_straight)
                     video.damage = video.damage or stored.damage()
                     file.found[corrections, depth] = video
+                    file.state = file.state or state_as_read(stored)
                 except VideoError as error:
                     file.found[corrections, depth] = error
             found = file.found[corrections, depth]
@@ -157,6 +173,27 @@ class ProbeCache:
                 file.whole_stamp = file.stamp if is_too_large else with_hash_of_all(file.stamp, file.stored)
             return file.whole_stamp or file.stamp
 
+    def drop_data(self, location: Location) -> None:
+        """Keep only the file's probe, unless it is held. Of a video that the caller holds, keep nothing."""
+        key = _key_of(location)
+        with self._lock:
+            if key in self._idle:
+                self._cool(self._files[key])
+                if isinstance(location.detail, Given):
+                    self._forget(key)
+
+    def drop_all_data(self) -> None:
+        with self._lock:
+            for file in list(self._files.values()):
+                if file.holders or file in self._warm:
+                    self._cool(file)
+
+    def renew_locks(self) -> None:
+        """In the child of a fork, which has none of the threads that may have held them."""
+        self._lock = threading.RLock()
+        for file in self._files.values():
+            file.lock = threading.Lock()
+
     @contextmanager
     def _locked(self, location: Location) -> Iterator[_CachedFile]:
         # A scanner may still ask after its stream has ended, and has let the file go.
@@ -172,11 +209,18 @@ class ProbeCache:
         self._idle_bytes += self._idle[key]
         self._warm.append(file)
         if len(self._warm) > self._warm_files:
-            self._warm.popleft().drop_data()
+            self._cool(self._warm[0])
         while self._idle_bytes > self._most_bytes and len(self._idle) > self._warm_files:
-            oldest, size = self._idle.popitem(last=False)
-            self._idle_bytes -= size
-            del self._files[oldest]
+            self._forget(next(iter(self._idle)))
+
+    def _cool(self, file: _CachedFile) -> None:
+        if file in self._warm:
+            self._warm.remove(file)
+        file.drop_data()
+
+    def _forget(self, key: Hashable) -> None:
+        self._idle_bytes -= self._idle.pop(key)
+        self._cool(self._files.pop(key))
 
 
 def _key_of(location: Location) -> Hashable:

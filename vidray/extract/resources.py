@@ -4,6 +4,7 @@ from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from ..video.scheduler import Decoders, Scheduler
+from ..video.tasks import OneCall
 from .probes import ProbeCache
 
 _SCANNERS_LEAST = 4
@@ -17,6 +18,7 @@ class DecodeResources:
     probes: ProbeCache = field(default_factory=ProbeCache)
     scan: str = "auto"  # as the option
     stamps_files: bool = False  # whether each entry gets its file's size, version and hashes
+    call: OneCall | None = None  # if the stream has the decoders to itself
     scanners: Executor | None = None  # without them, the stream's own thread probes
     entries_ahead: int = 0  # how many the scanners probe before their turn
     step_threads: Executor | None = None  # without them, the stream's own thread runs the steps

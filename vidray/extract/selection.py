@@ -9,14 +9,22 @@ import numpy as np
 from ..errors import VideoError
 from ..plan.augment import WHOLE_PICTURE, Draw
 from ..plan.entry import Entry
-from ..plan.geometry import WHOLE, Canvas, Region, Shape, displayed_size, plan_canvas
-from ..plan.sampling import ClipFacts, Sample, no_clips, resolve_range, sample_clips, sample_jittered
+from ..plan.geometry import WHOLE, Canvas, Region, Shape, displayed_size, plan_affine, plan_canvas, source_size
+from ..plan.sampling import (
+    ClipFacts,
+    Sample,
+    no_clips,
+    resolve_range,
+    sample_clips,
+    sample_for_processor,
+    sample_jittered,
+)
 from ..settings import ClipSettings, Geometry, Pixels, Sampling
 from ..settings.limits import oversized_clip, oversized_sound
 from ..settings.rules import VIDEO_FACTS, Rule
 from ..settings.values import exact
 from ..video.facts import Depth, ProbedVideo
-from ..video.tasks import Rendering, Task, narrowed, plan_tasks
+from ..video.tasks import OneCall, Rendering, Task, narrowed, plan_tasks
 from .survey import Survey
 
 _DENSE_STRIDE_MOST = 8  # with fewer frames wanted, decoding them again is cheaper than finishing all
@@ -35,14 +43,14 @@ class Selection:
     more_canvases: tuple[Canvas, ...] = ()  # further crops of the same frames, for a sink that takes them
     done_tasks: list[Task] = field(default_factory=list)  # those of the search for shots, if it finished the frames too
 
-    def tasks(self, forms: Sequence[Pixels], wanted: np.ndarray) -> Iterator[Task]:
+    def tasks(self, forms: Sequence[Pixels], wanted: np.ndarray, call: OneCall | None) -> Iterator[Task]:
         """Finished frames serve only once, so that their memory is soon free."""
         if self.done_tasks:
             tasks = list(narrowed(self.done_tasks, wanted))
             self.done_tasks.clear()
             return iter(tasks)
         outputs = [Rendering(canvas, form) for canvas in self.canvases for form in forms]
-        return plan_tasks(self.video, outputs, wanted)
+        return plan_tasks(self.video, outputs, wanted, call)
 
     @property
     def canvases(self) -> tuple[Canvas, ...]:
@@ -59,8 +67,26 @@ class Selection:
     @cached_property
     def facts(self) -> ClipFacts:
         sample = self.sample
-        times = self.video.timeline.timestamps(sample.frame_numbers)
-        return ClipFacts(sample.frame_numbers, times, sample.sample_times, sample.lengths, sample.shot_indexes)
+        timeline = self.video.timeline
+        return ClipFacts(
+            frame_numbers=sample.frame_numbers,
+            timestamps=timeline.timestamps(sample.frame_numbers),
+            sample_times=sample.sample_times,
+            lengths=sample.lengths,
+            shot_indexes=sample.shot_indexes,
+            affines=self.affines(self.canvas),
+            source_sizes=np.broadcast_to(source_size(self.video.stream.look.shape), (len(sample), 2)),
+            stretch_frames=sample.stretches,
+            stretch_seconds=timeline.starts(sample.stretches),
+        )
+
+    def affines(self, canvas: Canvas) -> np.ndarray:
+        """For each clip on this canvas, that of its first frame."""
+        first_shape = self.video.stream.look.shape
+        if not self.video.shape_changes:
+            return np.broadcast_to(plan_affine(first_shape, first_shape, canvas), (len(self.sample), 2, 3))
+        shapes = map(self.video.shape_of, self.sample.frame_numbers[:, 0])
+        return np.reshape([plan_affine(first_shape, shape, canvas) for shape in shapes], (-1, 2, 3))
 
 
 def select(
@@ -72,6 +98,8 @@ def select(
         return refusal
     trims = settings.geometry.trim_bars
     content = survey.content(video) if trims else WHOLE
+    if settings.sampling.processor:
+        return _for_processor(video, entry, settings, content, draw)
     canvas, *more_canvases = _canvases(video.stream.look.shape, entry, settings.geometry, content, draw)
     shots = None
     done_tasks: list[Task] = []
@@ -84,6 +112,26 @@ def select(
     return Selection(
         video, canvas, sample, shots, is_surveyed=trims, more_canvases=tuple(more_canvases), done_tasks=done_tasks
     )
+
+
+def _for_processor(
+    video: ProbedVideo, entry: Entry, settings: ClipSettings, content: Region, draw: Draw | None
+) -> Selection:
+    """The size may depend on how many frames there are, so here the frames come first."""
+    processor = settings.sampling.processor
+    assert processor
+    shape = video.stream.look.shape
+    own_size = plan_canvas(shape, entry, settings.geometry, content).size
+    if entry.picks_frames:
+        sample = _sample(video, entry, settings, None, draw)
+    else:
+        sample = _drawn(sample_for_processor(video.timeline, entry, settings.sampling, settings.ranges, own_size), draw)
+    size = processor.size_for(own_size, int(sample.lengths[0])) if len(sample) else None
+    (canvas,) = _canvases(shape, replace(entry, resize=size), settings.geometry, content, draw)
+    # The processor would stretch and enlarge them just so, which leaves nothing to warn of.
+    canvas = replace(canvas, stretched=False, enlarged=False)
+    check_clip_size(sample, video, canvas, settings)
+    return Selection(video, canvas, sample, is_surveyed=settings.geometry.trim_bars)
 
 
 def _canvases(shape: Shape, entry: Entry, geometry: Geometry, content: Region, draw: Draw | None) -> list[Canvas]:
@@ -103,6 +151,10 @@ def _sample(
         sample = sample_jittered(video.timeline, entry, settings.sampling, settings.ranges, draw.numbers("frames"))
     else:
         sample = sample_clips(video.timeline, entry, settings.sampling, settings.ranges, shots)
+    return _drawn(sample, draw)
+
+
+def _drawn(sample: Sample, draw: Draw | None) -> Sample:
     if not draw:
         return sample
     if not len(sample):
@@ -140,6 +192,7 @@ def _refusal(video: ProbedVideo, entry: Entry, settings: ClipSettings) -> Select
     for rule in settings.contents.keep or ():
         if rule.name in facts and not rule.passes(facts[rule.name]):
             why = f"--keep {rule} dropped the video, whose {rule.name} is {facts[rule.name]:g}"
-            count = len(sample_clips(video.timeline, entry, settings.sampling, settings.ranges))
+            sampling = settings.sampling
+            count = 1 if sampling.processor else len(sample_clips(video.timeline, entry, sampling, settings.ranges))
             return Selection(video, Canvas((1, 1), (1, 1), "stretch", False), no_clips(why), dropped=(rule,) * count)
     return None

@@ -15,6 +15,7 @@ from ..plan.sampling import padded
 from ..settings import Pixels
 from .reader import Reader
 from .tables import ClipRow
+from .upgrade import guessed_stretch
 
 _PER_SLOT = ("frame_numbers", "timestamps", "sample_times")
 _FACTS = (*_PER_SLOT, "num_real_frames", "clip_index", "video_id", "source", "label", "label_id")
@@ -54,8 +55,17 @@ class ClipLoader:
             scores=row.get("scores"),
             shot_index=row.get("shot_index"),
             _pixels=self.pixels,
+            affine=row.get("affine"),
+            source_size=row.get("source_size"),
+            **self._stretch(row),
             **{name: row[name] for name in _FACTS},
         )
+
+    def _stretch(self, row: ClipRow) -> dict[str, Any]:
+        if row.get("stretch_frames"):
+            return {name: row[name] for name in ("stretch_frames", "stretch_seconds")}
+        sampling = self.reader.settings.clips.sampling
+        return guessed_stretch(row, step=1 if sampling.is_spread else sampling.stride)
 
     def whole_clip(self, row: ClipRow) -> Clip:
         frames = self.fill(self.empty(row), row) if self.wants("frames") else None
@@ -94,6 +104,7 @@ class ClipLoader:
         }
         frames = self._window_frames(row, taken, length) if self.wants("frames") else None
         clip = replace(self.clip(row, frames, with_sound=False), **slots, num_real_frames=len(taken))
+        clip = replace(clip, **_stretch_of_window(row, clip, taken))
         if self.wants("audio"):
             covered = min(len(taken) * stride, row["num_real_frames"] - first)
             clip.fields["audio"] = self._window_sound(row, first, covered, length * stride)
@@ -179,6 +190,21 @@ class ClipLoader:
         except Undecodable as error:
             fault = f"has a clip in row {row['row']} that does not decode ({error})"
             raise self.reader.damaged(row["shard"], fault) from None
+
+
+def _stretch_of_window(row: ClipRow, whole: Clip, taken: range) -> dict[str, Any]:
+    """From its first frame to the one that it would take next, or else to the end of the whole clip's stretch."""
+    numbers = row["frame_numbers"][: row["num_real_frames"]]
+    if (np.diff(numbers) < 0).any():  # picked frames stand for the whole video
+        return {}
+    following = taken[-1] + taken.step
+    goes_on = following < len(numbers) and numbers[following] > numbers[taken[-1]]
+    end_frame = int(numbers[following]) if goes_on else whole.stretch_frames[1]
+    end_seconds = float(row["timestamps"][following]) if goes_on else whole.stretch_seconds[1]
+    return {
+        "stretch_frames": [int(numbers[taken.start]), end_frame],
+        "stretch_seconds": [float(row["timestamps"][taken.start]), end_seconds],
+    }
 
 
 def _sound_of_slots(row: ClipRow, first: int, count: int, stored_samples: int, rate: int) -> tuple[int, int]:

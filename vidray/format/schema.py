@@ -35,6 +35,15 @@ STORAGE_FIELDS = pa.schema(
         "byte_length": pa.int64(),
     }
 )
+# Where a clip lies in its source. A tar's JSON lacks these, and they are null in the rows of releases before 1.3.
+ORIGIN_FIELDS = pa.schema(
+    {
+        "affine": pa.list_(pa.list_(pa.float64())),
+        "source_size": pa.list_(pa.int64()),
+        "stretch_frames": pa.list_(pa.int64()),
+        "stretch_seconds": pa.list_(pa.float64()),
+    }
+)
 VIDEO_FIELDS = pa.schema(
     {
         "status": pa.string(),
@@ -99,7 +108,7 @@ def array_names(fields: Fields) -> list[str]:
 
 def clip_schema(settings: ClipSettings) -> pa.Schema:
     """The columns of `clips` in both format versions, without those that it shares with `videos`."""
-    columns = [*CLIP_FIELDS, *STORAGE_FIELDS]
+    columns = [*CLIP_FIELDS, *STORAGE_FIELDS, *ORIGIN_FIELDS]
     if settings.ranges.split_shots:
         columns.append(("shot_index", pa.int64()))
     if settings.contents.scores:

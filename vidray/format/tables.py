@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from .schema import PLACE_COLUMNS, SHARED_COLUMNS
+from .schema import ORIGIN_FIELDS, PLACE_COLUMNS, SHARED_COLUMNS
 
 ClipRow = dict[str, Any]  # a row of the `clips` table
 _ROWS_AT_ONCE = 4096
@@ -29,8 +29,8 @@ def with_shared(inputs: pa.Table, owners: Sequence[int] | np.ndarray, own: pa.Ta
 
 
 def member_facts(row: ClipRow) -> dict[str, Any]:
-    """What the JSON in a tar says of a row: all but its place."""
-    left_out = set(PLACE_COLUMNS) - {"is_padding", "frame_byte_lengths"}
+    """What the JSON in a tar says of a row: all but its place and its origin."""
+    left_out = {*PLACE_COLUMNS, *ORIGIN_FIELDS.names} - {"is_padding", "frame_byte_lengths"}
     return {name: cell for name, cell in row.items() if name not in left_out}
 
 

@@ -33,6 +33,7 @@ from .tables import conformed, real_rows, with_columns
 ReadInputs = Callable[[], pa.Table | None]  # gives the inputs that a dataset's job saved, if they are still there
 
 # What a release did before it had each correction.
+_SHORTEST_FRAME_SECONDS = 0.001
 _UNCORRECTED = {"hdr": "keep", "deinterlace": "off", "alpha": "ignore", "untagged": "bt601", "gamut": False}
 # Release 1.1 left these query parameters out of an entry's key. Today's list is longer.
 _UNKEYED_IN_1_1 = re.compile(
@@ -69,6 +70,18 @@ def upgraded_manifest(manifest: dict[str, Any]) -> dict[str, Any]:
 def count_real_clips(record: Mapping[str, Any], read_column: Callable[[list[str]], pa.Table]) -> int:
     """Of one file of `clips`. Release 1.0 did not record it."""
     return int(record["clips"]) if "clips" in record else len(real_rows(read_column(["is_padding"])))
+
+
+def guessed_stretch(row: Mapping[str, Any], step: int) -> dict[str, list[Any]]:
+    """Releases before 1.3 recorded no stretch. It is taken to end `step` frames after the clip's latest."""
+    numbers, times = (np.asarray(row[name][: row["num_real_frames"]]) for name in ("frame_numbers", "timestamps"))
+    latest = int(numbers.max())
+    # Of a video's first frame alone, nothing tells how long it lasts.
+    frame_seconds = times.max() / latest if latest else _SHORTEST_FRAME_SECONDS
+    return {
+        "stretch_frames": [int(numbers.min()), latest + step],
+        "stretch_seconds": [float(times.min()), float(times.max() + step * frame_seconds)],
+    }
 
 
 def has_all_columns(videos: pa.Table) -> bool:

@@ -3,7 +3,7 @@
 import io
 import math
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from numbers import Integral, Real
@@ -11,6 +11,7 @@ from typing import Any
 
 from ..errors import UsageError
 from ..plan.entry import Entry
+from ..settings import CHOOSE_FRAMES, flag
 from ..storage.location import FrameFolder, Given, Location, Storage
 from .keys import source_name
 
@@ -34,8 +35,26 @@ def ranged_entry(location: Location, start: Any, end: Any, range_unit: str) -> E
     return Entry(source_name(location.uri), _bound("start", start, range_unit), _bound("end", end, range_unit))
 
 
-def picking_entry(location: Location, frame_numbers: Any, timestamps: Any) -> Entry:
-    """An entry of one clip, with exactly these frames. One of the two lists is None."""
+def entry_for(
+    location: Location,
+    range_unit: str,
+    options: Mapping[str, Any],
+    frame_numbers: Any = None,
+    timestamps: Any = None,
+    start: Any = None,
+    end: Any = None,
+) -> Entry:
+    """A range, or one clip of picked frames, which leave nothing for the other options to choose."""
+    if frame_numbers is None and timestamps is None:
+        return ranged_entry(location, start, end, range_unit)
+    others = [flag(name) for name, value in options.items() if name in CHOOSE_FRAMES and value]
+    if frame_numbers is not None and timestamps is not None:
+        others.append("frame_numbers")
+    if start or end:
+        others.append("a range")
+    if others:
+        name = "frame_numbers" if timestamps is None else "timestamps"
+        raise UsageError(f"{name} and {others[0]} cannot be used together")
     source = source_name(location.uri)
     if timestamps is None:
         return Entry(source, frame_numbers=_picks("frame_numbers", frame_numbers, Integral, "whole numbers"))

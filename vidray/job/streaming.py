@@ -36,4 +36,4 @@ def decode_to_ray(names: InputNames, settings: Settings) -> "RayDataset":
 
 def _has_one_shape(inputs: Inputs, clips: ClipSettings) -> bool:
     has_own_sizes = inputs.table["resize"].null_count < len(inputs.table)
-    return bool(clips.geometry.size) and not clips.sampling.max_frames and not has_own_sizes
+    return isinstance(clips.geometry.size, tuple) and not clips.sampling.max_frames and not has_own_sizes

@@ -48,7 +48,10 @@ class SampleDecoder:
         clip = next(event for event in reversed(events) if isinstance(event, Assembled))
         facts = clip.facts | {"fields": clip.fields}
         shape = clip.shape(settings.pixels)
-        samples = [DecodedSample(facts, shape, _crop_of(canvas)) for canvas in settled.selection.canvases]
+        samples = [
+            DecodedSample(facts | {"affine": clip.selection.affines(canvas)[0].tolist()}, shape, _crop_of(canvas))
+            for canvas in clip.selection.canvases
+        ]
         return SampleReply(samples, settled.damage, was_probed=True)
 
 

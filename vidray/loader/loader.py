@@ -15,6 +15,7 @@ from ..reading.arguments import whole
 from ..settings import parse_settings
 from ..settings.signatures import shows_options
 from ..storage.location import Storage
+from ..video.cuda.device import array_library, current_gpu
 from . import options as checks
 from .failures import Failures
 from .messages import SampleRules
@@ -78,7 +79,7 @@ class Loader:
             shard_id=shard_id,
             num_shards=num_shards,
         )
-        library = checks.array_library(arrays, settings.running.device)
+        library = array_library(arrays, settings.running.device)
         storage = Storage(settings.running.storage_option)
         listed = list_inputs(inputs, settings.lists, settings.clips, storage, warning_console())
         clips = settings.clips.changed(pad=sampling.pad if "pad" in settings.given else "edge")
@@ -181,7 +182,7 @@ class Loader:
 
     def _ready_workers(self) -> Workers:
         """A trainer may choose this rank's GPU long after the loader was made."""
-        gpu = checks.current_gpu(self._device, self._plan.library)
+        gpu = current_gpu(self._device, self._plan.library)
         if self._workers and self._workers.gpu != gpu:
             self._end_workers()
         self._workers = self._workers or Workers(self._plan, self._samples, gpu)

@@ -2,8 +2,6 @@
 
 import os
 import sys
-from importlib import import_module
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +13,6 @@ from ..settings import ClipSettings, Corrections, Geometry, ListOptions, Pixels,
 from ..settings.bundles import some_options
 from ..settings.values import Size
 from ..storage.uris import streamed_archive
-from ..video.cuda.device import choose_card, choose_device
 from .messages import DecodedSample
 
 LOADER_OPTIONS = (
@@ -26,7 +23,6 @@ LOADER_OPTIONS = (
     | some_options("audio", "audio_channels", "device", "nvdec", "storage_option", "video_timeout", "max_failures")
 )
 LOADER_OPTIONS["pad"] = LOADER_OPTIONS["pad"].with_default("edge")
-_LIBRARIES = ("torch", "numpy", "cupy")
 
 
 def output_size(geometry: Geometry, entries: pa.Table) -> Size:
@@ -80,31 +76,11 @@ def blank_sample(clips: ClipSettings, size: Size, length: int) -> DecodedSample:
         "timestamps": np.full(length, -1.0),
         "num_real_frames": 0,
         "clip_index": 0,
+        "affine": np.eye(2, 3),
+        "source_size": size,
         "fields": fields,
     }
     return DecodedSample(facts, clips.pixels.clip_shape(size, length), CropAndFlip(WHOLE_PICTURE, False))
-
-
-def array_library(asked: Any, device: str) -> str:
-    if asked is None:
-        return "torch" if "torch" in sys.modules else "numpy"
-    if asked not in _LIBRARIES:
-        raise UsageError(f"arrays takes one of {', '.join(_LIBRARIES)}, not {asked!r}")
-    if asked == "cupy" and device == "cpu":
-        raise UsageError("arrays='cupy' and device='cpu' cannot be used together")
-    return str(asked)
-
-
-def current_gpu(device: str, library: str) -> int | None:
-    """The card on which to decode, or None for the CPU."""
-    if library != "torch":
-        return choose_card("gpu" if library == "cupy" else device)
-    if choose_device(device)[0] == "cpu":
-        return None
-    torch = import_module("torch")
-    if not torch.cuda.is_available():
-        raise UsageError("this PyTorch cannot use the GPU; install one with CUDA, or pass arrays='numpy'")
-    return int(torch.cuda.current_device())
 
 
 def distributed_place() -> tuple[int, int] | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 from ..clip import Batch
 
-_ON_THE_HOST = ("frame_numbers", "timestamps", "video_ids", "views", "boxes", "flipped")
+_ON_THE_HOST = ("frame_numbers", "timestamps", "video_ids", "affines", "source_sizes", "views", "boxes", "flipped")
 
 
 def as_tensors(batch: Batch) -> Batch:

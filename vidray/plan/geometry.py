@@ -1,8 +1,9 @@
 """Which part of a frame lands where in the output."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
+from functools import lru_cache
 from math import floor, isqrt
 
 from ..errors import VideoError
@@ -162,6 +163,26 @@ def plan_axes(shape: Shape, canvas: Canvas) -> tuple[Axis, Axis]:
     x = axis(0, shape.orientation.mirror_x)
     y = axis(1, shape.orientation.mirror_y)
     return x.reversed() if canvas.flipped else x, y
+
+
+def source_size(shape: Shape) -> Size:
+    """Of a frame as `size="source"` gives it."""
+    width, height = shape.cropped
+    return (height, width) if shape.orientation.transpose else (width, height)
+
+
+@lru_cache(256)
+def plan_affine(first: Shape, shape: Shape, canvas: Canvas) -> tuple[tuple[float, ...], tuple[float, ...]]:
+    """From a place in a frame as `size="source"` gives it, which is at the first frame's size, to one on the canvas."""
+    axes = plan_axes(shape, replace(canvas, flipped=False))
+    scales = []
+    shifts = []
+    for axis, (shown_start, shown_stop), side in zip(axes, _shown(shape), source_size(first), strict=True):
+        zoom = axis.resized / (axis.stop - axis.start)
+        scales.append(zoom * (shown_stop - shown_start) / side)
+        shifts.append(zoom * (shown_start - axis.start) - axis.offset)
+    across = (-scales[0], 0.0, canvas.size[0] - shifts[0]) if canvas.flipped else (scales[0], 0.0, shifts[0])
+    return across, (0.0, scales[1], shifts[1])
 
 
 def _upright(shape: Shape) -> Size:

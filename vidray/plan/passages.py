@@ -4,6 +4,7 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntFlag
+from functools import cached_property
 
 import numpy as np
 
@@ -28,6 +29,25 @@ class Packets:
     def have(self, role: Role) -> np.ndarray:
         return self.roles & role.value != 0
 
+    # These are worked out once, since a long video is asked for a few frames again and again.
+    @cached_property
+    def latest_starts(self) -> np.ndarray:
+        """For each packet, which start point came last, counted from 0."""
+        return np.cumsum(self.have(Role.START), dtype=np.int32) - 1
+
+    @cached_property
+    def homes(self) -> np.ndarray:
+        """For each packet, the one at which decoding must start."""
+        start_points = np.flatnonzero(self.have(Role.START)).astype(np.int32)
+        return start_points[np.maximum(self.latest_starts - self.have(Role.LEADING), 0)]
+
+    @cached_property
+    def shown(self) -> tuple[np.ndarray, np.ndarray]:
+        """The frames' numbers, rising, and their packets."""
+        packets = np.flatnonzero(self.numbers >= 0)
+        packets = packets[np.argsort(self.numbers[packets])]
+        return self.numbers[packets], packets
+
 
 @dataclass(frozen=True)
 class Passage:
@@ -45,23 +65,21 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int, rea
 
     With `reach`, a passage also gives so many frames before and after each of its own.
     """
-    near = _packets_near(packets.numbers, wanted, reach)
-    is_wanted = np.zeros(len(packets.numbers), bool)
-    is_wanted[near] = True
+    near = _packets_near(packets, wanted, reach)
     is_start, is_reset, is_leading = (packets.have(role) for role in (Role.START, Role.RESET, Role.LEADING))
-    is_needed = is_wanted | ~packets.have(Role.DROPPABLE)
-    start_points = np.flatnonzero(is_start)
-    latest = np.cumsum(is_start) - 1
-    homes = start_points[np.maximum(latest - is_leading, 0)]  # where decoding must start for each packet
+    is_needed = ~packets.have(Role.DROPPABLE)
+    is_needed[near] = True
+    latest = packets.latest_starts
 
     # One span for each start point that has wanted frames: from it to the last of them.
-    frame_homes = homes[near].min(axis=1)
-    ends = np.full(len(homes), -1)
-    np.maximum.at(ends, frame_homes, near.max(axis=1))
-    used_starts = np.flatnonzero(ends >= 0)
+    frame_homes = packets.homes[near].min(axis=1)
+    used_starts, spans_of_frames = np.unique(frame_homes, return_inverse=True)
+    ends = np.zeros(len(used_starts), np.int64)
+    np.maximum.at(ends, spans_of_frames, near.max(axis=1))
+
     groups: list[list[tuple[int, int]]] = []
     length = 0
-    for start, end in zip(used_starts.tolist(), ends[used_starts].tolist(), strict=True):
+    for start, end in zip(used_starts.tolist(), ends.tolist(), strict=True):
         joins = False
         if groups and length < target_packets:
             previous = groups[-1][-1][1]
@@ -91,11 +109,10 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int, rea
     return passages
 
 
-def _packets_near(numbers: np.ndarray, wanted: np.ndarray, reach: int) -> np.ndarray:
+def _packets_near(packets: Packets, wanted: np.ndarray, reach: int) -> np.ndarray:
     """A row for each wanted frame: the packets of the frames within reach of it."""
-    shown = np.flatnonzero(numbers >= 0)
-    shown = shown[np.argsort(numbers[shown])]
-    places = np.searchsorted(numbers[shown], wanted)[:, None] + np.arange(-reach, reach + 1)
+    numbers, shown = packets.shown
+    places = np.searchsorted(numbers, wanted)[:, None] + np.arange(-reach, reach + 1)
     return shown[places.clip(0, len(shown) - 1)]
 
 

@@ -152,6 +152,12 @@ def plan_lanes(node: Node, pool: Pool, engines: int, cpu_decoders: int | None) -
     return LaneCounts(nvdec, max(cores, helpers), helpers, lacks_cores, pool.gpu_bytes - _PROCESS_BYTES)
 
 
+def plan_call_lanes(threads: int, engines: int) -> LaneCounts:
+    """For one call that has the machine to itself. One core is for planning, which keeps the engines fed."""
+    helpers = min(threads - 1, _HELPERS_MOST) if engines else 0
+    return LaneCounts(nvdec=engines, cpu=threads, helpers=helpers)
+
+
 def plan_processes(cores: int, on_gpu: bool, mean_file_bytes: float = inf, free_gpu_bytes: float = 0) -> int:
     """For the loader and for fingerprints, which run without Ray."""
     if not on_gpu:

@@ -3,16 +3,16 @@
 import random
 from bisect import bisect_left
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
-from math import ceil
+from math import ceil, isfinite
 from typing import Any
 
 import numpy as np
 
 from ..errors import UsageError, VideoError
 from ..settings import Ranges, Sampling
-from ..settings.values import exact
+from ..settings.values import Size, exact
 from .augment import Uniform
 from .entry import Entry
 from .timeline import Timeline
@@ -21,7 +21,7 @@ MAX_SLOTS = 100_000_000
 _SLACK_MOST = Fraction(5, 1000)
 
 
-class NoSuchFrame(UsageError, VideoError):
+class NoSuchFrame(UsageError, VideoError, IndexError):
     """The caller's mistake in `read_video`, and one failed row in a job."""
 
 
@@ -33,6 +33,7 @@ class Sample:
     shown: np.ndarray  # the frame whose pixels fill the slot, or -1 for zeros
     sample_times: np.ndarray | None
     lengths: np.ndarray
+    stretches: np.ndarray  # for each clip, the first frame and the end of the part of the video that it stands for
     why_empty: str | None = None
     shot_indexes: np.ndarray | None = None
 
@@ -43,7 +44,9 @@ class Sample:
         rows = slice(clip, clip + 1)
         times = None if self.sample_times is None else self.sample_times[rows]
         shots = None if self.shot_indexes is None else self.shot_indexes[rows]
-        return Sample(self.frame_numbers[rows], self.shown[rows], times, self.lengths[rows], shot_indexes=shots)
+        return Sample(
+            self.frame_numbers[rows], self.shown[rows], times, self.lengths[rows], self.stretches[rows], None, shots
+        )
 
     def wanted(self) -> np.ndarray:
         return np.unique(self.frame_numbers[self.frame_numbers >= 0])
@@ -67,6 +70,10 @@ class ClipFacts:
     sample_times: np.ndarray | None
     lengths: np.ndarray
     shot_indexes: np.ndarray | None
+    affines: np.ndarray
+    source_sizes: np.ndarray
+    stretch_frames: np.ndarray
+    stretch_seconds: np.ndarray
 
     def of(self, clip: int) -> dict[str, Any]:
         slots = clip, slice(self.lengths[clip])
@@ -75,7 +82,11 @@ class ClipFacts:
             "frame_numbers": self.frame_numbers[slots].copy(),
             "timestamps": self.timestamps[slots].copy(),
             "sample_times": None if self.sample_times is None else self.sample_times[slots].copy(),
-            "num_real_frames": int((self.frame_numbers[clip] >= 0).sum()),
+            "num_real_frames": int(np.count_nonzero(self.frame_numbers[clip] >= 0)),
+            "affine": self.affines[clip].tolist(),
+            "source_size": self.source_sizes[clip].tolist(),
+            "stretch_frames": self.stretch_frames[clip].tolist(),
+            "stretch_seconds": self.stretch_seconds[clip].tolist(),
         }
         if self.shot_indexes is not None:
             facts["shot_index"] = int(self.shot_indexes[clip])
@@ -126,12 +137,27 @@ def sample_jittered(timeline: Timeline, entry: Entry, sampling: Sampling, ranges
     else:
         starts = max(count - (length - 1) * sampling.stride, 1)
         positions = int(draw() * starts) + np.arange(length) * sampling.stride
-    return _frames_at(timeline, span, sampling, positions[None], positions[None] < count, np.array([length]))
+    return _frames_at(timeline, span, sampling, count, positions[None], positions[None] < count, np.array([length]))
+
+
+def sample_for_processor(timeline: Timeline, entry: Entry, sampling: Sampling, ranges: Ranges, size: Size) -> Sample:
+    """One clip, of the frames that the processor would take from a file that holds only the entry's range."""
+    assert sampling.processor
+    span = resolve_range(timeline, entry, ranges)
+    if span.stop <= span.first:
+        return _empty_range(timeline)
+    seconds = float(timeline.time_of(span.stop) - timeline.time_of(span.first))
+    fps = float(sampling.fps or 0)
+    indexes = sampling.processor.frames(span.stop - span.first, seconds, size, fps, sampling.frames_per_video)
+    if not len(indexes):
+        return no_clips(f"the processor picks no frame from {seconds:.3f} s")
+    clip = span.first + indexes[None]
+    return Sample(clip, clip, None, np.array([len(indexes)]), np.array([[span.first, span.stop]]))
 
 
 def no_clips(why: str) -> Sample:
     nothing = np.empty((0, 1), np.int64)
-    return Sample(nothing, nothing, None, nothing.ravel(), why)
+    return Sample(nothing, nothing, None, nothing.ravel(), np.empty((0, 2), np.int64), why)
 
 
 def _sample_range(timeline: Timeline, span: Range, sampling: Sampling, seed: str, room: int) -> Sample:
@@ -151,7 +177,7 @@ def _sample_range(timeline: Timeline, span: Range, sampling: Sampling, seed: str
             wanted = "a whole clip with --pad drop"
         return no_clips(f"too short for {wanted}: {count} frames to choose from")
     real = np.arange(positions.shape[1]) < lengths[:, None] if sampling.max_frames else positions < count
-    return _frames_at(timeline, span, sampling, positions, real, lengths)
+    return _frames_at(timeline, span, sampling, count, positions, real, lengths)
 
 
 def _count_candidates(timeline: Timeline, span: Range, sampling: Sampling) -> int:
@@ -164,9 +190,15 @@ def _empty_range(timeline: Timeline) -> Sample:
 
 
 def _frames_at(
-    timeline: Timeline, span: Range, sampling: Sampling, positions: np.ndarray, real: np.ndarray, lengths: np.ndarray
+    timeline: Timeline,
+    span: Range,
+    sampling: Sampling,
+    count: int,
+    positions: np.ndarray,
+    real: np.ndarray,
+    lengths: np.ndarray,
 ) -> Sample:
-    """The clips whose real slots hold the candidates at these positions."""
+    """The clips whose real slots hold the candidates at these positions, of `count` in all."""
     positions = np.where(real, positions, 0)
     if sampling.fps and sampling.overflow != "spread":
         numbers = timeline.on_display_every(span.start_time, 1 / sampling.fps, positions)
@@ -175,7 +207,23 @@ def _frames_at(
         numbers = span.first + positions
         times = None
     numbers = np.where(real, numbers, -1)
-    return Sample(numbers, padded(numbers, sampling.pad), times, lengths)
+    stretches = _stretches(timeline, span, sampling, count, positions, numbers)
+    return Sample(numbers, padded(numbers, sampling.pad), times, lengths, stretches)
+
+
+def _stretches(
+    timeline: Timeline, span: Range, sampling: Sampling, count: int, positions: np.ndarray, numbers: np.ndarray
+) -> np.ndarray:
+    """A spread clip stands for its whole range. Any other ends where its next frame would have been taken."""
+    if sampling.is_spread:
+        return np.tile((span.first, span.stop), (len(numbers), 1))
+    following = positions.max(axis=1) + sampling.stride
+    if sampling.fps:
+        next_frames = timeline.on_display_every(span.start_time, 1 / sampling.fps, following)
+    else:
+        next_frames = span.first + following
+    ends = np.where(following < count, next_frames, span.stop)
+    return np.column_stack([numbers[:, 0], np.maximum(ends, numbers.max(axis=1) + 1)])
 
 
 def _joined(shots: list[Sample]) -> Sample:
@@ -190,8 +238,9 @@ def _joined(shots: list[Sample]) -> Sample:
 
     times = None if full[0].sample_times is None else rows("sample_times")
     lengths = np.concatenate([sample.lengths for sample in full])
+    stretches = np.concatenate([sample.stretches for sample in full])
     indexes = np.repeat(np.arange(len(shots)), list(map(len, shots)))
-    return Sample(rows("frame_numbers"), rows("shown"), times, lengths, None, indexes)
+    return Sample(rows("frame_numbers"), rows("shown"), times, lengths, stretches, None, indexes)
 
 
 def sample_numbers(numbers: Sequence[int], timeline: Timeline) -> Sample:
@@ -200,19 +249,18 @@ def sample_numbers(numbers: Sequence[int], timeline: Timeline) -> Sample:
             hint = "; -1 marks a clip's padding, so pass numbers[numbers >= 0]" if number == -1 else ""
             raise NoSuchFrame(f"there is no frame {number}: the video has frames 0 to {len(timeline) - 1}{hint}")
     clip = np.array([numbers], np.int64)
-    return Sample(clip, clip, None, np.array([len(numbers)]))
+    return Sample(clip, clip, None, np.array([len(numbers)]), np.array([[0, len(timeline)]]))
 
 
 def sample_timestamps(seconds: Sequence[float], timeline: Timeline) -> Sample:
     numbers = []
     for time in seconds:
-        is_near = -1 < time < timeline.duration
+        is_near = isfinite(time) and -1 < exact(time) < timeline.duration
         number = timeline.on_display(timeline.counts_as(exact(time), is_written=True)) if is_near else -1
         if number < 0:
             raise NoSuchFrame(f"no frame is on display at {time} s: the video lasts {float(timeline.duration):.6g} s")
         numbers.append(number)
-    clip = np.array([numbers], np.int64)
-    return Sample(clip, clip, np.array([seconds], np.float64), np.array([len(numbers)]))
+    return replace(sample_numbers(numbers, timeline), sample_times=np.array([seconds], np.float64))
 
 
 def spread(count: int, picks: int) -> np.ndarray:

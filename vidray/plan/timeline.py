@@ -37,8 +37,14 @@ class Timeline:
 
     def timestamps(self, numbers: np.ndarray) -> np.ndarray:
         """Seconds for each frame number, and -1 for -1."""
-        seconds = self.ticks[numbers].astype(np.float64) * self.tick_seconds.numerator / self.tick_seconds.denominator
-        return np.where(numbers < 0, -1.0, seconds)
+        return np.where(numbers < 0, -1.0, self._seconds(self.ticks[numbers]))
+
+    def starts(self, numbers: np.ndarray) -> np.ndarray:
+        """Seconds for each frame number, and the video's end for the number after its last."""
+        return self._seconds(np.where(numbers < len(self), self.ticks.take(numbers, mode="clip"), self.end_tick))
+
+    def _seconds(self, ticks: np.ndarray) -> np.ndarray:
+        return ticks.astype(np.float64) * self.tick_seconds.numerator / self.tick_seconds.denominator
 
     def count_before(self, time: Fraction) -> int:
         return int(np.searchsorted(self.ticks, min(ceil(time / self.tick_seconds), self.end_tick)))

@@ -119,7 +119,8 @@ class ClipActor:
 
     def _block(self, shared: pa.Table, clips: list[Clip]) -> pa.Table:
         schema = pa.schema(field for field in clip_schema(self._reading.clips) if field.name not in PLACE_COLUMNS)
-        columns = pa.table({name: [getattr(clip, name) for clip in clips] for name in schema.names}, schema)
+        cells = {name: [getattr(clip, name) for clip in clips] for name in schema.names}
+        columns = pa.table(cells | {"affine": [clip.affine.tolist() for clip in clips]}, schema)
         return with_arrays(beside(shared, columns), clips, clips[0].fields, self._reading.has_one_shape)
 
     def _report_failure(self, video_id: int, settled: Settled) -> None:

@@ -12,7 +12,7 @@ import torch
 from ..clip import Clip, as_thwc
 from ..format.shards.framing import plain_json
 from ..plan.augment import Augmentation
-from ..plan.geometry import Canvas
+from ..plan.geometry import Canvas, Shape, plan_affine
 from ..plan.sampling import spread
 from ..settings.values import Size, exact
 from ..video.cpu.resizer import resize_again
@@ -44,6 +44,11 @@ class TorchClips(torch.utils.data.Dataset):
         self._has_views = bool(windows and windows.views) or augmentation.crops > 1
         self._items_a_clip = (windows.views or 1 if windows else 1) * augmentation.crops
         self._converters = _converters(view)
+        # The default collation takes no None, and an updated dataset may have rows of an earlier release.
+        self._has_affines = all(
+            "source_size" in table.column_names and not table["source_size"].null_count
+            for table in view.all_rows.tables(["source_size"])
+        )
 
     def __len__(self) -> int:
         return len(self._view) * self._items_a_clip
@@ -74,17 +79,23 @@ class TorchClips(torch.utils.data.Dataset):
         height, width = frames.shape[1:3]
         draws = self._augmentation.draw((width, height), self._size, lambda: float(torch.rand((), dtype=torch.float64)))
         roi, flipped = draws[crop]
+        canvas = Canvas((width, height), (width, height), "stretch", stretched=False)
         if self._augmentation.crop:
-            canvas = Canvas(self._size, self._size, "stretch", stretched=False, roi=tuple(map(exact, roi)))
+            canvas = replace(canvas, resized=self._size, size=self._size, roi=tuple(map(exact, roi)))
             frames = resize_again(frames, canvas, pixels)
         if flipped:
             frames = frames[:, :, ::-1]
-        return replace(clip, frames=frames.transpose(["THWC".index(axis) for axis in pixels.layout]).copy())
+        frames = frames.transpose(["THWC".index(axis) for axis in pixels.layout]).copy()
+        second = np.array(plan_affine(Shape(width, height), Shape(width, height), replace(canvas, flipped=flipped)))
+        affine = None if clip.affine is None else second @ np.vstack([clip.affine, (0, 0, 1)])
+        return replace(clip, frames=frames, affine=affine)
 
     def _item_of(self, clip: Clip) -> dict[str, Any]:
         arrays = {name: getattr(clip, name) for name in ("frames", "frame_numbers", "timestamps")}
         item = {name: torch.from_numpy(array) for name, array in arrays.items() if array is not None}
         item |= {name: getattr(clip, name) for name in ("video_id", "clip_index", "source", "label_id")}
+        if self._has_affines:
+            item |= {"affine": torch.from_numpy(clip.affine), "source_size": torch.tensor(clip.source_size)}
         if "label" in self._converters:
             item["label"] = self._converters["label"](clip.label)
         item["extra"] = {

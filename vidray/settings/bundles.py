@@ -52,6 +52,14 @@ def some_options(*names: str) -> dict[str, Option]:
     return {name: OPTIONS[name] for name in names}
 
 
+# Of the functions that read one video in the caller's process:
+_DECODING = some_options("frame_folders", "device", "nvdec", "scan", "storage_option")
+SHOT_OPTIONS = some_options("range_unit", "include_preceding_frame") | _DECODING
+ONE_CLIP_OPTIONS = options_of(*CLIP_GROUPS) | _DECODING
+VIDEO_OPTIONS = options_of(Geometry, Pixels, Corrections) | _DECODING
+VIDEO_OPTIONS |= {"size": OPTIONS["size"].with_default("source"), "device": OPTIONS["device"].with_default("cpu")}
+
+
 def flag(name: str) -> str:
     """An option's name on the command line. A switch that is on by default has a flag that turns it off."""
     prefix = "--no-" if OPTIONS[name].default is True else "--"

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..processor import parse_processor
 from . import rules, values
 
 
@@ -87,6 +88,7 @@ MULTIPLE = Kind(values.multiple, "K+R", "int | tuple[int, int] | str")
 NAMES = Kind(values.names, "A,B,C", "Sequence[str] | str")
 CLASSES = Kind(values.file_or_names, "FILE", "str | PathLike[str] | Sequence[str | int]")
 MODEL = Kind(values.model, "MODULE:CLASS", "type | str")
+PROCESSOR = Kind(parse_processor, "NAME", "Any")
 ROLES = Kind(values.roles, "ROLE=NAME", _PAIRS, repeats=True)
 RULES = Kind(rules.rules, "'NAME>=X'", "Sequence[str] | str", repeats=True)
 JSON_VALUES = Kind(values.json_values, "KEY=VALUE", _PAIRS, repeats=True)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from fractions import Fraction
 from typing import Any, ClassVar, Literal
 
+from ..processor import Processor
 from . import declare as kinds
 from .declare import SIDE, SWITCH, count, one_of, option, path, text
 from .rules import Rule
@@ -55,6 +56,15 @@ class Sampling:
         kinds.MULTIPLE, None, "with --max-frames, allow only lengths of K*i + R"
     )
     overflow: str | None = option(one_of("split", "first", "spread"), None, "what --max-frames makes of a longer video")
+
+    processor: Processor | None = option(
+        kinds.PROCESSOR, None, "take one clip, of the frames and at the size that this Hugging Face processor wants"
+    )
+
+    @property
+    def is_spread(self) -> bool:
+        """Whether a clip stands for all of its range."""
+        return bool(self.frames_per_video or self.processor or self.overflow == "spread")
 
     @property
     def allowed_lengths(self) -> range:

@@ -6,18 +6,21 @@ from typing import Any
 
 from ..errors import UsageError
 from ..words import suggestion
-from .bundles import OPTIONS, ClipSettings, Settings, StoredSettings, flag
-from .groups import Geometry, ListOptions, Pixels
+from .bundles import OPTIONS, ClipSettings, Settings, StoredSettings, flag, options_of
+from .groups import Geometry, ListOptions, Pixels, Sampling
 from .limits import oversized_clip, oversized_sound
 from .rules import SCORES, VIDEO_FACTS
 from .values import PICKS
 
 _SIZE_RULES = ("short_side", "long_side", "max_pixels", "buckets")
+_GO_WITH_A_PROCESSOR = ("processor", "fps", "frames_per_video", "trim_bars")
+_CHOSEN_BY_A_PROCESSOR = [name for name in options_of(Sampling, Geometry, Pixels) if name not in _GO_WITH_A_PROCESSOR]
 # Pairs of options that cannot go together.
 _EXCLUSIVE = [
     ("fps", "stride"),
     ("clips_per_video", "step"),
-    *product(["frames_per_video"], ("sequence_length", "stride", "fps", "step", "clips_per_video")),
+    *product(["frames_per_video"], ("sequence_length", "stride", "step", "clips_per_video")),
+    *product(["processor"], (*_CHOSEN_BY_A_PROCESSOR, "split_shots")),
     *product(["max_frames"], ("sequence_length", "step", "clips_per_video", "frames_per_video", "pad")),
     *combinations(_SIZE_RULES, 2),
     *product(_SIZE_RULES, ["size"]),
@@ -41,7 +44,7 @@ _NEEDS = {
     "frames": ("model", "audio"),
 }
 # Naming the default of one of these, or of a switch, asks for nothing.
-_NEUTRAL_AT_DEFAULT = ("stride", "fit", "min_frames", "size_multiple", "audio_channels")
+_NEUTRAL_AT_DEFAULT = ("stride", "fit", "min_frames", "size_multiple", "audio_channels", "color", "dtype", "layout")
 _MAY_HOLD_SECRETS = ("storage_option", "model_option")
 
 
@@ -55,7 +58,21 @@ def parse_settings(options: Mapping[str, Any], allowed: Iterable[str] = OPTIONS)
     _refuse_impossible_pixels(settings.clips.pixels)
     _refuse_impossible_crop(settings.clips.geometry)
     _refuse_oversized_clips(settings.clips)
+    sampling = settings.clips.sampling
+    if sampling.processor:
+        sampling.processor.check(float(sampling.fps or 0), sampling.frames_per_video)
     return settings
+
+
+def overridden(options: Mapping[str, Any], by: Mapping[str, Any], size: Any) -> dict[str, Any]:
+    """Options that later ones have overridden. A rule for the size replaces any other. `size` is the default."""
+    by = {name: value for name, value in by.items() if value is not None}
+    choose_size = {"size", *_SIZE_RULES}
+    replaced = {*choose_size, "max_size", "size_multiple"} if by.keys() & choose_size else set()
+    if by.keys() & {"short_side", "long_side"}:
+        replaced.add("fit")
+    merged = {name: value for name, value in options.items() if name not in replaced} | by
+    return merged if merged.keys() & {*choose_size, "processor"} else merged | {"size": size}
 
 
 def doubts(pixels: Pixels) -> list[str]:
@@ -96,6 +113,8 @@ def _forced(given: Mapping[str, Any]) -> dict[str, Any]:
     forced: dict[str, Any] = {}
     if given.keys() & _SIZE_RULES:
         forced["size"] = None
+    if given.get("processor"):
+        forced |= {"size": "source", **given["processor"].filter}
     length = given.get("frames_per_video") or given.get("max_frames")
     if length:
         forced["sequence_length"] = length
@@ -113,7 +132,8 @@ def _refuse_combinations(given: Mapping[str, Any]) -> None:
         return given[name] is not None
 
     active = set(filter(asks_for_something, given))
-    for first, second in _EXCLUSIVE:
+    # Some processors take a rate and a most.
+    for first, second in _EXCLUSIVE if "processor" in active else [*_EXCLUSIVE, ("frames_per_video", "fps")]:
         if first in active and second in active:
             raise UsageError(f"{flag(first)} and {flag(second)} cannot be used together")
     for name, needed in _NEEDS.items():

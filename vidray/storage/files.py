@@ -123,20 +123,3 @@ class Cursor:
 
     def close(self) -> None:
         """What was fetched stays, for the next cursor."""
-
-
-class GivenFile(RandomAccessFile):
-    """A video that the caller holds, as bytes or as an open file. It is never closed."""
-
-    def __init__(self, content: IO[bytes]) -> None:
-        self._content = content
-
-    def size(self) -> int:
-        return self._content.seek(0, os.SEEK_END)
-
-    def version(self) -> None:
-        return None
-
-    def read_at(self, position: int, count: int) -> bytes:
-        self._content.seek(position)
-        return self._content.read(count)

@@ -1,8 +1,10 @@
 """Places in storage, through fsspec. Passing errors are retried here, and lasting ones become JobError."""
 
 import glob
+import io
 import os
 import random
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator, Mapping
@@ -75,10 +77,28 @@ class FrameFolder(NamedTuple):
     rate: Fraction
 
 
+_turn_at_given_files = threading.Lock()
+
+
 class Given(NamedTuple):
     """There is no place: the caller holds the video."""
 
     content: IO[bytes]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """An open file cannot be pickled, so its bytes are."""
+        return Given, (io.BytesIO(self.read_at(0, self.size())),)
+
+    def size(self) -> int:
+        with _turn_at_given_files:
+            return self.content.seek(0, os.SEEK_END)
+
+    def read_at(self, position: int, count: int) -> bytes:
+        if type(self.content) in (io.BufferedReader, io.FileIO):  # after a fork, processes share its position
+            return os.pread(self.content.fileno(), count, position)
+        with _turn_at_given_files:
+            self.content.seek(position)
+            return self.content.read(count)
 
 
 @dataclass(frozen=True, repr=False)

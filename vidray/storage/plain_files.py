@@ -31,7 +31,7 @@ _BYTES_KEPT = 1 << 30
 def plain_file(location: Location) -> SourceFile:
     if location.is_local:
         return _LocalFile(location)
-    return _WebFile(location) if is_web(location.uri) else _RemoteFile(location)
+    return _WebFile(location) if is_web(location.uri) else RemoteFile(location)
 
 
 class _LocalFile:
@@ -98,7 +98,7 @@ class _StagingError(JobError):
     pass
 
 
-class _RemoteFile(RandomAccessFile):
+class RemoteFile(RandomAccessFile):
     """Fetches blocks as they are read, and keeps them. fsspec's own files read far ahead, and never retry."""
 
     def __init__(self, location: Location) -> None:
@@ -214,7 +214,7 @@ class _RemoteFile(RandomAccessFile):
         self._kept.truncate()
 
 
-class _WebFile(_RemoteFile):
+class _WebFile(RemoteFile):
     """A server may answer a range with the whole file, or with less than was asked for."""
 
     _takes_ranges = True

@@ -5,20 +5,36 @@ from collections.abc import Hashable
 from contextlib import suppress
 
 from ..errors import VidrayError
-from .files import GivenFile, SourceFile
+from .files import RandomAccessFile, SourceFile
 from .frame_folders import FrameFolderFile, folder_stamp
 from .location import FrameFolder, Given, Location
 from .members import member_file
 from .parquet_rows import ParquetRowFile
 from .photos import JPEG_EXTENSIONS, PhotoFile
-from .plain_files import plain_file
+from .plain_files import RemoteFile, plain_file
 from .uris import container_of, is_web, own_part, split_member, split_row
 from .versions import Stamp, look_up
 
 
+class _GivenFile(RandomAccessFile):
+    """A video that the caller holds, as bytes or as an open file. It is never closed."""
+
+    def __init__(self, given: Given) -> None:
+        self._given = given
+
+    def size(self) -> int:
+        return self._given.size()
+
+    def version(self) -> None:
+        return None
+
+    def read_at(self, position: int, count: int) -> bytes:
+        return self._given.read_at(position, count)
+
+
 def source_file(location: Location) -> SourceFile:
     if isinstance(location.detail, Given):
-        return GivenFile(location.detail.content)
+        return _GivenFile(location.detail)
     if isinstance(location.detail, FrameFolder):
         return FrameFolderFile(location, location.detail.rate)
     if split_row(location.uri):
@@ -49,6 +65,16 @@ def state_of(location: Location) -> Hashable | None:
         stamp = look_up_source(location)
         return stamp if stamp and stamp.version else None
     return None
+
+
+def tells_state_when_read(location: Location) -> bool:
+    """A whole file in a store or on the web does, which spares a request."""
+    return not (location.is_local or location.detail or container_of(location.uri))
+
+
+def state_as_read(file: SourceFile) -> Hashable | None:
+    """What `state_of` would have given at the file's first read, if that has told it."""
+    return Stamp(file.size(), file.version()) if isinstance(file, RemoteFile) and file.version() else None
 
 
 def times_out(location: Location) -> bool:

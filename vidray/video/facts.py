@@ -1,11 +1,15 @@
 """What a probe learns of a video."""
 
+from bisect import bisect_right
+from collections import deque
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any, NamedTuple
 
 import av
 
-from ..plan.geometry import Region
+from ..plan.geometry import Region, Shape
 from ..plan.timeline import Timeline
 from ..settings import Corrections
 from .colors import ColorTags
@@ -36,6 +40,18 @@ class Depth(IntEnum):
     FRAMES = 2
 
 
+def depth_for(scan: str) -> Depth:
+    """At which probing begins, under this value of --scan."""
+    return Depth.PACKETS if scan == "full" else Depth.TABLES
+
+
+class PausedDecode(NamedTuple):
+    """A decoder that has stopped after the last frame that was wanted, and can still give the next ones."""
+
+    frames: Iterator[Any]
+    numbers: range
+
+
 @dataclass(kw_only=True)
 class ProbedVideo:
     """A video's stream and timeline, and what it takes to decode any part of it."""
@@ -54,8 +70,17 @@ class ProbedVideo:
     kept_frames: list[tuple[av.VideoFrame, Look]] | None = field(default=None, repr=False)
     content: Region | None = None  # inside the black bars, once they have been sought
 
+    shape_changes: list[tuple[int, Shape]] = field(default_factory=list)  # each from its frame's number on
+    paused: deque[PausedDecode] = field(default_factory=lambda: deque(maxlen=1), repr=False)
+    last_read: int = -1  # by the latest call that may pause
+
+    def shape_of(self, number: int) -> Shape:
+        changes = bisect_right(self.shape_changes, number, key=lambda change: change[0])
+        return self.shape_changes[changes - 1][1] if changes else self.stream.look.shape
+
     def drop_kept_data(self) -> None:
-        """Let go of the frames and packets that the probe has left in memory. They can be read again."""
+        """Let go of the decoder, and of the frames and packets that the probe has left in memory."""
+        self.paused.clear()
         self.kept_frames = None
         if isinstance(self.packet_map, ScannedMap):
             self.packet_map.reader.log.drop_kept()

@@ -4,13 +4,14 @@ from array import array
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain, islice
 from typing import Protocol
 
 import av
 import numpy as np
 
-from ..plan.passages import Packets, Passage, plan_passages
+from ..plan.passages import Packets, Passage, Role, plan_passages
 from .bitstream import Irregular, Syntax
 from .bitstream.base import START
 from .cpu.decoder import CodecSetup
@@ -26,6 +27,10 @@ class PacketMap(Protocol):
 
     syntax: Syntax
     setup: CodecSetup
+
+    @property
+    def start_frames(self) -> np.ndarray:
+        """The numbers of the frames at which decoding can start, rising."""
 
     def passages(self, wanted: np.ndarray, target_packets: int, reach: int) -> Passages:
         """Each with its payloads, which must be used up before the next is asked for."""
@@ -78,6 +83,10 @@ class ScannedMap:
     setup: CodecSetup
     packets: Packets
     reader: HeaderReader
+
+    @cached_property
+    def start_frames(self) -> np.ndarray:
+        return np.unique(self.packets.numbers[self.packets.have(Role.START)].clip(0))
 
     def passages(self, wanted: np.ndarray, target_packets: int, reach: int) -> Passages:
         return self.reader.passages(self.packets, wanted, target_packets, reach)

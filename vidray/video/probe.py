@@ -13,6 +13,7 @@ import numpy as np
 
 from .. import pulse
 from ..errors import VideoError
+from ..plan.geometry import Shape
 from ..plan.passages import Packets, Role
 from ..plan.timeline import Timeline, build_timeline
 from ..settings import Corrections
@@ -70,8 +71,11 @@ def _decode_all(source: Source, corrections: Corrections, why: str, is_damage: b
         has_interlaced_frames = False
         kept: list[tuple[av.VideoFrame, Look]] = []
         kept_bytes = 0
+        shape_changes: list[tuple[int, Shape]] = []
         for frame, look in decode:
             stream = stream or _describe(demuxer, frame, look)
+            if look.shape != (shape_changes[-1][1] if shape_changes else stream.look.shape):
+                shape_changes.append((len(pts), look.shape))
             pts.append(frame.pts)
             are_keyframes.append(frame.key_frame or demuxer.holds_photos)
             last_duration = frame.duration
@@ -100,6 +104,7 @@ def _decode_all(source: Source, corrections: Corrections, why: str, is_damage: b
             why_straight=why,
             damage=damage,
             kept_frames=kept or None,
+            shape_changes=shape_changes,
         )
 
 

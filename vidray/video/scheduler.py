@@ -91,7 +91,7 @@ class Scheduler:
         video = task.video
         is_worth_helping = self.counts.is_worth_helping(video.stream.codec, video.stream.look.shape.pixels)
         suits_helper = video.is_bit_exact and is_worth_helping
-        suits_nvdec = not task.done and why_not_nvdec(video, self.nvdec) is None
+        suits_nvdec = not task.needs_cores and why_not_nvdec(video, self.nvdec) is None
         queued = _QueuedTask(task, receive, priority, suits_nvdec, suits_helper)
         with self._lock:
             insort(self._waiting, queued, key=lambda queued: queued.priority)
@@ -195,7 +195,7 @@ class OnThisThread:
         self._begun: deque[tuple[Decoding, Generator[Chunk, None, None], Receiver]] = deque()
 
     def submit(self, task: Task, receive: Receiver, priority: float) -> Decoding:
-        use_nvdec = why_not_nvdec(task.video, self._nvdec) is None
+        use_nvdec = not task.needs_cores and why_not_nvdec(task.video, self._nvdec) is None
         future = Decoding()
         self._begun.append((future, self._lane.chunks(task, use_nvdec), receive))
         return future
@@ -225,3 +225,7 @@ class OnThisThread:
     def cancel(self, futures: Iterable[Decoding]) -> None:
         while self._begun:
             self._begun.pop()[1].close()
+
+    def close(self) -> None:
+        if self._nvdec:
+            self._nvdec.close()

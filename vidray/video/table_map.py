@@ -7,6 +7,7 @@ packet may have brought others, the file is scanned after all.
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
 import av
 import numpy as np
@@ -40,6 +41,10 @@ class TableMap:
     turns: np.ndarray
     numbers: np.ndarray
     shown: np.ndarray  # each frame's sample
+
+    @cached_property
+    def start_frames(self) -> np.ndarray:
+        return np.unique(self.numbers[self.samples.syncs].clip(0))
 
     def passages(self, wanted: np.ndarray, target_packets: int, reach: int) -> Passages:
         assert not reach  # a video that is deinterlaced is scanned

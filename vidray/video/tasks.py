@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate
+from math import ceil
 from typing import IO, Any, NamedTuple
 
 import numpy as np
@@ -20,6 +21,19 @@ from .probe import KEPT_FRAME_BYTES
 _PASSAGE_PIXELS = 100_000_000
 _PASSAGE_PACKETS_MOST = 200
 _PASSAGE_BYTES_IN_MEMORY = 32 << 20
+PIXEL_BYTES_IN_FLIGHT = 384 << 20  # of the finished frames that a stream's tasks may hold
+_PASSAGES_A_THREAD = 4  # with fewer, the longest would end well after the others
+_PACKETS_A_THREAD_LEAST = 4  # each of FFmpeg's threads takes a while to start
+_FFMPEG_THREADS_MOST = 16
+_FRAMES_PLANNED_AHEAD = 300
+
+
+class OneCall(NamedTuple):
+    """A caller that has the decoders to itself, and waits for its frames."""
+
+    threads: int
+    pauses: bool  # a later call may read on where this one ends
+    on_gpu: bool
 
 
 class Payloads:
@@ -82,23 +96,108 @@ class Task:
     corrections: set[str] = field(default_factory=set)  # those that its frames needed, once it is done
     done: Done | None = None  # then its frames are among these, and nothing is decoded
 
+    threads: int = 1  # for FFmpeg
+    resumed: Iterator[Any] | None = None  # a paused decoder, which gives its frames
+    pause_until: int = 0  # if not 0, its decoder is kept, with the frames up to this number still to give
+
+    @property
+    def needs_cores(self) -> bool:
+        """NVDEC's frames are checked only at a passage's end, so it cannot pause."""
+        return bool(self.done or self.resumed or self.pause_until)
+
     @property
     def memory_bytes(self) -> int:
         return self.payloads.memory_bytes if self.payloads else KEPT_FRAME_BYTES * bool(self.video.kept_frames)
 
 
-def plan_tasks(video: ProbedVideo, outputs: Sequence[Rendering], wanted: np.ndarray) -> Iterator[Task]:
+def plan_tasks(
+    video: ProbedVideo, outputs: Sequence[Rendering], wanted: np.ndarray, call: OneCall | None = None
+) -> Iterator[Task]:
     if not len(wanted) or not outputs:
         return
+    pauses = call is not None and _may_pause(video, wanted, call)
+    resumed = _resumed_task(video, outputs, wanted) if pauses else None
+    if resumed:
+        yield resumed
+        wanted = wanted[len(resumed.wanted) :]
+        if not len(wanted):
+            return
     if not video.packet_map:
-        yield Task(video, outputs, wanted)
+        yield Task(video, outputs, wanted, pause_until=len(video.timeline) if pauses else 0)
         return
+
     pixels = video.stream.look.shape.pixels
     target_packets = min(_PASSAGE_PIXELS // pixels + 1, _PASSAGE_PACKETS_MOST)
-    for passage, data in video.packet_map.passages(wanted, target_packets, video.reach):
+    threads = 1
+    if call and call.threads > 1:
+        target_packets, threads = _share_out(video, outputs, wanted, call.threads, target_packets)
+    last = int(wanted[-1])
+    ahead = np.arange(last + 1, _end_of_run(video, last) if pauses else 0)
+    for passage, data in video.packet_map.passages(np.append(wanted, ahead), target_packets, video.reach):
+        own = passage.wanted[passage.wanted <= last]
+        if not len(own):
+            return
         payloads = Payloads(data)
-        bytes_per_pixel = payloads.memory_bytes / (len(passage.packets) * pixels)
-        yield Task(video, outputs, passage.wanted, passage, payloads, bytes_per_pixel)
+        yield Task(
+            video,
+            outputs,
+            own,
+            passage,
+            payloads,
+            bytes_per_pixel=payloads.memory_bytes / (len(passage.packets) * pixels),
+            threads=min(threads, len(passage.packets) // _PACKETS_A_THREAD_LEAST + 1),
+            pause_until=int(passage.wanted[-1]) + 1 if len(own) < len(passage.wanted) else 0,
+        )
+
+
+def _may_pause(video: ProbedVideo, wanted: np.ndarray, call: OneCall) -> bool:
+    """Only a core can pause. On a GPU it takes over once a call begins just after the last one's end."""
+    if not call.pauses:
+        return False
+    last_read = video.last_read
+    video.last_read = int(wanted[-1])
+    if not call.on_gpu or not video.packet_map:
+        return True
+    return video.is_bit_exact and 0 <= last_read < wanted[0] <= _end_of_run(video, last_read)
+
+
+def _resumed_task(video: ProbedVideo, outputs: Sequence[Rendering], wanted: np.ndarray) -> Task | None:
+    """For those of the first wanted frames that the video's paused decoder can give."""
+    try:
+        paused = video.paused.pop()  # so that no other thread has it too
+    except IndexError:
+        return None
+    if int(wanted[0]) not in paused.numbers:
+        return None
+    own = wanted[wanted < paused.numbers.stop]
+    pause_until = paused.numbers.stop if len(own) == len(wanted) else 0
+    return Task(video, outputs, own, resumed=paused.frames, pause_until=pause_until)
+
+
+def _end_of_run(video: ProbedVideo, number: int) -> int:
+    """How far a decoder that has come to this frame should be able to go on: as a rule, to the next keyframe.
+
+    Where keyframes are far apart, the distance doubles each time, so that reading on costs at most two passes.
+    """
+    assert video.packet_map
+    starts = video.packet_map.start_frames
+    following = int(starts.searchsorted(number, "right"))
+    end = starts[following] if following < len(starts) else len(video.timeline)
+    return int(min(end, number + max(number - starts[max(following - 1, 0)], _FRAMES_PLANNED_AHEAD)))
+
+
+def _share_out(
+    video: ProbedVideo, outputs: Sequence[Rendering], wanted: np.ndarray, threads: int, target_packets: int
+) -> tuple[int, int]:
+    """A length of passages that gives each core some, and FFmpeg's threads for each where they are too few."""
+    assert video.packet_map
+    starts = video.packet_map.start_frames
+    runs = len(np.unique(starts.searchsorted(wanted, "right")))
+    packets = runs * len(video.timeline) // len(starts)
+    wanted_bytes = len(wanted) * sum(form.frame_bytes(*canvas.size) for canvas, form in outputs)
+    side_by_side = min(runs, runs * PIXEL_BYTES_IN_FLIGHT // wanted_bytes + 1)
+    target_packets = min(target_packets, packets // (_PASSAGES_A_THREAD * threads) + 1)
+    return target_packets, min(ceil(threads / side_by_side), _FFMPEG_THREADS_MOST)
 
 
 def narrowed(tasks: Iterable[Task], wanted: np.ndarray) -> Iterator[Task]:

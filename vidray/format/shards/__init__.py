@@ -9,7 +9,7 @@ __all__ = ["NEWEST_VERSION", "FinishedClip", "FramePlace", "ShardFormat", "UnitW
 
 _BY_VERSION: dict[int, type[ShardFormat]] = {1: FixedShards, 2: PackedShards}
 NEWEST_VERSION = max(_BY_VERSION)
-_NEED_VERSION_2 = ("compress", "max_frames", "max_pixels", "buckets", "keep", "model", "audio")
+_NEED_VERSION_2 = ("compress", "max_frames", "max_pixels", "buckets", "keep", "model", "audio", "processor")
 
 
 def format_for(settings: StoredSettings, picks_frames: bool) -> ShardFormat:

@@ -52,10 +52,16 @@ def clip_columns(stored: list[StoredRows], batch_size: int) -> tuple[np.ndarray,
         "byte_offset": joined("byte_offsets"),
         "byte_length": repeated("byte_length"),
         "shot_index": from_facts("shot_indexes"),
+        "affine": _lists(from_facts("affines"), len(numbers)),
+        "source_size": _lists(from_facts("source_sizes"), len(numbers)),
+        "stretch_frames": _lists(from_facts("stretch_frames"), len(numbers)),
+        "stretch_seconds": _lists(from_facts("stretch_seconds"), len(numbers)),
     }
 
 
 def _lists(rows: np.ndarray | None, count: int) -> pa.Array:
     if rows is None:
         return pa.nulls(count, pa.list_(pa.float64()))
-    return pa.ListArray.from_arrays(np.arange(count + 1, dtype=np.int32) * rows.shape[1], rows.ravel())
+    items = rows.reshape(-1, *rows.shape[2:])
+    offsets = np.arange(count + 1, dtype=np.int32) * rows.shape[1]
+    return pa.ListArray.from_arrays(offsets, _lists(items, len(items)) if items.ndim > 1 else items)

@@ -21,7 +21,7 @@ from ...settings import ClipSettings, Output
 from ...settings.values import Size
 from ..files import shard_path
 from ..schema import Fields, clip_schema
-from ..tables import shared_columns, with_shared
+from ..tables import member_facts, shared_columns, with_shared
 from .destination import Destination, wait_for_room
 from .fixed_table import StoredRows, clip_columns
 from .framing import FRAMINGS, Framing
@@ -178,7 +178,7 @@ class FixedWriter:
     def _facts(self, placement: _Placement, clip: int, is_padding: bool) -> dict[str, Any]:
         """What a tar's JSON says of a row."""
         shared = self._shared.slice(placement.owner, 1).to_pylist()[0]
-        return {**shared, **placement.facts.of(clip), "is_padding": is_padding}
+        return member_facts({**shared, **placement.facts.of(clip), "is_padding": is_padding})
 
     def _shard_with_room(self, shape: tuple[int, ...]) -> _Shard:
         last = next((shard for shard in reversed(self._shards) if shard.framing.clip_shape == shape), None)

@@ -1,9 +1,9 @@
-"""FFmpeg's decoders, on one thread each: with frame threading they hide errors and lose frames."""
+"""FFmpeg's decoders. With frame threads they hide errors and lose frames, so any doubt is settled on one thread."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 import av
@@ -12,8 +12,13 @@ import numpy as np
 from ... import pulse
 from ...errors import Mismatch
 from ...plan.passages import Passage
+from ...plan.timeline import MAX_REORDER
 from ..demux.container import MAX_PIXELS
 from ..frames import planes_of
+
+_END_OF_SEQUENCE = b"\0\0\0\1\x0a"  # in H.264
+# On threads, these report all the damage that they report without. VP8's and MPEG-4's do not.
+_THREADED_DECODERS = ("h264", "hevc", "vp9", "libdav1d")
 
 
 @dataclass(frozen=True)
@@ -42,11 +47,19 @@ class CodecSetup:
             reorder_depth=context.reorder_depth,
         )
 
-    def open(self) -> Any:
-        context = open_decoder(self.name, is_strict=self.name == "mjpeg")
+    def open(self, threads: int = 1) -> Any:
+        context = open_decoder(self.name, is_strict=self.name == "mjpeg" or threads > 1)
         context.width = self.width
         context.height = self.height
         context.reorder_depth = self.reorder_depth
+        if threads > 1 and self.name == "h264":
+            # A picture is marked as damaged only when its thread ends, and by then another may have handed it out.
+            # Held back for one more turn of all threads, it always has its mark.
+            threads = max(min(threads, MAX_REORDER - self.reorder_depth), 1)
+            context.reorder_depth += threads
+        if threads > 1:
+            context.thread_count = threads
+            context.thread_type = "FRAME"
         context.bits_per_coded_sample = self.bits_per_coded_sample
         for name, value in (("extradata", self.extradata), ("codec_tag", self.tag), ("pix_fmt", self.pixel_format)):
             if value:
@@ -63,17 +76,33 @@ def open_decoder(name: str, is_strict: bool = False) -> Any:
 
 
 def decode_passage(
-    setup: CodecSetup, passage: Passage, payloads: Iterable[bytes], picture: tuple[int, int, str]
+    setup: CodecSetup, passage: Passage, payloads: Iterable[bytes], picture: tuple[int, int, str], threads: int = 1
 ) -> Iterator[tuple[int, av.VideoFrame]]:
-    """The passage's wanted frames. Each picture is checked against the packet that should have given it."""
-    context = setup.open()
+    """The passage's wanted frames. The payloads may be read twice."""
+    given = 0
+    if threads > 1 and setup.name in _THREADED_DECODERS:
+        with suppress(Mismatch):
+            for numbered in _checked_frames(setup.open(threads), passage, payloads, picture):
+                yield numbered
+                given += 1
+            return
+    yield from islice(_checked_frames(setup.open(), passage, payloads, picture), given, None)
+
+
+def _checked_frames(
+    context: Any, passage: Passage, payloads: Iterable[bytes], picture: tuple[int, int, str]
+) -> Iterator[tuple[int, av.VideoFrame]]:
+    """Each picture is checked against the packet that should have given it."""
     expected = zip(passage.outputs, passage.keep, strict=True)
     width, height, pixel_format = picture
     # A range that only the container states changes the format's name, and not the samples.
     limited = pixel_format.replace("yuvj", "yuv")
     promised = {(width, height, limited), (width, height, limited.replace("yuv", "yuvj"))}
+    # Draining gives all held pictures at once. These give one each, so the last also have their marks: see `open`.
+    is_held_back = context.name == "h264" and context.thread_count > 1
+    endings = [_END_OF_SEQUENCE] * context.thread_count if is_held_back else []
     try:
-        for packet in chain(map(packet_of, payloads, passage.packets), [None]):
+        for packet in chain(map(packet_of, payloads, passage.packets), map(packet_of, endings), [None]):
             pulse.beat()
             for frame in context.decode(packet):
                 index, number = next(expected, (None, -1))

@@ -2,12 +2,14 @@
 
 import ctypes
 import os
+import sys
 from dataclasses import dataclass
 from functools import cache
 from importlib import import_module
 from importlib.metadata import distributions
 from importlib.util import find_spec
 from math import ceil
+from typing import Any
 
 from ...errors import UsageError
 from .card import capabilities, compute_capability
@@ -15,7 +17,10 @@ from .libraries import CUDA, CUVID, ENCODE, NvidiaError
 
 _CONTAINER_FIX = "in a container set NVIDIA_DRIVER_CAPABILITIES=compute,utility,video, else install the whole driver"
 CUDA_OUT_OF_MEMORY = 2
+_NOT_INITIALIZED = 3
 _NO_DEVICE = 100
+_FORK_FIX = "CUDA does not survive a fork; start processes with spawn, as by multiprocessing_context='spawn'"
+_ARRAY_LIBRARIES = ("torch", "numpy", "cupy")
 _HIDDEN_CARDS_FIX = "a container that gets one card of several can cause this: give it all, or change the driver"
 # CUDA's default for a process; about one for each lane.
 _USUAL_WORK_QUEUES = 8
@@ -69,15 +74,20 @@ def find_lacks() -> list[Lack]:
         cuda.cuDriverGetVersion(ctypes.byref(version))
         status = cuda.cuInit(0) or cuda.cuDeviceGetCount(ctypes.byref(count))
         if status not in (0, _NO_DEVICE):
-            lacks.append(Lack(f"the NVIDIA driver fails with CUDA error {status}", "see nvidia-smi", has_cupy))
+            fix = _FORK_FIX if status == _NOT_INITIALIZED else "see nvidia-smi"
+            lacks.append(Lack(f"the NVIDIA driver fails with CUDA error {status}", fix, has_cupy))
         elif not count.value:
             lacks.append(Lack("no GPU is visible", "see nvidia-smi and CUDA_VISIBLE_DEVICES"))
     if count.value:
-        installed = [extra for extra in EXTRAS if has_cupy and any(distributions(name=f"cupy-{extra.name}x"))]
-        lacks += extra_lacks(has_cupy, installed, version.value, compute_capability(0))
+        lacks += extra_lacks(has_cupy, _installed_extras() if has_cupy else [], version.value, compute_capability(0))
     elif not has_cupy:
         lacks += extra_lacks(has_cupy, [], EXTRAS[0].cuda_version, EXTRAS[0].capability)
     return lacks
+
+
+@cache
+def _installed_extras() -> list[Extra]:
+    return [extra for extra in EXTRAS if any(distributions(name=f"cupy-{extra.name}x"))]
 
 
 def nvdec_lack(gpu: int) -> Lack | None:
@@ -127,11 +137,27 @@ def choose_device(asked: str) -> tuple[str, str]:
     return "cpu", str(lacks[0]) if len(lacks) == 1 else lacks[0].what
 
 
-def choose_card(asked: str) -> int | None:
-    """The number of CuPy's current card, or None for the CPU. This one does load CuPy, if there is a card."""
-    if choose_device(asked)[0] == "cpu":
+def array_library(asked: Any, device: str) -> str:
+    """The checked value of `arrays`."""
+    if asked is None:
+        return "torch" if "torch" in sys.modules else "numpy"
+    if asked not in _ARRAY_LIBRARIES:
+        raise UsageError(f"arrays takes one of {', '.join(_ARRAY_LIBRARIES)}, not {asked!r}")
+    if asked == "cupy" and device == "cpu":
+        raise UsageError("arrays='cupy' and device='cpu' cannot be used together")
+    return str(asked)
+
+
+def current_gpu(device: str, library: str = "numpy") -> int | None:
+    """The card that this library is using, or None for the CPU. This one does load CuPy or PyTorch, for a card."""
+    if choose_device("gpu" if library == "cupy" else device)[0] == "cpu":
         return None
-    return int(import_module("cupy").cuda.runtime.getDevice())
+    if library != "torch":
+        return int(import_module("cupy").cuda.runtime.getDevice())
+    torch = import_module("torch")
+    if not torch.cuda.is_available():
+        raise UsageError("this PyTorch cannot use the GPU; install one with CUDA, or pass arrays='numpy'")
+    return int(torch.cuda.current_device())
 
 
 def limit_work_queues(share_of_card: float) -> None:
