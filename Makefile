@@ -9,7 +9,7 @@ UV_INSTALL := $(BIN)/uv pip install --quiet $(addprefix --find-links=,$(PIP_FIND
 # The tests start hundreds of Python processes, and uv compiles nothing.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-oldest lint docs
+.PHONY: demo test test-oldest test-processors lint docs
 
 demo: $(VENV)/.demo
 	$(BIN)/python jobs/demo.py
@@ -25,6 +25,15 @@ test-oldest: $(VENV)-oldest/.test
 $(VENV)-oldest/.test: pyproject.toml | $(BIN)/uv
 	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(VENV)-oldest
 	$(UV_INSTALL) --python $(VENV)-oldest --resolution lowest-direct -r pyproject.toml 'pytest>=8'
+	touch $@
+
+# The real processors need torchvision, which brings a PyTorch of several GB.
+test-processors: $(VENV)-vision/.test
+	$(VENV)-vision/bin/python -m pytest -q -s tests/test_processor.py tests/project/test_docs.py -k 'real_ or recipes.md'
+
+$(VENV)-vision/.test: pyproject.toml
+	$(PYTHON) -m venv $(VENV)-vision
+	$(VENV)-vision/bin/python -m pip install --quiet --editable . torch==2.14.1 torchvision==0.29.1 torchcodec transformers num2words pytest hypothesis
 	touch $@
 
 lint: $(VENV)/.test

@@ -67,7 +67,8 @@ def link_inputs(workload: Workload, folder: Path) -> Inputs:
 
 
 def _loop_of(encode: Encode) -> Encode:
-    return replace(encode, frames=min(encode.frames, LOOP_FRAMES))
+    """An MKV is muxed from an MP4's packets."""
+    return replace(encode, frames=min(encode.frames, LOOP_FRAMES), codec=encode.codec.removesuffix("-mkv"))
 
 
 def path_of(folder: Path, encode: Encode) -> Path:
@@ -137,7 +138,7 @@ def _repeat(folder: Path, encode: Encode) -> None:
         for turn in range(encode.frames // LOOP_FRAMES):
             with av.open(str(path_of(folder, _loop_of(encode)))) as part:
                 original: Any = part.streams.video[0]
-                stream = stream or container.add_stream_from_template(original)
+                stream = stream or container.add_stream_from_template(original, opaque=True)
                 shift = turn * LOOP_FRAMES * original.time_base.denominator // _CODECS[encode.codec][2]
                 for packet in part.demux(original):
                     if packet.pts is not None and packet.dts is not None:

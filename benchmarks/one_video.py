@@ -112,7 +112,9 @@ def _contenders(case: Case, names: Iterator[str], device: str) -> Iterator[tuple
     for name, opener in openers.items():
         try:
             yield name, partial(read, opener, opener(next(names)) if case.window else None)
-        except RuntimeError as error:
+        except Exception as error:  # Decord has no decoder for AV1
+            if name[0] == "vidray":
+                raise
             print(f"  {name[0]} cannot open it: {str(error).splitlines()[0]}")
 
 

@@ -22,6 +22,7 @@ from .plan.augment import RandomResizedCrop as RandomResizedCrop
 from .clip import Shot as Shot
 from .plan.augment import ThreeCrop as ThreeCrop
 from .errors import UsageError as UsageError
+from .open_video import Video as Video
 from .errors import VideoError as VideoError
 from .errors import VidrayError as VidrayError
 
@@ -94,6 +95,7 @@ def materialize(
     min_frames: int = 1,
     frame_multiple: int | tuple[int, int] | str | None = None,
     overflow: Literal['split', 'first', 'spread'] | None = None,
+    processor: Any | None = None,
     range_unit: Literal['seconds', 'frames'] = 'seconds',
     include_preceding_frame: bool = False,
     split_shots: bool = False,
@@ -180,6 +182,7 @@ def materialize(
         min_frames: (N) With --max-frames, the shortest clip.
         frame_multiple: (K+R) With --max-frames, allow only lengths of K*i + R.
         overflow: (split|first|spread) What --max-frames makes of a longer video.
+        processor: (NAME) Take one clip, of the frames and at the size that this Hugging Face processor wants.
         range_unit: (seconds|frames) Unit of a list's start and end.
         include_preceding_frame: Add the frame that is on display at a range's start.
         split_shots: Sample each shot on its own, so that no clip crosses a cut.
@@ -333,6 +336,7 @@ def read_clips(
     min_frames: int = 1,
     frame_multiple: int | tuple[int, int] | str | None = None,
     overflow: Literal['split', 'first', 'spread'] | None = None,
+    processor: Any | None = None,
     range_unit: Literal['seconds', 'frames'] = 'seconds',
     include_preceding_frame: bool = False,
     split_shots: bool = False,
@@ -398,6 +402,7 @@ def read_clips(
         min_frames: (N) With --max-frames, the shortest clip.
         frame_multiple: (K+R) With --max-frames, allow only lengths of K*i + R.
         overflow: (split|first|spread) What --max-frames makes of a longer video.
+        processor: (NAME) Take one clip, of the frames and at the size that this Hugging Face processor wants.
         range_unit: (seconds|frames) Unit of a list's start and end.
         include_preceding_frame: Add the frame that is on display at a range's start.
         split_shots: Sample each shot on its own, so that no clip crosses a cut.
@@ -447,6 +452,7 @@ def read_video(
     timestamps: Sequence[float] | None = None,
     start: float | None = None,
     end: float | None = None,
+    threads: int | None = None,
     sequence_length: int = 16,
     stride: int = 1,
     fps: float | Fraction | str | None = None,
@@ -459,6 +465,7 @@ def read_video(
     min_frames: int = 1,
     frame_multiple: int | tuple[int, int] | str | None = None,
     overflow: Literal['split', 'first', 'spread'] | None = None,
+    processor: Any | None = None,
     range_unit: Literal['seconds', 'frames'] = 'seconds',
     include_preceding_frame: bool = False,
     split_shots: bool = False,
@@ -505,6 +512,7 @@ def read_video(
         timestamps: Give one clip, of the frames that are on display at these seconds.
         start: Take clips only from here on, in seconds or as `range_unit` says.
         end: Take clips only up to here.
+        threads: How many cores to use. By default this process's share, and 1 in a DataLoader's worker.
         sequence_length: (N) Frames in a clip.
         stride: (N) Distance between a clip's frames.
         fps: (F) Take F frames for each second of video.
@@ -517,6 +525,7 @@ def read_video(
         min_frames: (N) With --max-frames, the shortest clip.
         frame_multiple: (K+R) With --max-frames, allow only lengths of K*i + R.
         overflow: (split|first|spread) What --max-frames makes of a longer video.
+        processor: (NAME) Take one clip, of the frames and at the size that this Hugging Face processor wants.
         range_unit: (seconds|frames) Unit of a list's start and end.
         include_preceding_frame: Add the frame that is on display at a range's start.
         split_shots: Sample each shot on its own, so that no clip crosses a cut.

@@ -20,7 +20,6 @@ from .clip import Clip, Shot, strip_of
 from .errors import UsageError, VideoError
 from .extract.events import Began, Request
 from .extract.one_video import Hardware, VideoFile, warn
-from .extract.selection import video_facts
 from .film_strip import strips_html
 from .inputs.one_entry import entry_for, locate_video, ranged_entry
 from .plan.augment import Draw
@@ -259,9 +258,9 @@ class Video:
 
 
 def _summary_of(probed: ProbedVideo) -> _Summary:
-    facts = video_facts(probed)
-    size = source_size(probed.stream.look.shape)
-    return _Summary(len(probed.timeline), facts["frame_rate"], facts["duration_seconds"], size)
+    length = len(probed.timeline)
+    duration = probed.timeline.duration
+    return _Summary(length, float(length / duration), float(duration), source_size(probed.stream.look.shape))
 
 
 def _plain(value: Any) -> Any:

@@ -6,8 +6,10 @@ Models differ in their formulas, and change them between releases. So vidray cop
 
 import copy
 import json
+import logging
 import os
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from functools import cached_property, lru_cache
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -104,7 +106,7 @@ class Processor:
 
         processor = self._video_processor()
         video = torch.zeros((length, 3, *size[::-1]), dtype=torch.uint8, device=device)
-        with suppress(Exception), Watching():  # its later steps may need the pixels
+        with suppress(Exception), _quiet_transformers(), Watching():  # its later steps may need the pixels
             processor(videos=[video], do_sample_frames=False)
         expected = [size, *(resize.after for resize in resizes)]
         return resizes if [resize.before for resize in resizes] == expected[:-1] else []
@@ -145,6 +147,18 @@ def _transformers() -> Any:
     except ImportError:
         raise UsageError("--processor needs the packages transformers and torchvision") from None
     return import_module("transformers")
+
+
+@contextmanager
+def _quiet_transformers() -> Iterator[None]:
+    """What it says of a video without pixels would only mislead."""
+    logger = logging.getLogger("transformers")
+    level = logger.level
+    logger.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
 
 
 def _size_of(tensor: Any) -> Size:

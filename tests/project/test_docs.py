@@ -7,6 +7,7 @@ import shlex
 import shutil
 import subprocess
 import sys
+from importlib.util import find_spec
 
 import pytest
 from support.jobs import ROOT
@@ -51,6 +52,8 @@ def test_examples_run(page, folder, tmp_path, monkeypatch, request):
         shutil.copy(folder / "dog/5.mp4", name)
     names, ran = {}, 0
     for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S):
+        if "SmolVLM" in block and not find_spec("torchvision"):  # `make test-processors` runs these
+            continue
         if language == "text" and block.startswith("# "):
             (tmp_path / block[2:].partition("\n")[0]).write_text(block)
         elif language == "python":

@@ -8,6 +8,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from ..errors import UsageError
 from ..film_strip import DARK, GAP, LIGHT, PADDING_COLOUR, THUMBNAIL_SIDE, Strip, strips_html
+from ..redaction import without_secrets
 from ..storage.location import Location
 from ..storage.seals import BLANK_SEAL, require_replaceable, sealed, sealed_png
 from ..words import counted

@@ -75,7 +75,7 @@ class Selection:
             lengths=sample.lengths,
             shot_indexes=sample.shot_indexes,
             affines=self.affines(self.canvas),
-            source_sizes=np.broadcast_to(source_size(self.video.stream.look.shape), (len(sample), 2)),
+            source_sizes=np.array([source_size(self.video.stream.look.shape)]).repeat(len(sample), axis=0),
             stretch_frames=sample.stretches,
             stretch_seconds=timeline.starts(sample.stretches),
         )
@@ -84,7 +84,7 @@ class Selection:
         """For each clip on this canvas, that of its first frame."""
         first_shape = self.video.stream.look.shape
         if not self.video.shape_changes:
-            return np.broadcast_to(plan_affine(first_shape, first_shape, canvas), (len(self.sample), 2, 3))
+            return np.array([plan_affine(first_shape, first_shape, canvas)]).repeat(len(self.sample), axis=0)
         shapes = map(self.video.shape_of, self.sample.frame_numbers[:, 0])
         return np.reshape([plan_affine(first_shape, shape, canvas) for shape in shapes], (-1, 2, 3))
 
@@ -93,7 +93,7 @@ def select(
     video: ProbedVideo, entry: Entry, settings: ClipSettings, survey: Survey, draw: Draw | None = None
 ) -> Selection:
     """All of the entry's clips, or the one that is drawn."""
-    refusal = _refusal(video, entry, settings)
+    refusal = _refusal(video, entry, settings) if settings.contents.keep else None
     if refusal:
         return refusal
     trims = settings.geometry.trim_bars

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import lru_cache
 from math import floor, isqrt
+from typing import Literal
 
 from ..errors import VideoError
 from ..settings import Geometry
@@ -102,11 +103,16 @@ class Axis:
 
 def plan_canvas(shape: Shape, entry: Entry, geometry: Geometry, content: Region = WHOLE) -> Canvas:
     """Choose a video's output size from its first frame."""
+    return _canvas_for(shape, entry.resize, geometry, content)
+
+
+@lru_cache(256)  # exact fractions are slow, and most videos share a few shapes
+def _canvas_for(shape: Shape, resize: Size | Literal["source"] | None, geometry: Geometry, content: Region) -> Canvas:
     roi = tuple(map(exact, geometry.roi)) if geometry.roi else WHOLE
     spans = _region(shape, content, roi)
     shown = displayed(shape, spans)
     aspect = shown[0] / shown[1]
-    asked = entry.resize or geometry.size or _by_rule(shown, geometry)
+    asked = resize or geometry.size or _by_rule(shown, geometry)
     fit = "stretch"
     if asked == "source":
         (left, right), (top, bottom) = spans

@@ -31,6 +31,11 @@ class Packets:
 
     # These are worked out once, since a long video is asked for a few frames again and again.
     @cached_property
+    def flags(self) -> dict[Role, np.ndarray]:
+        """For each role, which packets have it."""
+        return {role: self.have(role) for role in Role}
+
+    @cached_property
     def latest_starts(self) -> np.ndarray:
         """For each packet, which start point came last, counted from 0."""
         return np.cumsum(self.have(Role.START), dtype=np.int32) - 1
@@ -66,20 +71,20 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int, rea
     With `reach`, a passage also gives so many frames before and after each of its own.
     """
     near = _packets_near(packets, wanted, reach)
-    is_start, is_reset, is_leading = (packets.have(role) for role in (Role.START, Role.RESET, Role.LEADING))
-    is_needed = ~packets.have(Role.DROPPABLE)
+    is_start, is_reset, is_leading, is_droppable = packets.flags.values()
+    is_needed = ~is_droppable
     is_needed[near] = True
     latest = packets.latest_starts
 
     # One span for each start point that has wanted frames: from it to the last of them.
     frame_homes = packets.homes[near].min(axis=1)
-    used_starts, spans_of_frames = np.unique(frame_homes, return_inverse=True)
-    ends = np.zeros(len(used_starts), np.int64)
-    np.maximum.at(ends, spans_of_frames, near.max(axis=1))
+    ends: dict[int, int] = {}
+    for home, last in zip(frame_homes.tolist(), near.max(axis=1).tolist(), strict=True):
+        ends[home] = max(last, ends.get(home, 0))
 
     groups: list[list[tuple[int, int]]] = []
     length = 0
-    for start, end in zip(used_starts.tolist(), ends.tolist(), strict=True):
+    for start, end in sorted(ends.items()):
         joins = False
         if groups and length < target_packets:
             previous = groups[-1][-1][1]
@@ -96,14 +101,15 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int, rea
     passages = []
     for group in groups:
         starts = [start for start, _ in group]
-        chosen = np.unique(np.concatenate([np.arange(start, end + 1) for start, end in group]))
+        chosen = np.array(sorted({packet for start, end in group for packet in range(start, end + 1)}))
         # Leading packets of the first start point, and of the stream's first, have nothing to refer to.
         orphaned = is_leading[chosen] & (latest[chosen] == latest[starts[0]])
         chosen = chosen[is_needed[chosen] & ~orphaned]
         outputs = chosen[packets.turns[chosen] >= 0]
         outputs = outputs[np.argsort(packets.turns[outputs])]
         own = slice(*np.searchsorted(sorted_homes, (starts[0], starts[-1] + 1)))
-        keep = np.where(np.isin(outputs, near[by_home[own]]), packets.numbers[outputs], -1)
+        kept_packets = set(near[by_home[own]].ravel().tolist())
+        keep = np.where([packet in kept_packets for packet in outputs.tolist()], packets.numbers[outputs], -1)
         frames = np.sort(wanted[by_home[own]])
         passages.append(Passage(_compact(chosen), frozenset(starts), _compact(outputs), _compact(keep), frames))
     return passages
@@ -112,8 +118,7 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int, rea
 def _packets_near(packets: Packets, wanted: np.ndarray, reach: int) -> np.ndarray:
     """A row for each wanted frame: the packets of the frames within reach of it."""
     numbers, shown = packets.shown
-    places = np.searchsorted(numbers, wanted)[:, None] + np.arange(-reach, reach + 1)
-    return shown[places.clip(0, len(shown) - 1)]
+    return shown.take(numbers.searchsorted(wanted)[:, None] + np.arange(-reach, reach + 1), mode="clip")
 
 
 def _compact(numbers: np.ndarray) -> Sequence[int]:

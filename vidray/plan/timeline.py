@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
+from functools import cached_property
 from itertools import groupby, pairwise
 from math import ceil, floor, lcm
 from statistics import median_low
@@ -28,7 +29,7 @@ class Timeline:
     def __len__(self) -> int:
         return len(self.ticks)
 
-    @property
+    @cached_property
     def duration(self) -> Fraction:
         return self.end_tick * self.tick_seconds
 

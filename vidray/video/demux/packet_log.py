@@ -54,12 +54,13 @@ class PacketLog:
         block = b""
         block_start = 0
         framing = 0
+        end = self._places[numbers[-1]] + self._sizes[numbers[-1]] + _FRAMING_BYTES_MOST if numbers else 0
         with open_bytes(self._source) as read_at:
             for count, number in enumerate(numbers):
                 place = self._places[number]
                 size = self._sizes[number]
                 if not block_start <= place <= block_start + len(block) - size - _FRAMING_BYTES_MOST:
-                    block = read_at(place, max(size + _FRAMING_BYTES_MOST, _READ_BYTES))
+                    block = read_at(place, max(size + _FRAMING_BYTES_MOST, min(end - place, _READ_BYTES)))
                     block_start = place
                 start = place - block_start
                 for framing in (framing, *range(_FRAMING_BYTES_MOST)):  # noqa: B020
