@@ -98,8 +98,9 @@ def _contenders(case: Case, names: Iterator[str], device: str) -> Iterator[tuple
         ("vidray", ""): partial(_open_vidray, device=device, side=side, threads=1 if case.window else None)
     }
     for mode, number in product(("exact", "approximate"), threads if device == "cpu" else [1]):
-        opener = partial(_open_torchcodec, device=device, side=side, mode=mode, threads=number)
-        openers["TorchCodec", f"{mode}, {number} threads"] = opener
+        openers["TorchCodec", f"{mode}, {number} threads"] = partial(
+            _open_torchcodec, device=device, side=side, mode=mode, threads=number
+        )
     for number in threads if device == "cpu" and find_spec("decord") else ():
         openers["Decord", f"{number} threads"] = partial(_open_decord, side=side, threads=number)
 

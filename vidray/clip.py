@@ -1,7 +1,9 @@
 """What readers hand out: clips, batches and shots."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from importlib import import_module
 from numbers import Real
 from typing import Any, NamedTuple
 
@@ -11,7 +13,9 @@ from .film_strip import Strip, strips_html
 from .redaction import without_secrets
 from .settings import Pixels
 
+JSON_MEMBER = "_json"  # the only member of a cell of `extra` that no type of Arrow can hold as it was written
 _TITLE_CHARACTERS = 200  # of each fact
+_CLIPS_SHOWN = 16
 _MILLISECONDS = 1000
 _STEADY_RATE_SECONDS = 0.0015  # containers round times to the millisecond
 
@@ -62,7 +66,12 @@ class Clip:
     _pixels: Pixels = field(default=Pixels(), repr=False)
 
     def __post_init__(self) -> None:
-        """Tables and messages hold these as lists."""
+        """Tables and messages hold these as lists, or as text."""
+        if any(map(_is_json, self.extra.values())):
+            extra = {
+                name: json.loads(cell[JSON_MEMBER]) if _is_json(cell) else cell for name, cell in self.extra.items()
+            }
+            object.__setattr__(self, "extra", extra)
         for name, form in (("affine", np.array), ("source_size", tuple)):
             if getattr(self, name) is not None:
                 object.__setattr__(self, name, form(getattr(self, name)))
@@ -93,7 +102,7 @@ class Clip:
         return strips_html([strip_of(self)])
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(eq=False, kw_only=True)  # not frozen, since Lightning changes a batch's precision in a copy of it
 class Batch:
     """Several clips. Each attribute has one item for each clip, or for each frame in `frame_batches`.
 
@@ -118,9 +127,31 @@ class Batch:
     views: Any = None
     boxes: Any = None
     flipped: Any = None
+    _pixels: Any = field(default=None, repr=False)  # as a dict, since Lightning refuses a frozen dataclass anywhere
 
     def __len__(self) -> int:
         return len(self.is_padding)
+
+    def to(self, device: Any, non_blocking: bool = False) -> "Batch":
+        """A batch whose arrays are all PyTorch's tensors, on this device."""
+        torch = import_module("torch")
+        return with_arrays_changed(self, lambda array: torch.as_tensor(array).to(device, non_blocking=non_blocking))
+
+    def _repr_html_(self) -> str:
+        batch = with_arrays_changed(self, on_host)
+        pixels = Pixels(**self._pixels or {})
+        strips = []
+        for index in range(min(len(self), _CLIPS_SHOWN)):
+            frames = None if batch.frames is None else batch.frames[index]
+            if frames is not None:
+                frames = frames[None] if frames.ndim == 3 else as_thwc(frames, pixels.layout)
+            numbers, times = (np.atleast_1d(values[index]) for values in (batch.frame_numbers, batch.timestamps))
+            label = self.labels[index]
+            notes = [] if label is None else [f"label: {label}"]
+            notes += ["only fills the batch"] if batch.is_padding[index] else []
+            title = " \N{MIDDLE DOT} ".join([without_secrets(self.sources[index]), *notes])
+            strips.append(Strip(title, frames, numbers, times, pixels))
+        return strips_html(strips)
 
 
 class Shot(NamedTuple):
@@ -147,7 +178,30 @@ def batch_of(clips: Sequence[Clip], frames: Any, is_padding: np.ndarray) -> Batc
         affines=_known([clip.affine for clip in clips]),
         source_sizes=_known([clip.source_size for clip in clips]),
         video_metadata=[clip.video_metadata for clip in clips],
+        _pixels=dict(vars(clips[0]._pixels)),
     )
+
+
+def with_arrays_changed(batch: Batch, change: Callable[[Any], Any]) -> Batch:
+    """A batch in which every array, of whichever library, has gone through `change`."""
+
+    def changed(value: Any) -> Any:
+        if isinstance(value, list):
+            return list(map(changed, value))
+        return change(value) if hasattr(value, "__dlpack__") else value
+
+    arrays = {name: changed(value) for name, value in vars(batch).items() if name not in ("fields", "extra")}
+    return replace(batch, **arrays, fields={name: changed(value) for name, value in batch.fields.items()})
+
+
+def on_host(array: Any) -> np.ndarray:
+    if hasattr(array, "cpu"):
+        array = (array.float() if array.is_floating_point() else array).cpu()  # NumPy has no bfloat16
+    return np.asarray(array.get() if hasattr(array, "get") else array)
+
+
+def _is_json(cell: Any) -> bool:
+    return isinstance(cell, dict) and cell.keys() == {JSON_MEMBER}
 
 
 def _known(items: list[Any]) -> np.ndarray | None:
@@ -168,8 +222,7 @@ def as_thwc(frames: Any, layout: str) -> Any:
 
 
 def strip_of(clip: Clip, title: str | None = None) -> Strip:
-    frames = clip.frames.cpu().numpy() if hasattr(clip.frames, "cpu") else clip.frames
-    frames = None if frames is None else as_thwc(frames, clip._pixels.layout)
+    frames = None if clip.frames is None else as_thwc(on_host(clip.frames), clip._pixels.layout)
     return Strip(title or _title(clip), frames, clip.frame_numbers, clip.timestamps, clip._pixels)
 
 

@@ -44,7 +44,7 @@ class Strip:
     """A clip's frames, numbers and times, under a title."""
 
     title: str
-    frames: Any  # [T, H, W, C] in NumPy or CuPy, or None
+    frames: Any  # [T, H, W, C], or None
     frame_numbers: np.ndarray
     timestamps: np.ndarray
     pixels: Pixels  # what the frames' values mean
@@ -55,7 +55,7 @@ class Strip:
             return
         last = len(self.frames) - 1
         for slot in (np.linspace(0, last, min(last + 1, _FRAMES_SHOWN)) + 0.5).astype(int).tolist():
-            frame = self.frames[slot] if isinstance(self.frames, np.ndarray) else self.frames[slot].get()
+            frame = self.frames[slot]
             is_padding = bool(self.frame_numbers[slot] < 0)
             image = self._image_of(frame)
             if is_padding and not frame.any():  # zeros are not black in every form

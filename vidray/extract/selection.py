@@ -7,12 +7,14 @@ from functools import cached_property
 import numpy as np
 
 from ..errors import VideoError
-from ..plan.augment import WHOLE_PICTURE, Draw
+from ..plan.augment import WHOLE_PICTURE, CropAndFlip, Draw
 from ..plan.entry import Entry
 from ..plan.geometry import WHOLE, Canvas, Region, Shape, displayed_size, plan_affine, plan_canvas, source_size
 from ..plan.sampling import (
     ClipFacts,
     Sample,
+    held_to,
+    is_image,
     no_clips,
     resolve_range,
     sample_clips,
@@ -127,11 +129,11 @@ def _for_processor(
     else:
         sample = _drawn(sample_for_processor(video.timeline, entry, settings.sampling, settings.ranges, own_size), draw)
     size = processor.size_for(own_size, int(sample.lengths[0])) if len(sample) else None
-    (canvas,) = _canvases(shape, replace(entry, resize=size), settings.geometry, content, draw)
+    canvases = _canvases(shape, replace(entry, resize=size), settings.geometry, content, draw)
     # The processor would stretch and enlarge them just so, which leaves nothing to warn of.
-    canvas = replace(canvas, stretched=False, enlarged=False)
+    canvas, *more = (replace(canvas, stretched=False, enlarged=False) for canvas in canvases)
     check_clip_size(sample, video, canvas, settings)
-    return Selection(video, canvas, sample, is_surveyed=settings.geometry.trim_bars)
+    return Selection(video, canvas, sample, is_surveyed=settings.geometry.trim_bars, more_canvases=tuple(more))
 
 
 def _canvases(shape: Shape, entry: Entry, geometry: Geometry, content: Region, draw: Draw | None) -> list[Canvas]:
@@ -140,17 +142,27 @@ def _canvases(shape: Shape, entry: Entry, geometry: Geometry, content: Region, d
     if not draw or not (draw.augmentation.crop or draw.augmentation.flip):
         return [whole] * (len(draw.crops) if draw else 1)
     picture = displayed_size(shape, content, geometry.roi)
-    drawn = draw.augmentation.draw(picture, whole.size, draw.numbers("crop"), geometry.roi or WHOLE_PICTURE)
+    numbers = draw.numbers("crop")
+    drawn: list[CropAndFlip] = []
+    while len(drawn) <= max(draw.crops):
+        drawn += draw.augmentation.draw(picture, whole.size, numbers, geometry.roi or WHOLE_PICTURE)
+    if draw.augmentation.crop:  # its box is shown whole
+        whole = replace(whole, fit="stretch")
     return [replace(whole, roi=tuple(map(exact, drawn[crop].roi)), flipped=drawn[crop].flipped) for crop in draw.crops]
 
 
 def _sample(
     video: ProbedVideo, entry: Entry, settings: ClipSettings, shots: list[tuple[int, int]] | None, draw: Draw | None
 ) -> Sample:
+    sampling = settings.sampling
+    if sampling.max_frames and draw and draw.length:
+        sampling = held_to(draw.length, sampling)
+    elif sampling.max_frames and is_image(video.stream.codec, len(video.timeline)):
+        sampling = held_to(1, sampling)
     if draw and draw.jitter and not entry.picks_frames:
-        sample = sample_jittered(video.timeline, entry, settings.sampling, settings.ranges, draw.numbers("frames"))
+        sample = sample_jittered(video.timeline, entry, sampling, settings.ranges, draw.numbers("frames"))
     else:
-        sample = sample_clips(video.timeline, entry, settings.sampling, settings.ranges, shots)
+        sample = sample_clips(video.timeline, entry, sampling, settings.ranges, shots)
     return _drawn(sample, draw)
 
 

@@ -24,6 +24,9 @@ OWN_COLUMNS = (
 )
 
 
+_SHAPE_NUMBERS = ("num_frames", "duration_seconds", "width", "height", "pixel_aspect", "rotation")
+
+
 def is_catalog(columns: Columns) -> bool:
     return set(MARKING_COLUMNS) <= columns.values.keys()
 
@@ -49,6 +52,25 @@ def contents_in(catalog: Columns) -> list[str | None] | None:
         None if status == "failed" or is_blank(file_hash) or is_blank(size) else content_id(int(float(size)), file_hash)
         for status, size, file_hash in zip(catalog.cells("status"), sizes, catalog.cells("file_hash"), strict=True)
     ]
+
+
+def facts_in(catalog: Columns) -> pa.Table | None:
+    """What decides the shapes of its entries' clips, if it still has those columns."""
+    if not {*_SHAPE_NUMBERS, "codec"} <= catalog.values.keys():
+        return None
+
+    def column(name: str, kind: pa.DataType) -> Any:
+        cells = catalog.values[name]
+        if isinstance(cells, list):  # from a text file
+            cells = pa.chunked_array([[None if is_blank(cell) else str(cell) for cell in cells]], pa.string())
+        return cells.cast(kind)
+
+    try:
+        return pa.table(
+            {name: column(name, pa.float64()) for name in _SHAPE_NUMBERS} | {"codec": column("codec", pa.string())}
+        )
+    except pa.ArrowException:
+        return None
 
 
 def _member_at(offset: Any, size: Any) -> Member | None:

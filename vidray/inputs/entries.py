@@ -32,6 +32,7 @@ class Entries:
     details: list[Member | FrameFolder | None] | None = None  # of their locations
     contents: list[str | None] | None = None  # of their files, as a catalog recorded them
     extra: pa.Table | None = None
+    facts: pa.Table | None = None  # what a catalog knows of their pictures and lengths
     reading: str | None = None  # how a list was read; only lists have one
     beside: set[str] | None = None  # the other files in their folders, where a listing showed them
     captions: list[str | None] | None = None  # for --captions, where an archive's listing has read them
@@ -46,7 +47,8 @@ class Entries:
         lists: dict[str, Any] = {
             name: [cells[row] for row in rows] for name, cells in columns.items() if isinstance(cells, list)
         }
-        return replace(self, **lists, extra=self.extra.take(rows) if self.extra else None)
+        tables = {name: cells.take(rows) for name, cells in columns.items() if isinstance(cells, pa.Table)}
+        return replace(self, **lists, **tables)
 
 
 @dataclass(frozen=True)

@@ -96,7 +96,7 @@ def _read_json(name: str, text: str) -> Columns:
     for number, row in enumerate(rows, 1):
         if not isinstance(row, dict):
             raise UsageError(f"{name}: item {number} of the array must be {_AN_OBJECT}")
-    return _from_objects(enumerate(rows, 1))
+    return object_columns(enumerate(rows, 1))
 
 
 def _read_json_lines(name: str, lines: list[str]) -> Columns:
@@ -114,12 +114,12 @@ def _read_json_lines(name: str, lines: list[str]) -> Columns:
             yield number, row
 
     remarks: list[int] = []
-    columns = _from_objects(objects())
+    columns = object_columns(objects())
     columns.remarks = len(remarks)
     return columns
 
 
-def _from_objects(rows: Iterable[tuple[int, dict[str, Any]]]) -> Columns:
+def object_columns(rows: Iterable[tuple[int, dict[str, Any]]]) -> Columns:
     values: dict[str, list[Any]] = {}
     numbers: list[int] = []
     for number, row in rows:

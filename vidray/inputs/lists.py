@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -19,14 +19,14 @@ from ..storage.location import FrameFolder, Location
 from ..storage.parallel import in_parallel
 from ..storage.uris import absolute, archive_kind, container_of, folder_of, own_part, public_uri
 from ..words import counted
-from . import catalogs, cells
+from . import catalogs, cells, conversations
 from .archived import archives_at, find_in_archives
 from .classes import declared_by
 from .columns import Columns, column_key
 from .dali_lines import refuse_frame_counts
 from .entries import Entries, ListContext
 from .found import is_video
-from .list_formats import LIST_EXTENSIONS, read_columns, table_columns
+from .list_formats import LIST_EXTENSIONS, object_columns, read_columns, table_columns
 from .parquet_lists import read_parquet_list
 from .roles import assign_roles, unused_ranges
 from .summary_rows import find_summary_rows
@@ -56,13 +56,38 @@ def read_list(location: Location, context: ListContext) -> Entries:
     return _List(str(location), folder_of(public_uri(location.uri)), context).entries(columns)
 
 
+def is_table_object(given: Any) -> bool:
+    is_rows = isinstance(given, list | tuple) and bool(given) and all(isinstance(row, Mapping) for row in given)
+    return (is_rows or hasattr(given, "columns") or hasattr(given, "features")) and not isinstance(given, Mapping)
+
+
 def read_table_object(table: Any, context: ListContext) -> Entries:
-    """A pyarrow table, or a DataFrame."""
+    """A pyarrow table, a DataFrame, a list of dicts, or a Hugging Face `Dataset`."""
     try:
-        columns = table_columns(pa.table(table))
+        if isinstance(table, list | tuple):
+            columns = object_columns(enumerate(map(_with_paths_as_text, table), 1))
+        else:
+            columns = table_columns(_as_arrow(table) if hasattr(type(table), "features") else pa.table(table))
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise UsageError(f"the table cannot be a list: {error}") from None
     return _List("the table", os.getcwd(), context).entries(columns)
+
+
+def _with_paths_as_text(row: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: os.fspath(cell) if isinstance(cell, os.PathLike) else cell for name, cell in row.items()}
+
+
+def _as_arrow(dataset: Any) -> pa.Table:
+    """Of a Hugging Face `Dataset`, as it is filtered and shuffled. A `Video` or an `Image` becomes its path."""
+    if not hasattr(dataset, "__len__"):
+        raise TypeError("it is streamed; load it without streaming=True")
+    table = dataset.with_format("arrow")[:]
+    for index, field in enumerate(table.schema):
+        if pa.types.is_struct(field.type) and set(field.type.names) == {"bytes", "path"}:
+            if pc.count(pc.struct_field(table[index], "bytes")).as_py():
+                raise ValueError(f"{field.name} holds the files themselves; save it with to_parquet, and give that")
+            table = table.set_column(index, field.name, pc.struct_field(table[index], "path"))
+    return table
 
 
 def _is_file(uri: str) -> bool:
@@ -81,10 +106,14 @@ class _List:
     def entries(self, columns: Columns) -> Entries:
         name = self._name
         notes = self._context.notes
-        members = contents = None
+        members = contents = facts = None
+        names_paths = self._options.path_template or "path" in (self._options.column or {})
+        if conversations.conversation_column(columns) and not names_paths and not columns.doubtful:
+            columns = conversations.with_one_medium(name, columns, notes)
         if catalogs.is_catalog(columns):
             members = catalogs.members_in(columns)
             contents = catalogs.contents_in(columns)
+            facts = catalogs.facts_in(columns)
             role = catalogs.picks_role(columns)
             self._options = replace(
                 self._options, column={**({role: role} if role else {}), **(self._options.column or {})}
@@ -110,6 +139,8 @@ class _List:
             entries.details = list(members)
         if contents and len(contents) == len(entries.uris):
             entries.contents = contents
+        if facts and len(facts) == len(entries.uris):
+            entries.facts = facts
         if "label" in roles:
             entries.declared = declared_by(name, roles["label"], columns.values[roles["label"]], columns.metadata)
         rate = self._options.frame_folders
@@ -250,6 +281,8 @@ class _List:
 
     def _stored(self, written: str, columns: Columns) -> pa.ChunkedArray:
         given = columns.values[written]
+        if conversations.conversation_column(columns):
+            given = conversations.as_written(given)
         try:
             column = pa.table({written: given})[written]
             pq.write_table(pa.table({written: column[:0]}), io.BytesIO())

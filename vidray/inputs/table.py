@@ -2,7 +2,7 @@
 
 import io
 import os
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property, partial
@@ -21,11 +21,12 @@ from ..storage.location import FrameFolder, Location, Member, Storage
 from ..storage.uris import own_part, streamed_archive, unsigned_query
 from .captions import add_captions, unused_caption
 from .classes import Declared, Labels, Written, classify, read_classes
+from .conversations import with_json_alike
 from .entries import Entries, ListContext, Search
 from .found import in_ranges
 from .keys import ADDRESS_CHARACTERS, entry_key, source_name
 from .listing import expand
-from .lists import read_table_object
+from .lists import is_table_object, read_table_object
 
 InputNames = Any  # a path or URI, a table, or several of them
 _CHECKED_REMOTE_INPUTS = 100
@@ -48,6 +49,8 @@ class Inputs:
     has_chosen_classes: bool  # by --classes or by a table, and not by the labels that happen to be there
     has_queries: bool
     in_damaged_archive: np.ndarray  # for each entry
+    entries_by_input: list[int]  # one input may have several parts in `given`
+    facts: pa.Table | None  # a row for each entry, if all are from catalogs: see `facts_in`
 
     @property
     def public(self) -> pa.Table:
@@ -71,6 +74,8 @@ class Inputs:
             table=table.set_column(0, "video_id", [np.arange(len(table))]),
             given=[(int(kept.sum()), names) for kept, (_, names) in zip(kept_by_part, self.given, strict=True)],
             in_damaged_archive=self.in_damaged_archive[~is_dropped],
+            entries_by_input=[int(kept.sum()) for kept in np.split(~is_dropped, np.cumsum(self.entries_by_input)[:-1])],
+            facts=self.facts and self.facts.filter(~is_dropped),
         )
 
     def units(self, bounds: list[int]) -> dict[int, pa.Table]:
@@ -96,7 +101,8 @@ def read_inputs(
     search: Search = Search(),
 ) -> Inputs:
     context = ListContext(options, range_unit, storage, search)
-    parts = _expand_all(names, context)
+    parts_by_input = _expand_all(names, context)
+    parts = [part for own in parts_by_input for part in own]
     for option in ("root", "path_template", "column", "header"):
         if getattr(options, option) and not any(part.reading for part in parts):
             raise UsageError(f"{flag(option)} applies to lists, and no input is one")
@@ -117,6 +123,8 @@ def read_inputs(
         has_chosen_classes=bool(options.classes) or any(part.declared for part in parts),
         has_queries=any(unsigned_query(uri) for part in parts for uri in part.uris if "?" in uri),
         in_damaged_archive=np.array(_column(parts, "in_damaged_archive", False), bool),
+        entries_by_input=[sum(len(part.uris) for part in own) for own in parts_by_input],
+        facts=pa.concat_tables(part.facts for part in parts) if all(part.facts for part in parts) else None,
     )
 
 
@@ -171,24 +179,27 @@ def _row_difference(before: dict[str, Any], after: dict[str, Any], advice_on_siz
     return None
 
 
-def _expand_all(names: InputNames, context: ListContext) -> list[Entries]:
-    def is_table(name: Any) -> bool:
-        return hasattr(name, "columns")
+def _expand_all(names: InputNames, context: ListContext) -> list[list[Entries]]:
+    """The parts of each input."""
 
     def is_name(name: Any) -> bool:
         return isinstance(name, str | os.PathLike) and bool(os.fspath(name))
 
-    is_one = isinstance(names, str | os.PathLike | io.IOBase) or is_table(names) or not isinstance(names, Iterable)
+    is_one = (
+        isinstance(names, str | os.PathLike | io.IOBase | Mapping)
+        or is_table_object(names)
+        or not isinstance(names, Iterable)
+    )
     given = [names] if is_one else list(names)
-    if not given or not all(is_table(name) or is_name(name) for name in given):
+    if not given or not all(is_table_object(name) or is_name(name) for name in given):
         raise UsageError("the inputs must be one or more paths or URIs of videos, folders, globs or lists, or tables")
-    parts: list[Entries] = []
-    for name in given:
-        if is_table(name):
-            parts.append(read_table_object(name, context))
-        else:
-            parts += expand(in_ranges(context.storage.locate(name)), context, len(given) <= _CHECKED_REMOTE_INPUTS)
-    return parts
+    checks_remote = len(given) <= _CHECKED_REMOTE_INPUTS
+    return [
+        [read_table_object(name, context)]
+        if is_table_object(name)
+        else list(expand(in_ranges(context.storage.locate(name)), context, checks_remote))
+        for name in given
+    ]
 
 
 def _add_captions(parts: list[Entries], context: ListContext) -> list[str]:
@@ -286,6 +297,6 @@ def _merge_extra(parts: list[Entries]) -> pa.ChunkedArray | None:
         return None
     tables = [part.extra or pa.table({names[0]: pa.nulls(len(part.uris))}) for part in parts]
     try:
-        return pa.concat_tables(tables, promote_options="permissive").to_struct_array()
+        return pa.concat_tables(with_json_alike(tables), promote_options="permissive").to_struct_array()
     except pa.ArrowException as error:
         raise UsageError(f"the lists give one column different types: {error}") from None

@@ -3,10 +3,12 @@
 import threading
 from collections.abc import Iterator
 from importlib import import_module
+from math import prod
 from typing import Any
 
 import numpy as np
 
+from ..clip import on_host
 from ..extract.decoding import StreamHooks
 from ..extract.events import Assembled, Request, Settled
 from ..extract.probes import ProbeCache
@@ -49,8 +51,10 @@ class SampleDecoder:
         facts = clip.facts | {"fields": clip.fields}
         shape = clip.shape(settings.pixels)
         samples = [
-            DecodedSample(facts | {"affine": clip.selection.affines(canvas)[0].tolist()}, shape, _crop_of(canvas))
-            for canvas in clip.selection.canvases
+            DecodedSample(
+                facts | {"affine": clip.selection.affines(canvas)[0].tolist()}, shape, _crop_of(canvas), frames
+            )
+            for canvas, frames in zip(clip.selection.canvases, sink.oversized(), strict=True)
         ]
         return SampleReply(samples, settled.damage, was_probed=True)
 
@@ -73,13 +77,19 @@ class SlotSink:
         clip = Assembled(position, selection, 0, {})
         self._ungiven = [clip]
         shape = clip.shape(pixels)
-        self._by_time = [clip_in(slot, shape).swapaxes(0, pixels.layout.index("T")) for slot in self._slots]
+        self._fits = prod(shape) <= len(self._slots[0])
+        self._clips = [clip_in(slot, shape) if self._fits else np.empty_like(slot, shape=shape) for slot in self._slots]
+        self._by_time = [frames.swapaxes(0, pixels.layout.index("T")) for frames in self._clips]
         self._places = SlotMap(selection.sample.shown)
         self._missing = int((selection.sample.shown >= 0).sum())
         for frames in self._by_time:
             if self._missing < len(frames):
                 frames[self._missing :] = 0
         return self
+
+    def oversized(self) -> list[np.ndarray | None]:
+        """For each crop, the frames that its slot could not take. They must travel as a message."""
+        return [None if self._fits else on_host(frames) for frames in self._clips]
 
     def rewind(self) -> None:
         """The next `reserve` starts the slots afresh."""

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
 
 from ..clip import Batch
 from ..display.intake import list_inputs, warning_console
@@ -16,14 +18,20 @@ from ..settings import parse_settings
 from ..settings.signatures import shows_options
 from ..storage.location import Storage
 from ..video.cuda.device import array_library, current_gpu
+from ..words import counted
 from . import options as checks
 from .failures import Failures
 from .messages import SampleRules
 from .prefetcher import Prefetcher
 from .sampler import OrderOptions, Sampler
 from .samples import SampleTable
+from .shapes import NO_CLIP, planned_shapes, usual_shape
 from .tensors import as_tensors
+from .weights import weights_of
 from .workers import Workers, WorkersPlan
+
+if TYPE_CHECKING:
+    import torch.utils.data
 
 
 class Loader:
@@ -46,6 +54,10 @@ class Loader:
         num_shards: int | None = None,
         drop_last: bool = False,
         pad_last_batch: bool = True,
+        same_shape: bool = False,
+        weights: str | Sequence[float] | None = None,
+        samples_per_epoch: int | None = None,
+        repeats: int = 1,
         arrays: str | None = None,
         workers: int | None = None,
         **options: Any,
@@ -63,13 +75,17 @@ class Loader:
             num_shards: The number of ranks, with the same default.
             drop_last: Leave out the steps in which any rank would need padding.
             pad_last_batch: Repeat a rank's last sample until all ranks take the same number of full steps.
+            same_shape: Group the clips by shape, so that all ranks have one shape at each step. It needs a catalog.
+            weights: "balanced" for equal classes, the name of a column of weights, or a share for each of the inputs.
+            samples_per_epoch: Of all ranks together, with their repeats. By default, as many as there are.
+            repeats: Give each clip so many times in a row, from one decode, each with its own crop and flip.
             arrays: "torch", "numpy" or "cupy". By default "torch" if it has been imported, and else "numpy".
             workers: How many cores to use. By default this rank's share of them.
         """
         settings = parse_settings(options, checks.LOADER_OPTIONS)
         sampling = settings.clips.sampling
-        if sampling.pad == "drop":
-            raise UsageError("a loader cannot take pad='drop', since it counts its samples before it opens a video")
+        keywords = {"same_shape": same_shape, "jitter": jitter, "augment": augment, "pad_last_batch": pad_last_batch}
+        checks.refuse_combinations(settings.clips, keywords)
         order = OrderOptions(
             batch_size=whole("batch_size", batch_size, least=1),
             shuffle=bool(shuffle),
@@ -78,16 +94,29 @@ class Loader:
             pad_last_batch=bool(pad_last_batch),
             shard_id=shard_id,
             num_shards=num_shards,
+            samples_per_epoch=None if samples_per_epoch is None else whole("samples_per_epoch", samples_per_epoch, 1),
         )
+        repeats = whole("repeats", repeats, least=1)
+        for name in ("batch_size", "samples_per_epoch"):
+            if (getattr(order, name) or 0) % repeats:
+                raise UsageError(f"{name} must be a multiple of repeats, which is {repeats}")
         library = array_library(arrays, settings.running.device)
         storage = Storage(settings.running.storage_option)
-        listed = list_inputs(inputs, settings.lists, settings.clips, storage, warning_console())
+        console = warning_console()
+        listed = list_inputs(inputs, settings.lists, settings.clips, storage, console)
         clips = settings.clips.changed(pad=sampling.pad if "pad" in settings.given else "edge")
         clips = clips.changed(clips_per_video=sampling.clips_per_video or 1)
         checks.require_random_access(listed.table)
-        size = checks.output_size(clips.geometry, listed.table)
-        length = checks.clip_length(clips, listed.table, listed.picks)
-        augmentation = parse_augment(augment, size)
+        planned = planned_shapes(clips, listed, storage) if same_shape else None
+        is_usable = planned.indexes != NO_CLIP if planned else np.ones(len(listed.table), bool)
+        if not is_usable.all():
+            example = listed.table["source"][int(is_usable.argmin())]
+            console.warn(
+                f"left out {counted(int((~is_usable).sum()), 'video')} too short for a clip, such as {example}"
+            )
+        usual = usual_shape(clips, listed)
+        shapes = planned.shapes if planned else [usual]
+        augmentation = parse_augment(augment, usual.size)
         checks.require_plain_geometry(clips.geometry, augmentation)
 
         self.classes: list[Any] = listed.classes
@@ -96,18 +125,24 @@ class Loader:
             storage,
             sampling.clips_per_video or 1,
             augmentation.crops,
-            checks.blank_sample(clips, size, length),
+            repeats,
+            clips,
+            usual,
+            planned,
         )
         self._failures = Failures(self._samples, settings.running.max_failures)
-        self.sampler = Sampler(self._samples, order, (clips.sampling, clips.ranges, bool(jitter)))
+        frame_options = (clips.sampling, clips.ranges, bool(jitter))
+        self.sampler = Sampler(self._samples, order, frame_options, weights_of(weights, listed, is_usable))
         self._plan = WorkersPlan(
             rules=SampleRules(clips, augmentation, bool(jitter), order.seed),
-            slot_bytes=length * clips.pixels.frame_bytes(*size),
+            slot_bytes=max(shape.length * clips.pixels.frame_bytes(*shape.size) for shape in shapes),
+            samples_a_request=augmentation.crops * repeats,
             batch_size=order.batch_size,
             library=library,
             cores=None if workers is None else whole("workers", workers, least=1),
             options=settings.actors,
         )
+        self._chooses_library = arrays is None
         self._device = settings.running.device
         self._workers: Workers | None = None
         self._prefetcher: Prefetcher | None = None  # of the loop that is running
@@ -132,15 +167,26 @@ class Loader:
         """Have the next loop go on from a `state_dict`. Nothing before that place is decoded."""
         self.sampler.load_state_dict(state)
 
+    def to_torch(self, transform: Callable[[Batch], Any] | None = None) -> torch.utils.data.DataLoader:
+        """The loader as a real `DataLoader`, with `set_epoch` and the state.
+
+        Args:
+            transform: Makes an item of each batch. By default an item is a dict of the batch's tensors.
+        """
+        from .data_loader import DataLoader
+
+        if self._chooses_library and self._plan.library != "torch":  # PyTorch was not imported yet
+            self.close()
+            self._plan = replace(self._plan, library="torch")
+        return DataLoader(self, transform)
+
     def __iter__(self) -> Iterator[Batch]:
         self._end_loop()
         epoch = self.sampler.begin_loop()
         if not len(epoch.samples):
             return
         workers = self._ready_workers()
-        prefetcher = Prefetcher(
-            workers, self._samples, epoch.samples, epoch.is_padding, self._plan.batch_size, epoch.start.epoch
-        )
+        prefetcher = Prefetcher(workers, self._samples, epoch, self._plan.batch_size)
         self._prefetcher = prefetcher
         try:
             for step in range(epoch.start.step, epoch.steps):
@@ -176,7 +222,7 @@ class Loader:
             raise
         frames = prepared.gathered.frames()
         if not any(outcome.decoded for outcome in prepared.outcomes):
-            frames[:] = 0
+            frames[:] = 0  # all are blanks, of one shape
         batch = replace(prepared.facts, frames=frames)
         return as_tensors(batch) if self._plan.library == "torch" else batch
 

@@ -16,10 +16,12 @@ class SampleRequest:
     epoch: int
     video_id: int
     clip: int
+    turn: int  # how often the epoch has had this clip before
     crops: tuple[int, ...]
     entry: Entry
     uri: str
     detail: Any  # of its location
+    length: int | None = None  # that was planned for it
     has_time: bool = False  # the loader is well ahead of the training loop
 
 
@@ -34,15 +36,17 @@ class SampleRules:
 
     def draw_for(self, request: SampleRequest) -> Draw:
         seed = f"{self.seed} {request.epoch} {request.video_id} {request.clip}"
-        return Draw(seed, request.clip, request.crops, self.jitter, self.augmentation)
+        seed += f" {request.turn}" if request.turn else ""
+        return Draw(seed, request.clip, request.crops, self.jitter, self.augmentation, request.length)
 
 
 class DecodedSample(NamedTuple):
-    """One sample's facts. Its frames are in its slot."""
+    """One sample's facts. Its frames are in its slot, if they fit."""
 
     facts: dict[str, Any]  # as keywords of a Clip
     shape: tuple[int, ...]
     crop: CropAndFlip
+    oversized: Any = None  # its frames on the host, if they do not
 
 
 class SampleReply(NamedTuple):

@@ -2,38 +2,46 @@
 
 import os
 import sys
+from collections.abc import Mapping
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import UsageError
-from ..plan.augment import WHOLE_PICTURE, Augmentation, CropAndFlip
+from ..plan.augment import Augmentation
 from ..settings import ClipSettings, Corrections, Geometry, ListOptions, Pixels, options_of
 from ..settings.bundles import some_options
-from ..settings.values import Size
 from ..storage.uris import streamed_archive
-from .messages import DecodedSample
 
 LOADER_OPTIONS = (
     options_of(ListOptions)
     | some_options("sequence_length", "stride", "fps", "frames_per_video", "clips_per_video", "pad")
+    | some_options("max_frames", "min_frames", "frame_multiple", "overflow", "processor")
     | some_options("range_unit", "include_preceding_frame")
     | options_of(Geometry, Pixels, Corrections)
     | some_options("audio", "audio_channels", "device", "nvdec", "storage_option", "video_timeout", "max_failures")
 )
 LOADER_OPTIONS["pad"] = LOADER_OPTIONS["pad"].with_default("edge")
+_EXCLUSIVE = [("same_shape", "trim_bars"), *(("processor", name) for name in ("same_shape", "jitter", "augment"))]
 
 
-def output_size(geometry: Geometry, entries: pa.Table) -> Size:
-    if geometry.crop:
-        return geometry.crop
-    if entries["resize"].null_count < len(entries):
-        raise UsageError("a loader's clips must have one shape, so a list with a resize column needs crop")
-    size = geometry.buckets[0] if geometry.buckets and len(geometry.buckets) == 1 else geometry.size
-    if not isinstance(size, tuple):
-        raise UsageError("a loader's clips must have one shape: give size as a width and height, or add crop")
-    return size
+def refuse_combinations(clips: ClipSettings, keywords: Mapping[str, Any]) -> None:
+    """`keywords` are the loader's own."""
+    sampling = clips.sampling
+    for name, value in (("pad", "drop"), ("overflow", "split")):
+        if getattr(sampling, name) == value:
+            raise UsageError(
+                f"a loader cannot take {name}={value!r}, since it counts its samples before it opens a video"
+            )
+    given = {name for name, value in keywords.items() if value} | {
+        name for name, value in clips.values().items() if value
+    }
+    for first, second in _EXCLUSIVE:
+        if {first, second} <= given:
+            raise UsageError(f"{first} and {second} cannot be used together")
+    if keywords["same_shape"] and not keywords["pad_last_batch"]:
+        raise UsageError("same_shape and pad_last_batch=False cannot be used together; use drop_last=True")
 
 
 def require_random_access(entries: pa.Table) -> None:
@@ -47,40 +55,9 @@ def require_random_access(entries: pa.Table) -> None:
 
 
 def require_plain_geometry(geometry: Geometry, augmentation: Augmentation) -> None:
-    """A drawn box is resized to `size` as it is."""
-    if augmentation.crop and (geometry.crop or geometry.fit != "stretch" or not isinstance(geometry.size, tuple)):
-        name = type(augmentation.crop).__name__
-        raise UsageError(
-            f"{name} chooses the crop itself, so it takes size, and no crop, fit or other rule for the size"
-        )
-
-
-def clip_length(clips: ClipSettings, entries: pa.Table, picks_role: str | None) -> int:
-    if not picks_role:
-        return clips.sampling.sequence_length
-    lengths = pc.list_value_length(entries[picks_role]).fill_null(clips.sampling.sequence_length)
-    distinct = sorted(set(pc.unique(lengths).to_pylist()) - {0})
-    if len(distinct) != 1:
-        raise UsageError(f"a loader's clips must have one shape, and the list picks {distinct or 0} frames for a clip")
-    return int(distinct[0])
-
-
-def blank_sample(clips: ClipSettings, size: Size, length: int) -> DecodedSample:
-    """One that stands for nothing: it has no real frame, and is silent."""
-    fields = {}
-    if clips.contents.audio:
-        samples = round(length * clips.contents.audio / clips.sampling.fps) if clips.sampling.fps else 0
-        fields["audio"] = np.zeros((clips.contents.audio_channels, samples), np.float32)
-    facts = {
-        "frame_numbers": np.full(length, -1),
-        "timestamps": np.full(length, -1.0),
-        "num_real_frames": 0,
-        "clip_index": 0,
-        "affine": np.eye(2, 3),
-        "source_size": size,
-        "fields": fields,
-    }
-    return DecodedSample(facts, clips.pixels.clip_shape(size, length), CropAndFlip(WHOLE_PICTURE, False))
+    """A drawn box is resized as it is, to the size that the whole picture would get."""
+    if augmentation.crop and (geometry.crop or (geometry.fit != "stretch" and not geometry.buckets)):
+        raise UsageError(f"{type(augmentation.crop).__name__} chooses the crop itself, so it takes no crop or fit")
 
 
 def distributed_place() -> tuple[int, int] | None:

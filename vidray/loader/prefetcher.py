@@ -7,11 +7,10 @@ from math import ceil
 from queue import SimpleQueue
 from typing import NamedTuple
 
-import numpy as np
-
 from ..clip import Batch
 from .messages import DecodedSample
-from .ring import Gathered
+from .ring import Gathered, Held
+from .sampler import EpochPlan
 from .samples import SampleTable
 from .workers import BATCHES_AHEAD, Workers
 
@@ -39,24 +38,16 @@ class Prepared(NamedTuple):
 class Prefetcher:
     """Runs ahead of one loop, as far as the ring's slots allow."""
 
-    def __init__(
-        self,
-        workers: Workers,
-        samples: SampleTable,
-        order: np.ndarray,
-        is_padding: np.ndarray,
-        batch_size: int,
-        epoch: int,
-    ) -> None:
-        """`order` has the samples that are left of this rank's epoch. A sample's place in it is its position."""
+    def __init__(self, workers: Workers, samples: SampleTable, epoch: EpochPlan, batch_size: int) -> None:
+        """A sample's position is its place among those that are left of this rank's epoch."""
         self._pool = workers.pool
         self._dispatcher = workers.dispatcher
         self._ring = workers.ring
         self._samples = samples
-        self._order = order
-        self._is_padding = is_padding
+        self._order = epoch.samples
+        self._is_padding = epoch.is_padding
         self._batch_size = batch_size
-        self._unsent = samples.requests(order, epoch)
+        self._unsent = samples.requests(epoch.samples, epoch.turns, epoch.start.epoch)
         self._next_request = next(self._unsent, None)
         self._answers: dict[int, SampleOutcome] = {}  # by position
         self._sizes: dict[int, int] = {}  # of the requests that are sent
@@ -145,9 +136,12 @@ class Prefetcher:
         decoded = {position: outcome.decoded for position, outcome in answers.items() if outcome.decoded}
         shown = [position if position in decoded else next(iter(decoded), position) for position in positions]
         is_padding = self._is_padding[positions.start : positions.stop] | [p not in decoded for p in positions]
-        facts = self._samples.describe(self._order[shown], list(map(decoded.get, shown)), is_padding)
-        shapes = [decoded.get(position, self._samples.blank).shape for position in shown]
-        gathered = self._ring.gather([(p % self._ring.slots, shape) for p, shape in zip(shown, shapes, strict=True)])
+        samples = [decoded.get(position) or self._samples.blank(self._order[position]) for position in shown]
+        facts = self._samples.describe(self._order[shown], samples, is_padding)
+        slots = [position % self._ring.slots for position in shown]
+        gathered = self._ring.gather(
+            [Held(slot, one.shape, one.oversized) for slot, one in zip(slots, samples, strict=True)]
+        )
         self._copying.append((gathered, positions.stop))
         self._gathered_count = positions.stop
         self._prepared.put(Prepared(facts, gathered, list(answers.values())))

@@ -8,9 +8,10 @@ import mmap
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from importlib import import_module
 from math import prod
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -24,8 +25,21 @@ def clip_in(slot: Any, shape: Shape) -> Any:
     return slot[: prod(shape)].reshape(shape)
 
 
-def _stacked(library: Any, array: Any, clips: list[tuple[int, Shape]]) -> Any:
-    return library.stack([clip_in(array[slot], shape) for slot, shape in clips])
+class Held(NamedTuple):
+    """Where one clip of a batch is."""
+
+    slot: int
+    shape: Shape
+    oversized: np.ndarray | None = None  # its frames, if the slot could not take them
+
+
+def _batch_frames(library: Any, array: Any, clips: list[Held]) -> Any:
+    """A copy of the clips: one array if their shapes agree, and else a list."""
+    upload = partial(library.as_tensor, device=array.device) if hasattr(library, "as_tensor") else library.asarray
+    frames = [clip_in(array[slot], shape) if own is None else upload(own) for slot, shape, own in clips]
+    if len({clip.shape for clip in clips}) == 1:
+        return library.stack(frames)
+    return [library.stack([clip])[0] for clip in frames]
 
 
 class NoGpuSharing(JobError):
@@ -53,8 +67,8 @@ class Ring(Protocol):
 
     def share(self) -> "SharedRing": ...
 
-    def gather(self, clips: list[tuple[int, Shape]]) -> Gathered:
-        """Each clip is given by its slot and its shape."""
+    def gather(self, clips: list[Held]) -> Gathered:
+        """Start to copy these clips."""
 
     def close(self) -> None: ...
 
@@ -110,8 +124,8 @@ class HostRing:
     def share(self) -> SharedRing:
         return self._shared
 
-    def gather(self, clips: list[tuple[int, Shape]]) -> Gathered:
-        return _Copied(_stacked(np, self._array, clips), self._upload)
+    def gather(self, clips: list[Held]) -> Gathered:
+        return _Copied(_batch_frames(np, self._array, clips), self._upload)
 
     def close(self) -> None:
         del self._array
@@ -128,11 +142,13 @@ def _memory_file() -> int:
 
 @dataclass(frozen=True)
 class _Copied:
-    array: np.ndarray
+    array: np.ndarray | list[np.ndarray]
     upload: Callable[[np.ndarray], Any] | None
 
     def frames(self) -> Any:
-        return self.upload(self.array) if self.upload else self.array
+        if not self.upload:
+            return self.array
+        return list(map(self.upload, self.array)) if isinstance(self.array, list) else self.upload(self.array)
 
     def is_copied(self) -> bool:
         return True
@@ -160,8 +176,8 @@ class GpuRing:
     def share(self) -> SharedRing:
         return self._shared
 
-    def gather(self, clips: list[tuple[int, Shape]]) -> Gathered:
-        return _Queued(lambda: _stacked(self._library, self._array, clips), self._library)
+    def gather(self, clips: list[Held]) -> Gathered:
+        return _Queued(lambda: _batch_frames(self._library, self._array, clips), self._library)
 
     def close(self) -> None:
         del self._array

@@ -11,10 +11,13 @@ import xxhash
 
 from ..errors import UsageError
 from ..inputs.keys import portable_names, uris_of
-from ..plan.batches import plain_epoch
+from ..plan.batches import plain_epoch, same_shape_epoch
+from ..plan.mixes import Mix, lined_up
 from ..reading.arguments import rank_among, whole
 from .options import distributed_place
 from .samples import SampleTable
+from .shapes import NO_CLIP
+from .weights import Weights
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,7 @@ class OrderOptions:
     pad_last_batch: bool
     shard_id: int | None
     num_shards: int | None
+    samples_per_epoch: int | None = None
 
 
 class Position(NamedTuple):
@@ -43,17 +47,21 @@ class EpochPlan(NamedTuple):
     start: Position
     steps: int  # of the whole epoch
     samples: np.ndarray  # from `start` on
+    turns: np.ndarray  # how often the epoch has had each before, repeats apart
     is_padding: np.ndarray
 
 
 class Sampler:
     """A loader's `sampler`. It decides where each loop begins, and what it gives."""
 
-    def __init__(self, samples: SampleTable, options: OrderOptions, frame_options: object) -> None:
+    def __init__(self, samples: SampleTable, options: OrderOptions, frame_options: object, weights: Weights) -> None:
         """`frame_options` are those that decide a sample's frames. Only their text is used, in the state's hash."""
         self._samples = samples
         self._options = options
         self._frame_options = frame_options
+        self._weights = weights
+        usable = int(np.count_nonzero(samples.planned.indexes != NO_CLIP)) if samples.planned else len(samples.entries)
+        self.samples_per_epoch = options.samples_per_epoch or usable * samples.clips * samples.crops * samples.repeats
         self._next_batch = Position(0, 0)
         self._chosen: Position | None = None  # for the next loop, by `set_epoch` or a state
         self._ranks_of_state: int | None = None  # if that is in mid-epoch
@@ -70,7 +78,7 @@ class Sampler:
     def steps(self) -> int:
         rank = self._rank()
         if rank not in self._steps:
-            self._steps[rank] = -(-len(self._order(None)[0]) // self._options.batch_size)
+            self._steps[rank] = -(-len(self._order(0, shuffles=False)[0]) // self._options.batch_size)
         return self._steps[rank]
 
     def begin_loop(self) -> EpochPlan:
@@ -82,9 +90,9 @@ class Sampler:
         self._next_batch = start
         if start.step >= self.steps():
             self._chosen = None
-        samples, is_padding = self._order((self._options.seed, start.epoch) if self._options.shuffle else None)
+        order = self._order(start.epoch, self._options.shuffle)
         done = start.step * self._options.batch_size
-        return EpochPlan(start, self.steps(), samples[done:], is_padding[done:])
+        return EpochPlan(start, self.steps(), *(column[done:] for column in order))
 
     def note_handed_out(self, plan: EpochPlan, step: int) -> None:
         if step == plan.start.step:  # not before, so that a loop which fails to start can be tried again
@@ -118,18 +126,61 @@ class Sampler:
             ranks if options.num_shards is None else options.num_shards,
         )
 
-    def _order(self, seed: tuple[int, int] | None) -> tuple[np.ndarray, np.ndarray]:
-        """This rank's samples in one epoch, and which of them are padding."""
+    def _order(self, epoch: int, shuffles: bool) -> tuple[np.ndarray, ...]:
+        """This rank's samples in one epoch, their turns, and which of them are padding.
+
+        Until the end, a sample and its repeats count as one, so that nothing parts them.
+        """
         options = self._options
-        epoch = plain_epoch(len(self._samples), options.batch_size, *self._rank(), options.pad_last_batch, seed)
-        count = int(epoch.whole_steps.sum()) * options.batch_size if options.drop_last else len(epoch.clips)
-        return epoch.clips[:count], epoch.is_padding[:count]
+        repeats = self._samples.repeats
+        size = options.batch_size // repeats
+        seed = (options.seed, epoch) if shuffles else None
+        counts = self._mix.counts((options.seed, epoch, 2)) if self._mix else np.ones(len(self._samples), np.int64)
+        samples, turns = lined_up(counts)
+        is_filler = np.zeros(len(samples), bool)
+        if self._samples.planned:
+            if self._mix:
+                samples, turns, is_filler = self._mix.with_steady_totals(
+                    samples, turns, rounds_up=not options.drop_last
+                )
+            own = same_shape_epoch(
+                self._samples.planned.indexes[self._samples.video_id(samples)], size, *self._rank(), seed
+            )
+        else:
+            own = plain_epoch(len(samples), size, *self._rank(), options.pad_last_batch, seed)
+        places = np.arange(len(own.clips))
+        if options.drop_last:
+            places = places[own.whole_steps[places // size]]
+        chosen = own.clips[places]
+        columns = samples[chosen], turns[chosen], own.is_padding[places] | is_filler[chosen]
+        return tuple(np.repeat(column, repeats) for column in columns)
+
+    @cached_property
+    def _mix(self) -> Mix | None:
+        """None if each sample comes once."""
+        samples = self._samples
+        values = self._weights.values
+        draws = self.samples_per_epoch // samples.repeats
+        if draws == len(samples) and (values == values[0]).all():
+            return None
+        shapes = samples.planned.indexes.clip(0) if samples.planned else np.zeros(len(values), np.int64)
+        each = samples.clips * samples.crops
+        expected = values * (draws / each / values.sum())
+        return Mix(*(np.repeat(column, each) for column in (expected, shapes, self._weights.groups)))
+
+    @cached_property
+    def _mix_hash(self) -> str:
+        mix = self._mix
+        arrays = [mix.expected, mix.groups] if mix else []
+        arrays += [self._samples.planned.indexes] if self._samples.planned else []
+        return xxhash.xxh3_64_hexdigest(b"".join(array.tobytes() for array in arrays))
 
     def _facts(self) -> dict[str, Any]:
         options = self._options
-        others = repr((options.drop_last, options.pad_last_batch, self._frame_options))
+        others = repr((options.drop_last, options.pad_last_batch, self._frame_options, self._mix_hash))
         return {
-            "samples": len(self._samples),
+            "samples": self.samples_per_epoch,
+            "repeats": self._samples.repeats,
             "batch_size": options.batch_size,
             "num_shards": self._rank()[1],
             "shuffle": options.shuffle,
@@ -149,7 +200,7 @@ def _difference(name: str, before: Any, now: Any) -> str:
     if name == "entries_hash":
         return "the videos, their ranges or their order differ"
     if name == "options_hash":
-        return "the options that choose the frames, drop_last or pad_last_batch differ"
+        return "the options that choose the frames, the weights, the planned shapes, drop_last or pad_last_batch differ"
     return f"the state has {name}={before!r}, and this loader {now!r}"
 
 

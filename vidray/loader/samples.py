@@ -12,8 +12,11 @@ import pyarrow as pa
 from ..clip import Batch, Clip, batch_of
 from ..format.tables import shared_columns, take_rows
 from ..inputs.table import entries_of
+from ..plan.augment import WHOLE_PICTURE, CropAndFlip
+from ..settings import ClipSettings
 from ..storage.location import Location, Storage
 from .messages import DecodedSample, SampleRequest
+from .shapes import ClipShape, PlannedShapes
 
 _SAMPLES_AT_ONCE = 192
 
@@ -26,7 +29,10 @@ class SampleTable:
     storage: Storage
     clips: int  # of each entry
     crops: int  # of each clip
-    blank: DecodedSample  # what fills a batch in which every video has failed
+    repeats: int  # of each sample
+    settings: ClipSettings
+    usual_shape: ClipShape
+    planned: PlannedShapes | None = None  # with `same_shape`
 
     def __len__(self) -> int:
         return len(self.entries) * self.clips * self.crops
@@ -45,32 +51,65 @@ class SampleTable:
     def locations(self, video_ids: Sequence[int] | np.ndarray) -> list[Location]:
         return [location for _, location in entries_of(take_rows(self.entries, video_ids), self.storage)]
 
-    def requests(self, samples: np.ndarray, epoch: int) -> Iterator[SampleRequest]:
-        """Neighbours that are crops of one clip share a request."""
-        position = 0
-        for first in range(0, len(samples), _SAMPLES_AT_ONCE):
-            some = samples[first : first + _SAMPLES_AT_ONCE].tolist()
+    def requests(self, samples: np.ndarray, turns: np.ndarray, epoch: int) -> Iterator[SampleRequest]:
+        """Neighbours that are crops or repeats of one clip share a request."""
+        at_once = _SAMPLES_AT_ONCE * self.repeats
+        for first in range(0, len(samples), at_once):
+            some = samples[first : first + at_once].tolist()
             ids = sorted(set(map(self.video_id, some)))
             entries = dict(zip(ids, entries_of(take_rows(self.entries, ids), self.storage), strict=True))
-            for clip_number, group in groupby(some, lambda sample: sample // self.crops):
+            clip_numbers = zip(
+                (sample // self.crops for sample in some), turns[first : first + at_once].tolist(), strict=True
+            )
+            position = first
+            for (clip_number, turn), group in groupby(clip_numbers):
                 video_id, clip = divmod(clip_number, self.clips)
                 entry, location = entries[video_id]
-                crops = [sample % self.crops for sample in group]
-                for start in range(0, len(crops), self.crops):  # padding repeats a sample
-                    own = tuple(crops[start : start + self.crops])
-                    yield SampleRequest(position, epoch, video_id, clip, own, entry, location.uri, location.detail)
-                    position += len(own)
+                length = None
+                if self.planned:
+                    length, _, resized = self.shape_of(video_id)
+                    entry = replace(entry, resize=resized)
+                stop = position + len(list(group))
+                while position < stop:  # padding repeats a sample without end
+                    places = range(position, min(position + self.crops * self.repeats, stop))
+                    crops = tuple(some[p - first] % self.crops + p % self.repeats * self.crops for p in places)
+                    yield SampleRequest(
+                        position, epoch, video_id, clip, turn, crops, entry, location.uri, location.detail, length
+                    )
+                    position = places.stop
 
-    def describe(self, samples: np.ndarray, decoded: Sequence[DecodedSample | None], is_padding: np.ndarray) -> Batch:
-        """A batch without its frames. A sample that is not decoded has no label and no frame numbers."""
+    def shape_of(self, video_id: int) -> ClipShape:
+        """The planned one, or else the usual one."""
+        return self.planned.shapes[self.planned.indexes[video_id]] if self.planned else self.usual_shape
+
+    def blank(self, sample: int) -> DecodedSample:
+        """What fills a batch in which every video has failed. It has no real frame, and is silent."""
+        length, size, _ = self.shape_of(self.video_id(sample))
+        contents = self.settings.contents
+        fps = self.settings.sampling.fps
+        fields = {}
+        if contents.audio:
+            sound_samples = round(length * contents.audio / fps) if fps else 0
+            fields["audio"] = np.zeros((contents.audio_channels, sound_samples), np.float32)
+        facts = {
+            "frame_numbers": np.full(length, -1),
+            "timestamps": np.full(length, -1.0),
+            "num_real_frames": 0,
+            "clip_index": 0,
+            "affine": np.eye(2, 3),
+            "source_size": size,
+            "fields": fields,
+            "label": None,
+            "label_id": -1,
+        }
+        return DecodedSample(facts, self.settings.pixels.clip_shape(size, length), CropAndFlip(WHOLE_PICTURE, False))
+
+    def describe(self, samples: np.ndarray, decoded: Sequence[DecodedSample], is_padding: np.ndarray) -> Batch:
+        """A batch without its frames."""
         rows = take_rows(shared_columns(self.entries), self.video_id(samples)).to_pylist()
-        clips = [
-            Clip(frames=None, **row, **one.facts)
-            if one
-            else Clip(frames=None, **row | {"label": None, "label_id": -1}, **self.blank.facts)
-            for row, one in zip(rows, decoded, strict=True)
-        ]
-        crops = [(one or self.blank).crop for one in decoded]
+        pixels = self.settings.pixels
+        clips = [Clip(frames=None, _pixels=pixels, **row | one.facts) for row, one in zip(rows, decoded, strict=True)]
+        crops = [one.crop for one in decoded]
         return replace(
             batch_of(clips, None, is_padding),
             views=samples % (self.clips * self.crops),

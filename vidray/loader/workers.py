@@ -44,6 +44,7 @@ class WorkersPlan:
     rules: SampleRules
     slot_bytes: int
     batch_size: int
+    samples_a_request: int  # at most
     library: str
     cores: int | None  # None: this rank's share
     options: ActorOptions
@@ -124,8 +125,9 @@ def _ring_for(plan: WorkersPlan, setup: ProcessSetup, gpu_of_batches: int | None
     dtype = plan.rules.clips.pixels.dtype
     affordable = _SPARE_SLOT_BYTES // plan.slot_bytes
     slot_values = plan.slot_bytes // np.dtype(dtype).itemsize
-    wanted = max(_SLOTS_A_CORE * setup.cores, 2 * setup.processes * setup.threads)
-    spare = max(min(wanted, affordable), setup.cores) + plan.rules.augmentation.crops
+    repeats = plan.samples_a_request // plan.rules.augmentation.crops
+    wanted = repeats * max(_SLOTS_A_CORE * setup.cores, 2 * setup.processes * setup.threads)
+    spare = max(min(wanted, affordable), repeats * setup.cores) + plan.samples_a_request
     if setup.gpu is None or not setup.keep_on_gpu:
         stays_on_host = gpu_of_batches is None or plan.library == "numpy"
         upload = None if stays_on_host else partial(_upload, plan.library, gpu_of_batches or 0)

@@ -137,9 +137,10 @@ class Draw:
 
     seed: str
     clip: int
-    crops: tuple[int, ...] = (0,)  # which of the augmentation's
+    crops: tuple[int, ...] = (0,)  # which of the augmentation's; numbers past those are of further draws
     jitter: bool = False
     augmentation: Augmentation = Augmentation()
+    length: int | None = None  # to which a clip of variable length is held
 
     def numbers(self, purpose: str) -> Uniform:
         """Python keeps `random()` from a text seed the same in all its versions."""

@@ -18,6 +18,7 @@ from .entry import Entry
 from .timeline import Timeline
 
 MAX_SLOTS = 100_000_000
+_IMAGE_CODECS = ("mjpeg", "png", "webp")
 _SLACK_MOST = Fraction(5, 1000)
 
 
@@ -128,6 +129,11 @@ def sample_clips(
 def sample_jittered(timeline: Timeline, entry: Entry, sampling: Sampling, ranges: Ranges, draw: Uniform) -> Sample:
     """One clip that starts anywhere that it fits, or with `frames_per_video` has a frame from each equal part."""
     span = resolve_range(timeline, entry, ranges)
+    if sampling.max_frames:
+        length = variable_length(_count_candidates(timeline, span, sampling), span.stop - span.first, sampling)
+        if not length:
+            return sample_clips(timeline, entry, sampling, ranges)  # which says why
+        sampling = held_to(length, sampling)
     count = _count_candidates(timeline, span, sampling)
     length = sampling.sequence_length
     if count <= 0:
@@ -301,18 +307,13 @@ def _count_moments(timeline: Timeline, span: Range, fps: Fraction) -> int:
 def _variable_positions(count: int, frames: int, sampling: Sampling, room: int) -> tuple[np.ndarray, np.ndarray]:
     """As `_positions`, and each clip's length. With `spread` they are indexes among the range's frames."""
     allowed = sampling.allowed_lengths
-    left = -(-count // sampling.stride)
-
-    def longest_within(most: int) -> list[int]:
-        return list(range(allowed.start, min(most + 1, allowed.stop), allowed.step)[-1:])
-
-    lengths = longest_within(left)
     repeats = 0
-    if sampling.overflow == "spread":
-        lengths = (lengths or longest_within(min(frames, allowed.start))) if frames > 0 else []
-    elif sampling.overflow == "split":
-        repeats, rest = divmod(left, allowed[-1])
-        lengths = longest_within(rest)
+    if sampling.overflow == "split":
+        repeats, rest = divmod(-(-count // sampling.stride), allowed[-1])
+        last = _longest_within(rest, allowed)
+    else:
+        last = variable_length(count, frames, sampling)
+    lengths = [last] if last else []
     _require_room(repeats * allowed[-1] + sum(lengths), room)
     lengths = [allowed[-1]] * repeats + lengths
     if not lengths:
@@ -320,6 +321,31 @@ def _variable_positions(count: int, frames: int, sampling: Sampling, room: int) 
     if sampling.overflow == "spread":
         return spread(frames, lengths[0])[None], np.array(lengths)
     return np.arange(len(lengths) * lengths[0]).reshape(len(lengths), -1) * sampling.stride, np.array(lengths)
+
+
+def variable_length(count: int, frames: int, sampling: Sampling) -> int:
+    """Of the one clip that --max-frames takes from so many candidates and frames, or 0 if there is none."""
+    allowed = sampling.allowed_lengths
+    length = _longest_within(-(-count // sampling.stride), allowed)
+    if sampling.overflow == "spread":  # a short video's frames are taken more closely than asked
+        return (length or _longest_within(min(frames, allowed.start), allowed)) if frames > 0 else 0
+    return length
+
+
+def _longest_within(most: int, allowed: range) -> int:
+    return max(range(allowed.start, min(most + 1, allowed.stop), allowed.step)[-1:], default=0)
+
+
+def held_to(length: int, sampling: Sampling) -> Sampling:
+    """The options that give --max-frames' one clip with this length, and pad it if the video is shorter."""
+    fixed = replace(sampling, sequence_length=length, max_frames=None, overflow=None, pad="edge")
+    if sampling.overflow == "spread":
+        return replace(fixed, frames_per_video=length, fps=None, stride=1)
+    return replace(fixed, clips_per_video=None, step=MAX_SLOTS)
+
+
+def is_image(codec: str, frames: int) -> bool:
+    return frames == 1 and codec in _IMAGE_CODECS
 
 
 def _require_room(slots: int, room: int) -> None:

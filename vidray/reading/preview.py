@@ -1,15 +1,24 @@
 """Choose what a dataset's preview shows."""
 
+import os
+from dataclasses import replace
+from fractions import Fraction
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..clip import strip_of
+from ..clip import Clip, strip_of
 from ..display.preview import Preview
 from ..display.summary import info_lines
-from ..errors import UsageError
+from ..errors import UsageError, VidrayError
+from ..film_strip import THUMBNAIL_SIDE, Strip
+from ..plan.entry import Entry
 from ..plan.sampling import spread
+from ..settings import ActorOptions, ClipSettings, Geometry
 from ..settings.rules import VIDEO_FACTS
+from ..storage.location import FrameFolder
+from ..storage.versions import Stamp
 from ..words import counted
 from .view import View
 
@@ -24,9 +33,36 @@ def preview_of(view: View, sort_by: str | None = None) -> Preview:
     if len(view) != manifest["totals"]["clips"]:
         summary.append(f"  selected  {counted(len(view), 'clip')}")
     videos = view.reader.videos()
-    clips = (view.loader.whole_clip(view.row(index)) for index in _shown(view, videos, sort_by))
+    clips = [view.loader.whole_clip(view.row(index)) for index in _shown(view, videos, sort_by)]
+    has_frames = "frames" in view.reader.fields
+    strips = [strip_of(clip) if has_frames else _strip_from_source(clip, view, videos) for clip in clips]
     troubled = videos.filter(pc.field("error").is_valid()).sort_by("status")
-    return Preview(summary, list(map(strip_of, clips)), troubled.select(["video_id", "status", "source", "error"]))
+    return Preview(summary, strips, troubled.select(["video_id", "status", "source", "error"]))
+
+
+def _strip_from_source(clip: Clip, view: View, videos: pa.Table) -> Strip:
+    """For a dataset without frames. If the source is gone or has changed, the title says so."""
+    from ..extract.events import Request  # FFmpeg takes a while to load
+    from ..extract.one_video import Hardware, VideoFile
+
+    (row,) = videos.slice(clip.video_id, 1).to_pylist()
+    stored = view.reader.settings.clips
+    real = slice(clip.num_real_frames)
+    content = Stamp(row["file_size"], hash=row["file_hash"]).content
+    entry = Entry(clip.source, frame_numbers=tuple(clip.frame_numbers[real].tolist()), content=content)
+    location = view.reader.location.storage.locate(clip.source)
+    if location.is_local and os.path.isdir(location.uri):
+        location = replace(location, detail=FrameFolder(Fraction(row["frame_rate"]).limit_denominator(1001)))
+    geometry = Geometry(size=None, long_side=THUMBNAIL_SIDE) if stored.geometry.size == "source" else stored.geometry
+    settings = ClipSettings(geometry=geometry, corrections=stored.corrections)
+    hardware = Hardware("cpu", "numpy", None, ActorOptions())
+    title = strip_of(clip).title
+    try:
+        *_, decoded = VideoFile(location, entry, "auto").events(Request(entry, location), settings, hardware)
+    except VidrayError as error:
+        return strip_of(clip, f"{title} \N{MIDDLE DOT} its source cannot be shown: {error}")
+    assert isinstance(decoded, Clip)
+    return strip_of(decoded, title)
 
 
 def _shown(view: View, videos: pa.Table, sort_by: str | None) -> np.ndarray:

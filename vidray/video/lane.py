@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from .cuda.nvdec.lending import Decoder, Nvdec
 
 Receiver = Callable[[np.ndarray, list[Any]], None]
-_KEPT_RESIZERS = 6
+_KEPT_RESIZERS = 16
 
 
 class Resizer(Protocol):

@@ -82,6 +82,17 @@ def _decoders_for(setup: ProcessSetup) -> Decoders:
     return lanes_on_card(setup.gpu, 1 / setup.processes, plan, setup.options.nvdec, setup.keep_on_gpu)
 
 
+def _received_setup(connection: Connection) -> tuple[ProcessSetup, Handler]:
+    sys.path += [folder for folder in connection.recv() if folder not in sys.path]
+    try:
+        setup, handler = connection.recv()
+    except (ImportError, AttributeError) as error:
+        raise JobError(
+            f"a worker cannot load a class ({error}); put it in a module of its own", resumable=False
+        ) from None
+    return setup, handler
+
+
 def main() -> None:
     end_with_parent()
     tune_process()
@@ -90,7 +101,7 @@ def main() -> None:
         resolve_name(name)
     connection = Connection(int(descriptor))
     try:
-        server = _Server(connection, *connection.recv())
+        server = _Server(connection, *_received_setup(connection))
         server.send(READY)
         server.take_calls()
     except JobError as error:

@@ -126,6 +126,7 @@ class ProcessPool:
 
     def _start_process(self) -> "_Process":
         process = _started_early.pop() if _started_early and not self._descriptors else _Process(self._descriptors)
+        process.tell(list(map(os.path.abspath, sys.path)))  # the class of a user's processor may lie anywhere on it
         process.tell((self._setup, self._handler))
         return process
 
