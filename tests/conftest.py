@@ -27,7 +27,8 @@ from support.jobs import no_ray  # noqa: E402
 from support.kinds import KINDS  # noqa: E402
 from support.videos import encode  # noqa: E402
 
-from vidray.extract import blame  # noqa: E402
+from vidray.extract import blame, one_video  # noqa: E402
+from vidray.extract.probes import ProbeCache  # noqa: E402
 from vidray.inputs.table import read_inputs  # noqa: E402
 from vidray.settings import parse_settings, parsing  # noqa: E402
 from vidray.storage.location import Storage  # noqa: E402
@@ -104,6 +105,18 @@ def no_internal_errors(monkeypatch):
     monkeypatch.setattr(real, "__init__", lambda self, *text: (made.append(text), Exception.__init__(self, *text))[1])
     yield made
     assert not made
+
+
+@pytest.fixture(autouse=True)
+def forget_probes():
+    """Each test probes its videos itself, under its own patches. It may call this to have them probed once more."""
+
+    def forget():
+        one_video._probes.drop_all_data()
+        one_video._probes = ProbeCache(one_video._REMEMBERED_BYTES, True, one_video._OPEN_VIDEOS)
+
+    yield forget
+    forget()
 
 
 @pytest.fixture

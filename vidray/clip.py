@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .film_strip import Strip, strips_html
-from .redaction import without_secrets
+from .redaction import is_secret_column, without_secrets
 from .settings import Pixels
 
 JSON_MEMBER = "_json"  # the only member of a cell of `extra` that no type of Arrow can hold as it was written
@@ -232,7 +232,7 @@ def _title(clip: Clip) -> str:
         "shot": clip.shot_index,
         **{name: f"{value:.4g}" for name, value in numbers.items()},
         "label": clip.label,
-        **without_secrets(clip.extra),
+        **{name: without_secrets(cell) for name, cell in clip.extra.items() if not is_secret_column(name)},
         **{name: value for name, value in clip.fields.items() if isinstance(value, str)},
     }
     shown = [f"{name}: {str(value)[:_TITLE_CHARACTERS]}" for name, value in facts.items() if value is not None]

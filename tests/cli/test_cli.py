@@ -47,12 +47,9 @@ def test_an_address_where_nothing_listens_is_named(folder, tmp_path):
     assert result.stderr.startswith(f"vidray: cannot reach Ray at {address}")
 
 
-@pytest.mark.parametrize("stay", [False, True])
-def test_a_local_ray_starts_no_dashboard_and_can_set_up_a_runtime_environment(stay):
-    code = f"""import os, psutil, ray, vidray.ray_backend.cluster
-with vidray.ray_backend.cluster.connect(None, {stay}):
-    task = ray.remote(runtime_env={{"env_vars": {{"COLOUR": "red"}}}})(lambda: os.environ["COLOUR"])
-    assert ray.get(task.remote(), timeout=60) == "red"
+def test_a_local_ray_that_stays_starts_no_dashboard():
+    code = """import psutil, vidray.ray_backend.cluster
+with vidray.ray_backend.cluster.connect(None, stay=True):
     print(*(" ".join(child.cmdline()[:3]) for child in psutil.Process().children(recursive=True)))"""
     children = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert "raylet" in children

@@ -80,7 +80,7 @@ def test_unreadable_and_damaged_videos_are_named(kind, device, tmp_path):
 def test_a_long_video_is_decoded_lazily_once_in_flat_memory(scan, tmp_path, monkeypatch):
     path, decoded, make_packet = encode(tmp_path / "long.mp4", frames=1500, size=(64, 48)), [], cpu_decoder.packet_of
     monkeypatch.setattr(cpu_decoder, "packet_of", lambda data, tag: decoded.append(tag) or make_packet(data, tag))
-    clips = vidray.read_video(path, size=128, step=8, device="cpu", scan=scan)
+    clips = vidray.read_video(path, size=128, step=8, device="cpu", scan=scan, threads=1)
     tracemalloc.start()
     next(clips)
     assert len(decoded) < 100
@@ -93,10 +93,11 @@ def test_a_long_video_is_decoded_lazily_once_in_flat_memory(scan, tmp_path, monk
 
 
 @pytest.mark.parametrize("suffix", ["mp4", "ts"])
-def test_each_further_frame_of_a_file_takes_little_memory(suffix, tmp_path, monkeypatch):
+def test_each_further_frame_of_a_file_takes_little_memory(suffix, tmp_path, monkeypatch, forget_probes):
     def peak_bytes(path):
+        forget_probes()
         tracemalloc.start()
-        next(vidray.read_video(path, size=8, device="cpu"))
+        next(vidray.read_video(path, size=8, device="cpu", threads=1))
         peak = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return peak
@@ -111,8 +112,9 @@ def test_each_further_frame_of_a_file_takes_little_memory(suffix, tmp_path, monk
 
 
 @pytest.mark.parametrize("name", ["hevc_open_gop.ts", "hevc_open_gop.mp4", "mpeg2.mpg", "wmv2.wmv"])
-def test_files_too_large_to_keep_give_the_same_frames(name, kind, device, monkeypatch):
+def test_files_too_large_to_keep_give_the_same_frames(name, kind, device, monkeypatch, forget_probes):
     def read():
+        forget_probes()
         return [clip.frames for clip in vidray.read_video(kind(name), size=32, stride=2, device=device)]
 
     expected = read()
@@ -183,3 +185,13 @@ for path in sys.argv[1:] * 5:
     assert next(vidray.read_video(path, sequence_length=1, device="cpu")).frames[0, 0, 0].tolist() == [32, 192, 64]
 vidray.materialize(sys.argv[1:], "unused", dry_run=True)"""
     subprocess.run([sys.executable, "-c", code, tmp_path / "a.png", tmp_path / "a.mov"], check=True, cwd=tmp_path)
+
+
+def test_many_threads_decode_only_so_far_ahead(tmp_path):
+    path = encode(tmp_path / "long.mp4", frames=600, size=(64, 48))
+    tracemalloc.start()
+    for _ in vidray.read_video(path, size=(1024, 768), interpolation="nearest", device="cpu", threads=8):
+        pass
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 600e6  # all clips would take 1.4 GB

@@ -17,6 +17,7 @@ import pytest
 from support.jobs import (
     ROOT,
     VIDRAY,
+    VIDRAY_WITHOUT_RAY,
     actors_among,
     assert_session_ends,
     content,
@@ -68,7 +69,7 @@ def uninterrupted(many, tmp_path_factory):
 
 
 @contextmanager
-def killed_job(many, output, moment, device="cpu", flags=FLAGS):
+def killed_job(many, output, moment, device="cpu", flags=FLAGS, program=VIDRAY):
     """Kills the driver alone, as the system would, after a seeded number of units and a little longer.
 
     Gives the job's command. What the driver left running lives until the block ends.
@@ -77,7 +78,7 @@ def killed_job(many, output, moment, device="cpu", flags=FLAGS):
     draw = random.Random(f"{moment} {not location.is_local}")
     units = draw.randrange(0, UNITS - 3)
     command = list(map(str, ["run", many, "--output", output, "--device", device, "--actors", 1, *flags]))
-    with started([*VIDRAY, *command]) as driver:
+    with started([*program, *command]) as driver:
         wait_until(lambda: len((location / "_job/attempts").children()) > units, driver)
         time.sleep(draw.uniform(0, 0.1))
         driver.kill()
@@ -107,7 +108,7 @@ def test_a_killed_job_of_any_kind_resumes(moment, compress, store, s3, many, tmp
     output = f"s3://bucket/killed-{compress}-{moment}" if store == "s3" else tmp_path / "out"
     flags = [*EVERY_STEP, "--compress", compress] if compress else FLAGS
     assert main(["run", str(many), "--output", str(tmp_path / "whole"), "--device", "cpu", *flags]) == 0
-    with killed_job(many, output, moment, flags=flags) as command:
+    with killed_job(many, output, moment, flags=flags, program=VIDRAY_WITHOUT_RAY) as command:
         assert main(command) == 0
         assert "Waiting" not in capsys.readouterr().err
     dataset = vidray.open(output)

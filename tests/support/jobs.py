@@ -25,6 +25,13 @@ from vidray.worker.unit import Worker
 
 ROOT = Path(__file__).parents[2]
 VIDRAY = [sys.executable, "-m", "vidray"]
+_MAIN_WITHOUT_RAY = f"""import sys
+sys.path.append({str(ROOT / "tests")!r})
+from support.jobs import no_ray
+from vidray.cli import main
+with no_ray():
+    sys.exit(main())"""
+VIDRAY_WITHOUT_RAY = [sys.executable, "-c", _MAIN_WITHOUT_RAY]
 
 
 class OneWorker:

@@ -51,7 +51,7 @@ class Card:
         waiting = len(lanes._waiting)
         self.own_events |= {video.may_end for video in videos if video.may_end}
         for video in videos:
-            task = SimpleNamespace(video=video, bytes_per_pixel=video.bytes_per_pixel, done=None)
+            task = SimpleNamespace(video=video, bytes_per_pixel=video.bytes_per_pixel, needs_cores=False)
             self.futures.append(lanes.submit(task, None, video.priority))
         return waiting + len(videos) - len(lanes._waiting)
 
@@ -101,7 +101,7 @@ def test_helpers_leave_large_frames_to_nvdec_where_batches_would_wait_for_them(c
     assert card.finish() == ["nvdec"] * 9 + ["cpu"]
 
 
-def test_a_crews_process_with_one_core_keeps_it_for_probing(card):
+def test_a_pools_process_with_one_core_keeps_it_for_probing(card):
     card.submit(card.start(plan_process_lanes(cores=4, processes=4, engines=7)), [video(side=600) for _ in range(20)])
     assert set(card.finish()) == {"nvdec"}
 

@@ -158,10 +158,14 @@ def _close_streams() -> None:
             stream.close()
 
 
+def _before_fork() -> None:
+    """The child would have none of FFmpeg's threads, and would share the position of each open file."""
+    _probes.drop_all_data()
+
+
 def _start_afresh() -> None:
     _streams.clear()
     _probes.renew_locks()
 
 
-# A child has none of FFmpeg's threads, and would share the position of each open file.
-os.register_at_fork(before=_probes.drop_all_data, after_in_child=_start_afresh)
+os.register_at_fork(before=_before_fork, after_in_child=_start_afresh)
