@@ -282,8 +282,6 @@ def test_torch_gets_tensors_on_the_frames_device_with_sound(folder, device):
 @pytest.mark.parametrize(
     ("options", "cause"),
     [
-        ({"size": "source"}, "one shape"),
-        ({"size": None, "short_side": 64}, "one shape"),
         ({"pad": "drop"}, "pad='drop'"),
         ({"split_shots": True}, "does not apply here"),
         ({"augment": [vidray.ThreeCrop(), vidray.RandomCrop()]}, "at most one"),

@@ -209,7 +209,7 @@ class ProbeCache:
         self._idle_bytes += self._idle[key]
         self._warm.append(file)
         if len(self._warm) > self._warm_files:
-            self._cool(self._warm[0])
+            self.drop_data(self._warm[0].location)
         while self._idle_bytes > self._most_bytes and len(self._idle) > self._warm_files:
             self._forget(next(iter(self._idle)))
 

@@ -135,17 +135,10 @@ class Sampler:
         repeats = self._samples.repeats
         size = options.batch_size // repeats
         seed = (options.seed, epoch) if shuffles else None
-        counts = self._mix.counts((options.seed, epoch, 2)) if self._mix else np.ones(len(self._samples), np.int64)
-        samples, turns = lined_up(counts)
-        is_filler = np.zeros(len(samples), bool)
+        samples, turns, is_filler = self._samples_of(epoch)
         if self._samples.planned:
-            if self._mix:
-                samples, turns, is_filler = self._mix.with_steady_totals(
-                    samples, turns, rounds_up=not options.drop_last
-                )
-            own = same_shape_epoch(
-                self._samples.planned.indexes[self._samples.video_id(samples)], size, *self._rank(), seed
-            )
+            shapes = self._samples.planned.indexes[self._samples.video_id(samples)]
+            own = same_shape_epoch(shapes, size, *self._rank(), seed)
         else:
             own = plain_epoch(len(samples), size, *self._rank(), options.pad_last_batch, seed)
         places = np.arange(len(own.clips))
@@ -154,6 +147,15 @@ class Sampler:
         chosen = own.clips[places]
         columns = samples[chosen], turns[chosen], own.is_padding[places] | is_filler[chosen]
         return tuple(np.repeat(column, repeats) for column in columns)
+
+    def _samples_of(self, epoch: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Those of all ranks, before any shuffling. With their turns, and which of them only fill up."""
+        mix = self._mix
+        counts = mix.counts((self._options.seed, epoch, 2)) if mix else np.ones(len(self._samples), np.int64)
+        samples, turns = lined_up(counts)
+        if mix and self._samples.planned:
+            return mix.with_steady_totals(samples, turns, rounds_up=not self._options.drop_last)
+        return samples, turns, np.zeros(len(samples), bool)
 
     @cached_property
     def _mix(self) -> Mix | None:
