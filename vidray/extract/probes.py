@@ -95,7 +95,7 @@ class ProbeCache:
     def hold(self, location: Location, token: object = None) -> None:
         """`get`, `stamp` and `check_whole` take only a file that is held.
 
-        A holder that comes back with the same token trusts that a remote file has not changed meanwhile.
+        A holder that comes back with the same token trusts that a remote file, or a folder, has not changed meanwhile.
         """
         key = _key_of(location)
         with self._lock:
@@ -108,7 +108,8 @@ class ProbeCache:
             if file in self._warm:
                 self._warm.remove(file)
             token = token or (None if self._expects_repeats else self)
-            if file.found and token and token is file.checked_by and (file.state is None or not location.is_local):
+            is_cheap_to_check = location.is_local and not location.detail and file.state is not None
+            if file.found and token and token is file.checked_by and not is_cheap_to_check:
                 file.is_checked = True
             file.checked_by = token or file.checked_by
             file.holders += 1
