@@ -14,9 +14,9 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.demo
 	$(BIN)/python jobs/demo.py
 
-# Three workers, since real jobs often wait. In the files' own order, those with a few long tests do not come last.
+# Four workers, since real jobs often wait. conftest.py puts the files with a few long tests first.
 test: $(VENV)/.test
-	$(BIN)/python -m pytest -q --numprocesses 3 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -q --numprocesses 4 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
 
 # Real jobs on the lowest release of each dependency that pyproject.toml allows.
 test-oldest: $(VENV)-oldest/.test

@@ -41,6 +41,12 @@ def pytest_runtest_setup(item):
         (pytest.fail if os.environ.get("VIDRAY_REQUIRE_GPU") else pytest.skip)(str(lacks[0]))
 
 
+def pytest_collection_modifyitems(items):
+    """The long waits come first, so that no worker is left alone with one at the end."""
+    slow = ("test_faults.py", "test_cluster.py", "test_model.py", "test_job.py", "test_docs.py", "test_autoscaling.py")
+    items.sort(key=lambda item: slow.index(item.path.name) if item.path.name in slow else len(slow))
+
+
 def pytest_unconfigure():
     shutil.rmtree(HOME, ignore_errors=True)
 

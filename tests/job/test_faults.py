@@ -91,11 +91,13 @@ def killed_job(many, output, moment, device="cpu", flags=FLAGS, program=VIDRAY):
 
 @pytest.mark.every_ray
 @pytest.mark.parametrize("moment", MOMENTS)
-def test_a_killed_job_resumes_on_ray(moment, device, many, uninterrupted, tmp_path):
+@pytest.mark.usefixtures("without_ray")
+def test_a_job_that_is_killed_on_ray_resumes_while_its_actors_still_live(
+    moment, device, many, uninterrupted, tmp_path, capsys
+):
     with killed_job(many, tmp_path, moment, device) as command:
-        result = run_cli(*command)
-    assert result.returncode == 0, result.stderr
-    assert "Waiting" not in result.stderr, result.stderr
+        assert main(command) == 0
+    assert "Waiting" not in capsys.readouterr().err
     assert content(vidray.open(tmp_path)) == uninterrupted(device)
 
 
@@ -149,7 +151,6 @@ def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
     ("count", "poisons", "on"),
     [
         pytest.param(200, {57: ("CRASH", "crashed"), 140: ("SLEEP", "timed out")}, "cpu", id="crash and hang"),
-        pytest.param(2, {1: ("FROZE", "froze")}, "cpu", id="frozen interpreter"),
         pytest.param(3, {1: ("SPOIL", "crashed")}, "gpu", id="CUDA error", marks=pytest.mark.gpu),
     ],
 )

@@ -188,6 +188,18 @@ def test_a_bad_video_is_marked_and_named_once(folder):
     assert not workers()
 
 
+def test_a_video_that_freezes_its_workers_interpreter_is_named(folder, tmp_path, monkeypatch):
+    good = folder / "cat/1.mp4"
+    (tmp_path / "a.mp4").write_bytes(good.read_bytes() + b"FROZE")
+    monkeypatch.setenv("PYTHONPATH", poisoned_environment()["PYTHONPATH"])
+    with (
+        loader_of([good, tmp_path / "a.mp4"], 2, video_timeout=2) as loader,
+        pytest.warns(match="a.mp4: crashed or froze"),
+    ):
+        (batch,) = loader
+    assert batch.is_padding.tolist() == [False, True]
+
+
 def test_a_video_that_crashes_or_hangs_its_worker_is_named(folder, tmp_path, monkeypatch):
     good = folder / "cat/1.mp4"
     for word in ("CRASH", "SLEEP"):

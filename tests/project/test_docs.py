@@ -31,6 +31,8 @@ def test_the_demo_and_the_notebook(tmp_path):
     assert (tmp_path / "demo/preview.html").exists()
     (tmp_path / "docs").mkdir()
     notebook = nbformat.read(ROOT / "docs/tour.ipynb", 4)
+    start = f"import sys; sys.path.append({str(ROOT / 'tests')!r}); from support.jobs import no_ray; block = no_ray()"
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(f"{start}; block.__enter__();"))  # the demo has shown Ray
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path / "docs"}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum("<figure" in output.get("data", {}).get("text/html", "") for output in outputs) == 3

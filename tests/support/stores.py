@@ -57,6 +57,7 @@ def s3_server(folder):
         names = [f"{part}.port{grpc}" for part in ("s3", "master", "volume", "filer") for grpc in ("", ".grpc")]
         command = [weed, "server", "-s3", f"-dir={folder}", "-ip=127.0.0.1", "-master.telemetry=false"]
         command += ["-s3.port.iceberg=0", "-master.volumeSizeLimitMB=256", "-volume.max=0", "-volume.preStopSeconds=0"]
+        command += ["-master.peers=none"]  # else it waits for an election
         command += [f"-{name}={port}" for name, port in zip(names, ports, strict=True)]
 
     def is_ready():
