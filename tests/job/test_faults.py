@@ -76,10 +76,10 @@ def killed_job(many, output, moment, device="cpu", flags=FLAGS, program=VIDRAY):
     """
     location = Storage().locate(output)
     draw = random.Random(f"{moment} {not location.is_local}")
-    units = draw.randrange(0, UNITS - 3)
+    units = draw.randrange(1, UNITS - 4)
     command = list(map(str, ["run", many, "--output", output, "--device", device, "--actors", 1, *flags]))
     with started([*program, *command]) as driver:
-        wait_until(lambda: len((location / "_job/attempts").children()) > units, driver)
+        wait_until(lambda: len((location / "_job/done").children()) >= units, driver)
         time.sleep(draw.uniform(0, 0.1))
         driver.kill()
         driver.wait()

@@ -1,6 +1,5 @@
 """The loader's samples, epochs and workers."""
 
-import gc
 import os
 import pickle
 import shutil
@@ -10,6 +9,7 @@ import threading
 import time
 import warnings
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import psutil
@@ -249,22 +249,26 @@ def test_workers_outlive_a_loop_that_breaks_off_and_the_next_loop_is_whole(folde
 
 
 def test_dropping_or_closing_a_loader_leaves_nothing_running_and_epochs_leak_nothing(folder):
-    gc.collect()  # earlier tests' garbage may hold files
-    open_files = psutil.Process().num_fds()
+    def open_files():
+        """By what they are and not by their count, since an earlier test's connections may close meanwhile."""
+        return Counter(os.path.realpath(path) for path in Path("/proc/self/fd").iterdir() if path.exists())
+
+    before = open_files()
     for _ in loader_of(folder / "cat", 1, workers=2):
         assert len(workers()) == 2
         break
     assert not workers()
-    assert psutil.Process().num_fds() == open_files
+    assert not open_files() - before
     loader = loader_of(folder / "cat", 1, workers=2)
     files = []
     for _ in range(6):
         list(loader)
-        files.append([process.num_fds() for process in (psutil.Process(), *workers())])
-    assert files[1] == files[-1]
+        files.append((open_files(), [process.num_fds() for process in workers()]))
+    assert not files[-1][0] - files[1][0]
+    assert files[-1][1] == files[1][1]
     loader.close()
     assert not workers()
-    assert psutil.Process().num_fds() == open_files
+    assert not open_files() - before
 
 
 def test_ctrl_c_ends_the_workers(folder):

@@ -78,13 +78,14 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int, rea
 
     # One span for each start point that has wanted frames: from it to the last of them.
     frame_homes = packets.homes[near].min(axis=1)
-    ends: dict[int, int] = {}
-    for home, last in zip(frame_homes.tolist(), near.max(axis=1).tolist(), strict=True):
-        ends[home] = max(last, ends.get(home, 0))
+    by_home = np.argsort(frame_homes, kind="stable")
+    sorted_homes = frame_homes[by_home]
+    firsts = np.flatnonzero(np.append(True, sorted_homes[1:] != sorted_homes[:-1]))
+    ends = np.maximum.reduceat(near.max(axis=1)[by_home], firsts)
 
     groups: list[list[tuple[int, int]]] = []
     length = 0
-    for start, end in sorted(ends.items()):
+    for start, end in zip(sorted_homes[firsts].tolist(), ends.tolist(), strict=True):
         joins = False
         if groups and length < target_packets:
             previous = groups[-1][-1][1]
@@ -96,8 +97,6 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int, rea
         groups[-1].append((start, end))
         length += end - start + 1
 
-    by_home = np.argsort(frame_homes, kind="stable")
-    sorted_homes = frame_homes[by_home]
     passages = []
     for group in groups:
         starts = [start for start, _ in group]
