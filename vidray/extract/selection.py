@@ -86,7 +86,7 @@ class Selection:
         """For each clip on this canvas, that of its first frame."""
         first_shape = self.video.stream.look.shape
         if not self.video.shape_changes:
-            return np.array([plan_affine(first_shape, first_shape, canvas)]).repeat(len(self.sample), axis=0)
+            return np.broadcast_to(plan_affine(first_shape, first_shape, canvas), (len(self.sample), 2, 3))
         shapes = map(self.video.shape_of, self.sample.frame_numbers[:, 0])
         return np.reshape([plan_affine(first_shape, shape, canvas) for shape in shapes], (-1, 2, 3))
 

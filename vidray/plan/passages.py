@@ -4,7 +4,6 @@ from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import IntFlag
-from functools import cached_property
 
 import numpy as np
 
@@ -29,30 +28,6 @@ class Packets:
     def have(self, role: Role) -> np.ndarray:
         return self.roles & role.value != 0
 
-    # These are worked out once, since a long video is asked for a few frames again and again.
-    @cached_property
-    def flags(self) -> dict[Role, np.ndarray]:
-        """For each role, which packets have it."""
-        return {role: self.have(role) for role in Role}
-
-    @cached_property
-    def latest_starts(self) -> np.ndarray:
-        """For each packet, which start point came last, counted from 0."""
-        return np.cumsum(self.have(Role.START), dtype=np.int32) - 1
-
-    @cached_property
-    def homes(self) -> np.ndarray:
-        """For each packet, the one at which decoding must start."""
-        start_points = np.flatnonzero(self.have(Role.START)).astype(np.int32)
-        return start_points[np.maximum(self.latest_starts - self.have(Role.LEADING), 0)]
-
-    @cached_property
-    def shown(self) -> tuple[np.ndarray, np.ndarray]:
-        """The frames' numbers, rising, and their packets."""
-        packets = np.flatnonzero(self.numbers >= 0)
-        packets = packets[np.argsort(self.numbers[packets])]
-        return self.numbers[packets], packets
-
 
 @dataclass(frozen=True)
 class Passage:
@@ -70,22 +45,24 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int, rea
 
     With `reach`, a passage also gives so many frames before and after each of its own.
     """
-    near = _packets_near(packets, wanted, reach)
-    is_start, is_reset, is_leading, is_droppable = packets.flags.values()
-    is_needed = ~is_droppable
-    is_needed[near] = True
-    latest = packets.latest_starts
+    first, packets = _part_around(packets, int(wanted[0]) - reach, int(wanted[-1]) + reach)
+    near = _packets_near(packets.numbers, wanted, reach)
+    is_wanted = np.zeros(len(packets.numbers), bool)
+    is_wanted[near] = True
+    is_start, is_reset, is_leading = (packets.have(role) for role in (Role.START, Role.RESET, Role.LEADING))
+    is_needed = is_wanted | ~packets.have(Role.DROPPABLE)
+    start_points = np.flatnonzero(is_start)
+    latest = np.cumsum(is_start) - 1
+    homes = start_points[np.maximum(latest - is_leading, 0)]  # where decoding must start for each packet
 
     # One span for each start point that has wanted frames: from it to the last of them.
-    frame_homes = packets.homes[near].min(axis=1)
-    by_home = np.argsort(frame_homes, kind="stable")
-    sorted_homes = frame_homes[by_home]
-    firsts = np.flatnonzero(np.append(True, sorted_homes[1:] != sorted_homes[:-1]))
-    ends = np.maximum.reduceat(near.max(axis=1)[by_home], firsts)
-
+    frame_homes = homes[near].min(axis=1)
+    ends = np.full(len(homes), -1)
+    np.maximum.at(ends, frame_homes, near.max(axis=1))
+    used_starts = np.flatnonzero(ends >= 0)
     groups: list[list[tuple[int, int]]] = []
     length = 0
-    for start, end in zip(sorted_homes[firsts].tolist(), ends.tolist(), strict=True):
+    for start, end in zip(used_starts.tolist(), ends[used_starts].tolist(), strict=True):
         joins = False
         if groups and length < target_packets:
             previous = groups[-1][-1][1]
@@ -97,6 +74,8 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int, rea
         groups[-1].append((start, end))
         length += end - start + 1
 
+    by_home = np.argsort(frame_homes, kind="stable")
+    sorted_homes = frame_homes[by_home]
     passages = []
     for group in groups:
         starts = [start for start, _ in group]
@@ -110,14 +89,25 @@ def plan_passages(packets: Packets, wanted: np.ndarray, target_packets: int, rea
         kept_packets = set(near[by_home[own]].ravel().tolist())
         keep = np.where([packet in kept_packets for packet in outputs.tolist()], packets.numbers[outputs], -1)
         frames = np.sort(wanted[by_home[own]])
-        passages.append(Passage(_compact(chosen), frozenset(starts), _compact(outputs), _compact(keep), frames))
+        jumps = frozenset(first + start for start in starts)
+        passages.append(Passage(_compact(first + chosen), jumps, _compact(first + outputs), _compact(keep), frames))
     return passages
 
 
-def _packets_near(packets: Packets, wanted: np.ndarray, reach: int) -> np.ndarray:
+def _part_around(packets: Packets, lowest: int, highest: int) -> tuple[int, Packets]:
+    """The packets that these frames can need, and the first one's place. A long video is often asked for a few."""
+    own = np.flatnonzero((packets.numbers >= max(lowest, 0)) & (packets.numbers <= highest))
+    starts_before = np.flatnonzero(packets.have(Role.START)[: own[0] + 1])
+    part = slice(int(starts_before[-2:][0]), own[-1] + 1)  # a leading packet needs the start point before its own
+    return part.start, Packets(packets.roles[part], packets.turns[part], packets.numbers[part])
+
+
+def _packets_near(numbers: np.ndarray, wanted: np.ndarray, reach: int) -> np.ndarray:
     """A row for each wanted frame: the packets of the frames within reach of it."""
-    numbers, shown = packets.shown
-    return shown.take(numbers.searchsorted(wanted)[:, None] + np.arange(-reach, reach + 1), mode="clip")
+    shown = np.flatnonzero(numbers >= 0)
+    shown = shown[np.argsort(numbers[shown])]
+    places = np.searchsorted(numbers[shown], wanted)[:, None] + np.arange(-reach, reach + 1)
+    return shown[places.clip(0, len(shown) - 1)]
 
 
 def _compact(numbers: np.ndarray) -> Sequence[int]:

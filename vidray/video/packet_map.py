@@ -69,7 +69,7 @@ class HeaderReader:
 
     def passages(self, packets: Packets, wanted: np.ndarray, target_packets: int, reach: int = 0) -> Passages:
         passages = plan_passages(packets, wanted, target_packets, reach)
-        data = self.log.read(array("q", chain.from_iterable(passage.packets for passage in passages)))
+        data = self.log.read(array("i", chain.from_iterable(passage.packets for passage in passages)))
         for passage in passages:
             headers = [self._headers[number] if number in passage.jumps else b"" for number in passage.packets]
             yield passage, map(self.syntax.payload, islice(data, len(headers)), headers)

@@ -132,8 +132,8 @@ def plan_tasks(
     if call and call.threads > 1:
         target_packets, threads = _share_out(video, outputs, wanted, call.threads, target_packets)
     last = int(wanted[-1])
-    ahead = np.arange(last + 1, _end_of_run(video, last) if pauses else 0)
-    for passage, data in video.packet_map.passages(np.append(wanted, ahead), target_packets, video.reach):
+    planned = np.append(wanted, np.arange(last + 1, _end_of_run(video, last))) if pauses else wanted
+    for passage, data in video.packet_map.passages(planned, target_packets, video.reach):
         own = passage.wanted[passage.wanted <= last]
         if not len(own):
             return

@@ -22,7 +22,7 @@ class PacketLog:
         self._kept: list[bytes] = []
         self._total_bytes = 0
         self._places = array("q")
-        self._sizes = array("q")
+        self._sizes = array("i")
         self._digests = array("Q")
 
     def add(self, data: bytes, place: int | None) -> None:
