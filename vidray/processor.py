@@ -97,6 +97,8 @@ class Processor:
         resizes: list[_Resize] = []
 
         class Watching(torch.overrides.TorchFunctionMode):  # type: ignore[name-defined]
+            """Notes each resize that this thread does."""
+
             def __torch_function__(self, function: Any, types: Any, arguments: Any = (), options: Any = None) -> Any:
                 result = function(*arguments, **options or {})
                 if function is torch.nn.functional.interpolate:

@@ -11,7 +11,7 @@ from .sampler import Sampler
 from .tensors import as_tensors
 
 
-class Batches(Protocol):
+class BatchSource(Protocol):
     """What is needed here of a `Loader`."""
 
     sampler: Sampler
@@ -41,7 +41,7 @@ class _Unwrapped(torch.utils.data.IterableDataset):
 class DataLoader(torch.utils.data.DataLoader):
     """What `Loader.to_torch` gives. It shares the loader's epoch and state."""
 
-    def __init__(self, loader: Batches, transform: Callable[[Batch], Any] | None) -> None:
+    def __init__(self, loader: BatchSource, transform: Callable[[Batch], Any] | None) -> None:
         super().__init__(_Unwrapped(loader.sampler))
         object.__setattr__(self, "sampler", loader.sampler)  # on which Lightning calls set_epoch
         self._loader = loader

@@ -66,7 +66,7 @@ class Loader:
 
         Args:
             inputs: A video, a folder, a glob, a list's file or a table, or several of them.
-            batch_size: SampleTable in a batch. A sample is one crop of one clip of one entry.
+            batch_size: Samples in a batch. A sample is one crop of one clip of one entry.
             shuffle: Take the samples in an order that `seed` and the epoch decide.
             seed: For the order, the jitter and the augmentation. All ranks must give the same.
             jitter: Start each clip anywhere that it fits, or with `frames_per_video` draw a frame from each part.

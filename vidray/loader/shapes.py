@@ -20,6 +20,7 @@ from ..storage.location import Storage
 
 NO_CLIP = -1
 _USUAL_SHAPE = Shape(1280, 720)
+_LARGE_SHAPE = Shape(3840, 2160)
 _USUAL_LENGTH = 32  # of a processor's clips
 _TIME_ROUNDING_SECONDS = 0.002
 
@@ -50,7 +51,8 @@ def usual_shape(clips: ClipSettings, inputs: Inputs) -> ClipShape:
     geometry = clips.geometry
     size = geometry.crop or max(geometry.buckets or [(0, 0)], key=lambda bucket: bucket[0] * bucket[1])
     if size == (0, 0):
-        size = (geometry.long_side,) * 2 if geometry.long_side else plan_canvas(_USUAL_SHAPE, Entry(""), geometry).size
+        source = _LARGE_SHAPE if geometry.max_pixels else _USUAL_SHAPE
+        size = (geometry.long_side,) * 2 if geometry.long_side else plan_canvas(source, Entry(""), geometry).size
     if sampling.processor:
         size = sampling.processor.size_for(size, length) or size
     return ClipShape(length, size, size)
