@@ -1,6 +1,7 @@
 """Short notes between a driver and its actors."""
 
 import uuid
+from functools import lru_cache
 from typing import Any
 
 import ray
@@ -30,13 +31,20 @@ class _Notes:
         return {key.removeprefix(prefix): read(key) for key in keys}
 
 
+@lru_cache(1)
+def _notes_of(job_id: str, node_id: str) -> Any:
+    """All stores of one driver share an actor on its node, which ends with the driver.
+
+    The handle is kept here, since an older Ray does not count those that lie in the plan of a dataset.
+    """
+    return start_on(node_id, _Notes, max_restarts=-1, max_task_retries=-1)
+
+
 class KeyValueStore:
     """Values by key, which outlive an actor's crash. It can be sent to actors."""
 
     def __init__(self) -> None:
-        """All stores of one driver share an actor on its node, which ends with the driver."""
-        name = f"vidray-notes-{ray.get_runtime_context().get_job_id()}"
-        self._notes = start_on(this_node()[0], _Notes, name=name, get_if_exists=True)
+        self._notes = _notes_of(ray.get_runtime_context().get_job_id(), this_node()[0])
         self._prefix = f"{uuid.uuid4().hex}/"
 
     def put(self, key: str, value: Any) -> None:
