@@ -17,7 +17,14 @@ from .workloads import WORKLOADS
 _FILES = 12_000  # so many that none is seen twice
 _WARM_SECONDS = 3
 _SECONDS = 5
-_WINDOW = {"sequence_length": 16, "stride": 4, "shuffle": True, "jitter": True, "layout": "CTHW", "dtype": "float16"}
+_WINDOW: dict[str, Any] = {
+    "sequence_length": 16,
+    "stride": 4,
+    "shuffle": True,
+    "jitter": True,
+    "layout": "CTHW",
+    "dtype": "float16",
+}
 _CROPS = {"size": 224, "augment": [vidray.RandomResizedCrop(), vidray.RandomFlip()]}
 VARIANTS: dict[str, dict[str, Any]] = {
     "crops": _CROPS,
