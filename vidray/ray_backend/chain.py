@@ -23,8 +23,9 @@ def run_units(
     """The units' markers, as they finish. The actors write the clips themselves, so only counts come back."""
     with quiet_ray(), model_registry(model, job.format.settings, job.model_fields) as registry:
         items = list(map(as_item, bundles))
-        units = with_pool_settings(ray.data.from_items(items, override_num_blocks=len(items)), shows_progress=False)
+        units = with_pool_settings(ray.data.from_items(items, override_num_blocks=len(items)))
         done = units.map_batches(UnitActor, fn_constructor_args=(job, pool, store, registry), **actor_options(pool))
+        done.context.enable_progress_bars = done.context.print_on_execution_start = False
         batches = iter(done.iter_batches(batch_size=None, batch_format="pyarrow", prefetch_batches=0))
         try:
             with closing(batches), stopping_actors(store):

@@ -32,14 +32,12 @@ def as_item(bundle: Bundle) -> dict[str, list[Any]]:
     return {"units": [unit for unit, _ in bundle], "inputs": [_serialize(inputs) for _, inputs in bundle]}
 
 
-def with_pool_settings(dataset: ray.data.Dataset, shows_progress: bool = True) -> ray.data.Dataset:
+def with_pool_settings(dataset: ray.data.Dataset) -> ray.data.Dataset:
     context = dataset.context  # this dataset's own copy
     for owner in (context, getattr(context, "autoscaling_config", None)):
         for name, value in _CONTEXT.items():
             if hasattr(owner, name):
                 setattr(owner, name, value)
-    if not shows_progress:
-        context.enable_progress_bars = context.print_on_execution_start = False
     return dataset
 
 

@@ -64,7 +64,7 @@ def without_sigterm_handlers() -> Iterator[None]:
 def ending_at_once(before: Callable[[int], None]) -> Iterator[None]:
     """Have a shutdown call `before` with the id of each process that Ray started, and then kill it without grace.
 
-    See test_a_stop_while_rays_processes_start.
+    See test_a_raylet_that_is_slow_to_end_leaves_no_process.
     """
     kill_all = _find(f"{_NODE}.kill_all_processes")
 
