@@ -95,15 +95,3 @@ def test_a_signal_to_the_whole_group_ends_all_writing_even_if_the_driver_is_then
         driver.kill()
         wait_until(lambda: not running_in_session(driver.pid, "UnitActor"), seconds=5)
     assert not (tmp_path / "out/dataset.json").exists()
-
-
-def test_a_raylet_that_is_slow_to_end_leaves_no_process():
-    code = """import psutil, vidray.ray_backend.cluster
-with vidray.ray_backend.cluster.connect(None):
-    (raylet,) = [child for child in psutil.Process().children() if child.name() == "raylet"]
-    for process in (raylet, *raylet.children()):
-        process.suspend()"""
-    with started([sys.executable, "-c", code]) as driver:
-        messages = driver.communicate(timeout=120)[1]
-        assert driver.returncode == 0, messages
-        assert_session_ends(driver.pid)

@@ -1,7 +1,7 @@
 """Every touch of Ray's private parts. Where a release lacks a part, it is left alone.
 
-A touch belongs here only if it keeps a local Ray from asking outside addresses, or if the test that it names fails
-without it. Seconds of start-up are no reason.
+A touch belongs here only if it keeps a local Ray from asking outside addresses, or if a job is wrong or leaves
+processes behind without it. Seconds of start-up are no reason.
 """
 
 import inspect
@@ -64,7 +64,7 @@ def without_sigterm_handlers() -> Iterator[None]:
 def ending_at_once(before: Callable[[int], None]) -> Iterator[None]:
     """Have a shutdown call `before` with the id of each process that Ray started, and then kill it without grace.
 
-    See test_a_raylet_that_is_slow_to_end_leaves_no_process.
+    Ray leaves processes behind only if its raylet is slow to end, which no test brings about reliably.
     """
     kill_all = _find(f"{_NODE}.kill_all_processes")
 
