@@ -156,7 +156,7 @@ def probe(inputs: InputNames, fingerprints: bool = False, **options: Any) -> pya
     from .job.cataloguing import probe_collection
 
     settings = parse_settings(options, PROBE_OPTIONS)
-    return probe_collection(inputs, bool(fingerprints), settings, Console(settings.running.quiet))
+    return probe_collection(inputs, bool(fingerprints), settings, Console(settings.running.quiet)).whole()
 
 
 @shows_options(some_options("storage_option"))

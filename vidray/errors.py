@@ -26,6 +26,15 @@ class JobError(VidrayError):
         self.resumable = resumable  # False where the same command would only end the same way
 
 
+class BadNode(JobError):
+    """A node cannot do the work, or one of its cards cannot. Others may."""
+
+    def __init__(self, message: str, node: str, card: str = "") -> None:
+        super().__init__(message)
+        self.node = node  # Ray's id
+        self.card = card
+
+
 class DatasetError(VidrayError):
     """A dataset is missing, unfinished, damaged or too new."""
 

@@ -4,7 +4,7 @@ import threading
 from collections import Counter
 from time import perf_counter, process_time
 
-STAGES = ("reading", "probing", "nvdec", "decoding", "finishing", "steps", "writing")
+STAGES = ("reading", "probing", "nvdec", "decoding", "finishing", "steps", "model", "writing")
 CORES = "cores"  # no stage: the processor time of all threads
 
 
@@ -34,19 +34,20 @@ class Stopwatch:
     """Gives each stage's seconds since its last lap."""
 
     def __init__(self) -> None:
-        self._last = _totals()
+        self._last = stage_seconds()
         self._lock = threading.Lock()
 
     def lap(self) -> dict[str, float]:
         """The seconds of each stage since the last lap."""
         with self._lock:
-            now = _totals()
+            now = stage_seconds()
             lap = now - self._last
             self._last = now
         return {stage: round(seconds, 4) for stage, seconds in lap.items()}
 
 
-def _totals() -> Counter[str]:
+def stage_seconds() -> Counter[str]:
+    """Since the process began."""
     return Counter(_seconds | {CORES: process_time()})  # type: ignore[arg-type]
 
 

@@ -14,7 +14,7 @@ from vidray.plan.geometry import Orientation, Shape, plan_axes, plan_canvas
 from vidray.plan.resources import LaneCounts, Node, Pool, plan_lanes, plan_pool, plan_processes, plan_readers
 from vidray.plan.sampling import sample_clips
 from vidray.plan.timeline import build_timeline
-from vidray.plan.units import MAX_UNITS, heaviest_first, unit_bounds
+from vidray.plan.units import MAX_BLOCKS, heaviest_first, unit_bounds
 from vidray.settings import parse_settings
 
 
@@ -179,7 +179,7 @@ def test_units_cover_the_inputs_and_spread(count):
     bounds = unit_bounds(np.zeros(count, np.int64), 8)
     assert (bounds[0], bounds[-1]) == (0, count)
     assert (np.diff(bounds) > 0).all()
-    assert min(count, 4) <= len(bounds) - 1 <= MAX_UNITS
+    assert min(count, 4) <= len(bounds) - 1 <= MAX_BLOCKS
 
 
 def test_the_last_units_are_small_and_go_last():

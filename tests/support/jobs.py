@@ -6,9 +6,11 @@ import os
 import subprocess
 import sys
 import time
+from collections import Counter
 from contextlib import closing, contextmanager, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -55,16 +57,23 @@ class OneWorker:
         return {}
 
     def live_progress(self):
-        return {}
+        return {}, Counter()
 
-    def run_units(self, job, bundles, pool, model):
+    def metrics(self, output):
+        return lambda status: None
+
+    def share(self, entries, saved_in):
+        return SimpleNamespace(rows=entries.slice, close=lambda: None)
+
+    def run_units(self, job, entries, bundles, pool, model):
         lanes = LaneCounts(*self._lanes or (2 if pool.gpus else 0, 2, 0))
         loaded = model and LoadedModel(
             model, job.format.settings, bool(pool.gpus), lambda fields: job.model_fields or fields
         )
-        with closing(Worker(job, Scheduler(0 if pool.gpus else None, lanes, job.actors.nvdec), loaded)) as worker:
-            for unit, inputs in chain.from_iterable(bundles):
-                yield worker.run_unit(unit, inputs, worker.attempt_at(unit, "here", bool))
+        scheduler = Scheduler(0 if pool.gpus else None, lanes, job.actors.nvdec)
+        with closing(Worker(job, scheduler, model and (lambda clips, _: loaded(clips)))) as worker:
+            for unit, first, stop in chain.from_iterable(bundles):
+                yield worker.run_unit(unit, entries.rows(first, stop), worker.attempt_at(unit, "here", bool))
 
 
 @contextmanager
@@ -108,7 +117,7 @@ def killed_at(moment):
         return act
 
     with pytest.MonkeyPatch.context() as patch:
-        for name in ("write", "publish", "remove"):
+        for name in ("write", "written_alone", "publish", "remove"):
             patch.setattr(Location, name, stopping(getattr(Location, name)))
         yield
 

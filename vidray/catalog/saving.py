@@ -1,19 +1,20 @@
 """Save catalogs, pairs and parts. Each replaces only an earlier one of its kind that nobody has changed."""
 
 import io
+from collections.abc import Iterable
 from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.csv
 
 from ..errors import UsageError, VideoError
-from ..format.tables import to_parquet
+from ..format.tables import write_parquet
 from ..inputs.catalogs import MARKING_COLUMNS
 from ..inputs.classes import declared_by
 from ..storage.location import Location
 from ..storage.parallel import in_parallel
 from ..storage.parquet_rows import open_parquet
-from ..storage.seals import BLANK_SEAL, not_replaceable, require_replaceable, seal_of, sealed
+from ..storage.seals import BLANK_SEAL, not_replaceable, require_replaceable, seal_in_place, seal_of
 from ..storage.uris import below, folder_of
 from .duplicates import PAIR_COLUMNS
 from .split import Split
@@ -43,9 +44,15 @@ def require_room_for_pairs(target: Location) -> None:
         require_replaceable(target)
 
 
+def save_parquet(schema: pa.Schema, tables: Iterable[pa.Table], target: Location) -> None:
+    with target.written_alone() as file:
+        write_parquet(file, schema, tables, remark=BLANK_SEAL)
+        seal_in_place(file)
+
+
 def save_table(table: pa.Table, target: Location) -> None:
     if not _is_csv(target):
-        target.write_alone(sealed(to_parquet(table, remark=BLANK_SEAL)))
+        save_parquet(table.schema, [table], target)
         return
     file = io.BytesIO()
     pyarrow.csv.write_csv(table, file)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
@@ -66,7 +66,7 @@ def _classes_of(catalog: pa.Table, labels: list[Any]) -> list[Any]:
         return []
     written = [None if cells.is_blank(label) else cells.label(label) for label in labels]
     declared = declared_by("the catalog", "label", catalog["label"], catalog.schema.metadata or {})
-    return classify([(written, declared)], listed=None, stored=(), notes=[]).classes
+    return classify({declared: Counter(written)}, listed=None, stored=(), notes=[]).classes
 
 
 def parse_parts(given: Any) -> dict[str, float]:

@@ -1,7 +1,7 @@
 """Examine many entries on this machine's cores, in processes that a bad file may crash."""
 
 from collections import deque
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing
 from itertools import groupby
 from typing import Any
@@ -17,7 +17,9 @@ from .table import facts_schema
 _ENTRIES_A_CALL = 8  # a message costs about as much as probing a small file
 
 
-def examine_chunks(chunks: list[pa.Table], asked: Examination, setup: ProcessSetup) -> Generator[pa.Table, None, None]:
+def examine_chunks(
+    chunks: Iterable[pa.Table], asked: Examination, setup: ProcessSetup
+) -> Generator[pa.Table, None, None]:
     """For each part of the inputs' table, the facts of its entries."""
     with closing(ProcessPool(setup, Handler(EXAMINER, (asked,)))) as pool:
         for chunk in chunks:

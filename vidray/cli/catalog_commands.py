@@ -33,7 +33,7 @@ def probe(inputs: list[str], output: str | None, fingerprints: bool, **options: 
     catalog = probe_collection(inputs, fingerprints, settings, console, output)
     for line in catalog_lines(catalog):
         console.result(line)
-    return int(set(catalog["status"].to_pylist()) == {"failed"})
+    return int(all(part["status"].unique().to_pylist() == ["failed"] for part in catalog.parts))
 
 
 def duplicates(catalog: str, against: str | None, output: str | None, **options: Any) -> int:

@@ -1,6 +1,6 @@
 """A catalog, and a split of one, as lines of text."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..format.totals import cause_of
+from ..inputs.disk_table import DiskTable
 from ..plan.color import is_hd
 from ..words import byte_size, counted
 
@@ -35,30 +36,47 @@ _UNSHOWN = (
 )
 
 
-def catalog_lines(catalog: pa.Table) -> Iterator[str]:
+def catalog_lines(catalog: DiskTable) -> Iterator[str]:
     if len(catalog) == 1:
-        (row,) = catalog.to_pylist()
+        (row,) = catalog.whole().to_pylist()
         yield from (f"{name:<18}{value}" for name, value in row.items() if name not in _UNSHOWN and value is not None)
         return
-    read = catalog.filter(pc.field("status") != "failed")
-    columns = {name: read[name].to_pylist() for name in read.column_names if name not in (*_UNSHOWN, "extra")}
-    hours = sum(columns["duration_seconds"]) / 3600
-    size = byte_size(pc.sum(catalog["file_size"], min_count=0).as_py())
-    frames = counted(sum(columns["num_frames"]), "frame")
-    yield f"{counted(len(catalog), 'video')}, {hours:,.2f} hours, {frames}, {size}"
+    counts = defaultdict[str, Counter[Any]](Counter)
+    for part in catalog.parts:
+        for kind, own in _count(part).items():
+            counts[kind].update(own)
 
-    lengths = np.bincount(np.digitize(columns["duration_seconds"], list(_LENGTHS)), minlength=len(_LENGTHS) + 1)[1:]
-    yield from _histogram(
-        "length", {name: count for name, count in zip(_LENGTHS.values(), lengths, strict=True) if count}
-    )
-    yield from _histogram("size", _commonest(map("{}x{}".format, columns["display_width"], columns["display_height"])))
-    yield from _histogram("rate", _commonest(f"{round(rate, 2):g}" for rate in columns["frame_rate"]))
-    yield from _histogram("codec", _commonest(columns["codec"]))
-    looks = _needing_a_look(columns, len(catalog) - len(read))
+    totals = counts["totals"]
+    frames = counted(totals["frames"], "frame")
+    hours = totals["seconds"] / 3600
+    yield f"{counted(len(catalog), 'video')}, {hours:,.2f} hours, {frames}, {byte_size(totals['bytes'])}"
+    lengths = {name: counts["length"][number] for number, name in enumerate(_LENGTHS.values(), 1)}
+    yield from _histogram("length", {name: count for name, count in lengths.items() if count})
+    for kind in ("size", "rate", "codec"):
+        yield from _histogram(kind, _commonest(counts[kind]))
+    looks = counts["looks"]
     yield "  look at   " + (", ".join(f"{count:,} {name}" for name, count in looks.items() if count) or "nothing")
-    errors = catalog.filter(pc.field("status") == "failed")["error"].to_pylist()
-    for cause, count in _commonest(map(cause_of, errors)).items():
+    for cause, count in _commonest(counts["errors"]).items():
         yield f"    {count:>6,} broken: {cause}"
+
+
+def _count(part: pa.Table) -> dict[str, Any]:
+    """For each kind of count, what a Counter takes."""
+    read = part.filter(pc.field("status") != "failed")
+    columns = {name: read[name].to_pylist() for name in read.column_names if name not in (*_UNSHOWN, "extra")}
+    return {
+        "totals": {
+            "seconds": sum(columns["duration_seconds"]),
+            "frames": sum(columns["num_frames"]),
+            "bytes": pc.sum(part["file_size"], min_count=0).as_py(),
+        },
+        "length": np.digitize(columns["duration_seconds"], list(_LENGTHS)).tolist(),
+        "size": map("{}x{}".format, columns["display_width"], columns["display_height"]),
+        "rate": (f"{round(rate, 2):g}" for rate in columns["frame_rate"]),
+        "codec": columns["codec"],
+        "looks": _needing_a_look(columns, len(part) - len(read)),
+        "errors": map(cause_of, part.filter(pc.field("status") == "failed")["error"].to_pylist()),
+    }
 
 
 def split_lines(asked: Mapping[str, float], label_counts: Mapping[Any, Sequence[int]]) -> Iterator[str]:
@@ -88,8 +106,8 @@ def _needing_a_look(columns: dict[str, list[Any]], broken: int) -> dict[str, int
     }
 
 
-def _commonest(values: Any) -> dict[str, int]:
-    ranked = Counter(values).most_common()
+def _commonest(counts: Counter[str]) -> dict[str, int]:
+    ranked = counts.most_common()
     others = sum(count for _, count in ranked[_KINDS_SHOWN:])
     return dict(ranked[:_KINDS_SHOWN]) | ({"others": others} if others else {})
 

@@ -20,9 +20,9 @@ def list_inputs(
     search: Search = Search(),
 ) -> Inputs:
     inputs = read_inputs(names, lists, storage, clips.ranges.range_unit, search)
-    if inputs.picks and not inputs.table[inputs.picks].null_count:
+    if inputs.picks and inputs.entries.count_filled(inputs.picks) == len(inputs.entries):
         _refuse_sampling(inputs.picks, clips)
-    if clips.sampling.processor and inputs.table["resize"].null_count < len(inputs.table):
+    if clips.sampling.processor and inputs.entries.count_filled("resize"):
         raise UsageError("a list's resize column and --processor cannot be used together")
     for reading in inputs.readings:
         console.tell(reading)

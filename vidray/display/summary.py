@@ -5,8 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from statistics import fmean
 from typing import Any
 
+from tqdm import tqdm
+
 from ..format.manifest import format_in
 from ..ledger.ledger import Marker
+from ..plan.status import IDLE_SHARE, find_limit
 from ..settings import OPTIONS
 from ..stages import CORES, STAGES
 from ..words import byte_size, counted
@@ -17,19 +20,24 @@ _CAUSES_SHOWN = 8
 _SHAPES_SHOWN = 20
 _CORRECTED = {"tone_map": "tone-mapped", "gamut": "recoloured", "deinterlace": "deinterlaced", "alpha": "blended"}
 _CHANGES = ("added", "relabelled", "redone", "removed", "skipped", "left")
-_WORDS = {"nvdec": "decoding on NVDEC", "decoding": "decoding on the cores", "finishing": "resizing and colour"}
+_WORDS = {
+    "nvdec": "decoding on NVDEC",
+    "decoding": "decoding on the cores",
+    "finishing": "resizing and colour",
+    "model": "waiting for the model",
+    CORES: "the cores that feed NVDEC",
+}
 _ADVICE = {
     "reading": "a nearer or faster store would help",
     "probing": "more cores would help",
     "nvdec": "more GPUs would help",
     "decoding": "more cores would help, or a GPU that decodes these videos",
     "finishing": "a smaller --size or a GPU would help",
-    "steps": "more cores would help, or less of --scores, --compress, --audio or --model",
+    "steps": "more cores would help, or less of --scores, --compress or --audio",
+    "model": "a quicker model would help, or more of its concurrency",
     "writing": "a faster output or --compress would help",
 }
 _SECONDS_WORTH_A_LINE = 5
-_FULL_SHARE = 0.7  # of NVDEC's time, from which more cores would add little
-_IDLE_SHARE = 0.5
 
 
 def summary_lines(name: str, facts: Facts) -> Iterator[str]:
@@ -51,6 +59,9 @@ def summary_lines(name: str, facts: Facts) -> Iterator[str]:
     yield from picture_lines(totals, "video", facts["settings"].get("untagged"))
     if totals["lost_clips"]:
         yield f"  lost      {counted(totals['lost_clips'], 'clip')}; an update that can read the sources rebuilds them"
+    if totals["unanswered_clips"]:
+        clips = counted(totals["unanswered_clips"], "clip")
+        yield f"  left out  {clips} on which the model raised; --retry-failed tries again"
     if totals["shared_captions"]:
         videos = counted(totals["shared_captions"], "video")
         shots = counted(totals["captioned_shots"], "shot")
@@ -59,7 +70,19 @@ def summary_lines(name: str, facts: Facts) -> Iterator[str]:
         yield f"  note      {STRETCH_ADVICE.format(counted(totals['stretched'], 'video'))}"
 
 
+def status_line(status: Facts) -> str:
+    """`status` has the fields of a `Status`."""
+    text = f"{status['videos']:,} of {status['all_videos']:,} videos"
+    if status["failed"]:
+        text += f" ({status['failed']:,} failed)"
+    if status["seconds_left"] is not None:
+        text += f", {status['frames_per_second']:,.0f} frames/s, {tqdm.format_interval(status['seconds_left'])} left"
+    return f"{text}, limited by {_WORDS.get(status['limit'], status['limit'])}" if status["limit"] else text
+
+
 def info_lines(name: str, facts: Facts) -> Iterator[str]:
+    if "running" in facts:
+        yield f"Running: {status_line(facts['running'])}"
     if not facts["complete"]:
         yield f"Unfinished: {facts['totals']['videos']:,} of {counted(facts['inputs'], 'video')} done"
     yield from summary_lines(name, facts)
@@ -146,9 +169,9 @@ def timing_lines(markers: Sequence[Marker], cores: float, verbose: bool) -> Iter
         return
     cores_busy = min(seconds[CORES] / (elapsed * max(cores, 1)), 1)
     nvdec_busy = _mean_nvdec_busy(markers)
-    limit = max(STAGES, key=seconds.__getitem__)
-    if limit == "nvdec" and nvdec_busy is not None and nvdec_busy < min(max(cores_busy, _IDLE_SHARE), _FULL_SHARE):
-        advice = "more cores would help" if cores_busy >= _IDLE_SHARE else "too few videos or --actors to fill them"
+    limit = find_limit(seconds, cores_busy, nvdec_busy) or CORES
+    if limit == CORES:
+        advice = "more cores would help" if cores_busy >= IDLE_SHARE else "too few videos or --actors to fill them"
         yield f"  limit     the cores are {cores_busy:.0%} busy, and NVDEC only {nvdec_busy:.0%}; {advice}"
     else:
         share = seconds[limit] / work

@@ -5,7 +5,7 @@ point before `Settled`, and then they start over. An entry that cannot be probed
 """
 
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import VideoError
 from ..plan.augment import Draw
@@ -37,6 +37,11 @@ class Progress:
     frames: int = 0
     bytes: int = 0
 
+    @classmethod
+    def of(cls, totals: dict[str, int]) -> "Progress":
+        """Of a finished unit."""
+        return cls(totals["videos"], totals["frames"], totals["bytes"])
+
 
 @dataclass(frozen=True)
 class Began:
@@ -46,6 +51,13 @@ class Began:
     request: Request
     selection: Selection
     depth: Depth  # at which the probe was asked for
+
+
+class ModelError(NamedTuple):
+    """What a model raised on one clip."""
+
+    cause: str
+    traceback: str
 
 
 @dataclass(eq=False)
@@ -59,7 +71,13 @@ class Assembled:
     scores: dict[str, float] | None = None
     fields: dict[str, Any] = field(default_factory=dict)
     compressed: list[bytes] | None = None
-    failed_rule: Rule | None = None  # then it is dropped
+    # With either of these it is left out.
+    failed_rule: Rule | None = None
+    model_error: ModelError | None = None
+
+    @property
+    def is_kept(self) -> bool:
+        return not self.failed_rule and not self.model_error
 
     @property
     def facts(self) -> dict[str, Any]:

@@ -34,7 +34,7 @@ def clip_stream(
         if settings.contents.scores:
             events = with_scores(events, settings.contents.keep, resources.step_threads)
         if steps.model:
-            events = with_model(events, steps.model, steps.output.batch_size, settings)
+            events = with_model(events, steps.model, steps.output.batch_size, steps.calls_at_once, settings)
         if steps.output.compress:
             events = with_compression(events, steps.output, settings.sampling.fps, resources.step_threads)
         yield from events

@@ -81,6 +81,7 @@ VIDEO_FIELDS = pa.schema(
         "corrections": pa.list_(pa.string()),
         "whole_file_hash": pa.string(),
         "bars_content": pa.bool_(),
+        "num_unanswered_clips": pa.int64(),
     }
 )
 _SHOT = pa.struct(dict.fromkeys(("start_frame", "end_frame"), pa.int64()))

@@ -1,9 +1,9 @@
 """Work on the `clips` and `videos` tables, also where a column holds more text than one Arrow array can."""
 
 import io
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import pairwise
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import pyarrow as pa
@@ -55,6 +55,11 @@ def take_rows(table: pa.Table, rows: Sequence[int] | np.ndarray) -> pa.Table:
     return pa.Table.from_batches(taken, table.schema)
 
 
+def is_among(texts: pa.ChunkedArray, others: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Arrow's `is_in` joins the others into one array, which holds 2 GiB of text unless it is of the large kind."""
+    return pc.is_in(texts.cast(pa.large_string()), others.cast(pa.large_string()))
+
+
 def conformed(table: pa.Table, schema: pa.Schema) -> pa.Table:
     """The table with exactly these columns. They are null where it has none, inside structs too."""
     columns = [
@@ -103,18 +108,20 @@ def with_columns(table: pa.Table, **columns: Any) -> pa.Table:
     return pa.table(dict(zip(table.column_names, table.columns, strict=True)) | columns)
 
 
-def to_parquet(table: pa.Table, remark: bytes = b"") -> bytes:
-    """The remark stands in the file's footer as it is."""
+def to_parquet(table: pa.Table) -> bytes:
     file = io.BytesIO()
-    group_rows = None
-    if table.nbytes > _BYTES_AT_ONCE:
-        group_rows = max(_BYTES_AT_ONCE * len(table) // (table.nbytes + 1), 1)
-    with pq.ParquetWriter(file, table.schema, compression="zstd") as writer:
-        if len(table):  # Hugging Face's reader fails on an empty row group
-            writer.write_table(table, group_rows)
+    write_parquet(file, table.schema, [table])
+    return file.getvalue()
+
+
+def write_parquet(file: IO[bytes], schema: pa.Schema, tables: Iterable[pa.Table], remark: bytes = b"") -> None:
+    """The remark stands in the file's footer as it is."""
+    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        for table in filter(len, tables):  # Hugging Face's reader fails on an empty row group
+            is_large = table.nbytes > _BYTES_AT_ONCE
+            writer.write_table(table, max(_BYTES_AT_ONCE * len(table) // table.nbytes, 1) if is_large else None)
         if remark:
             writer.add_key_value_metadata({"vidray.remark": remark})
-    return file.getvalue()
 
 
 def from_parquet(data: bytes, columns: Sequence[str] | None = None) -> pa.Table:

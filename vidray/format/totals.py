@@ -18,12 +18,12 @@ CORRECTIONS = ("tone_map", "gamut", "deinterlace", "alpha")
 TOTALS = (
     *("videos", "ok", "partial", "failed", "removed", "without_clips", "stretched", "nvdec", "cpu", "mixed"),
     *("clips", "padding_clips", "dropped_clips", "enlarged_clips", "frames", "padded_frames", "bytes"),
-    *("lost_clips", "shared_captions", "captioned_shots"),
+    *("lost_clips", "unanswered_clips", "shared_captions", "captioned_shots"),
     *(*CORRECTIONS, "untagged_hd"),
 )
 _COUNTED_COLUMNS = (
     *("status", "error", "decoder", "decoder_reason", "num_clips", "num_dropped_clips", "num_lost_clips"),
-    *("corrections", "untagged", "width", "height"),
+    *("num_unanswered_clips", "corrections", "untagged", "width", "height"),
 )
 _CAPTION_COLUMN = re.compile(r"caption|description|narration|prompt|sentence|\btext$", re.IGNORECASE)
 HELPED = "NVDEC was busy, so spare cores helped; the pixels are the same"
@@ -47,6 +47,7 @@ def count_unit(
         "padding_clips": len(clips) - len(real),
         "dropped_clips": sum(row.get("num_dropped_clips") or 0 for row in read),
         "lost_clips": sum(row["num_lost_clips"] or 0 for row in read),
+        "unanswered_clips": sum(row.get("num_unanswered_clips") or 0 for row in rows),
         **_count_shared_captions(videos),
         **Counter(name for row in read for name in row["corrections"] or ()),
         "untagged_hd": sum(bool(row["untagged"]) and is_hd(row["width"], row["height"]) for row in read),

@@ -28,7 +28,7 @@ from ..storage.location import Location
 from ..storage.uris import is_web, public_uri, query_of, split_chain, unsigned_query
 from ..version import __version__
 from .schema import VIDEO_FIELDS
-from .tables import conformed, real_rows, with_columns
+from .tables import conformed, is_among, real_rows, with_columns
 
 ReadInputs = Callable[[], pa.Table | None]  # gives the inputs that a dataset's job saved, if they are still there
 
@@ -86,7 +86,7 @@ def guessed_stretch(row: Mapping[str, Any], step: int) -> dict[str, list[Any]]:
 
 def has_all_columns(videos: pa.Table) -> bool:
     """Whether a `videos` table, as it is stored, has today's columns."""
-    return "whole_file_hash" in videos.column_names
+    return "num_unanswered_clips" in videos.column_names
 
 
 def current_entries(videos: pa.Table, read_inputs: ReadInputs) -> pa.Table:
@@ -131,7 +131,7 @@ def _with_removal_kinds(videos: pa.Table) -> pa.Table:
     """Release 1.1 did not record how an entry was removed. Where others of its video stayed, it was by its id."""
     addresses = addresses_of(videos["entry_key"])
     is_removed = pc.equal(videos["status"], "removed")
-    others_stayed = pc.is_in(addresses, pc.unique(addresses.filter(pc.invert(is_removed))))
+    others_stayed = is_among(addresses, addresses.filter(pc.invert(is_removed)))
     kinds = pc.if_else(is_removed, pc.if_else(others_stayed, "id", "name"), pa.scalar(None, pa.string()))
     return with_columns(videos, removed_by=pc.coalesce(videos["removed_by"], kinds))
 

@@ -16,7 +16,7 @@ from .tables import real_rows
 
 _PIECE_BYTES = 16 << 20
 _REBUILD = "to rebuild it, delete it and run the job's command with --update"
-_LEFT_OUT = ("num_dropped_clips", "num_lost_clips")  # such clips have an index, and no row
+_LEFT_OUT = ("num_dropped_clips", "num_lost_clips", "num_unanswered_clips")  # such clips have an index, and no row
 _CHECKED = ("video_id", "clip_index", "shape", *PLACE_COLUMNS)
 
 

@@ -21,7 +21,7 @@ from ..storage.parallel import in_parallel
 from ..storage.uris import archive_kind, is_compressed_tar, is_web, member_uri, split_member
 from ..words import counted
 from .entries import Entries, ListContext
-from .found import files_in, files_matching, in_ranges, is_pattern, is_video
+from .found import files_in, in_ranges, is_pattern, is_video, matches_of
 from .text import decode_text
 
 _SIDECARS = (".txt", ".cls", ".json")
@@ -104,7 +104,10 @@ def archives_at(root: str, context: ListContext) -> list[Location]:
     places = in_ranges(context.storage.locate(root))
     if archive_kind(places[0].uri) and not is_pattern(places[0]):
         return places
-    uris = files_matching(places[0])[0] if is_pattern(places[0]) else _top_files(places[0])
+    if is_pattern(places[0]):
+        uris = [uri for uri, size in matches_of(places[0]) if size is not None]
+    else:
+        uris = _top_files(places[0])
     archives = [] if any(map(is_video, uris)) else sorted(filter(archive_kind, uris))
     return [Location(context.storage, uri) for uri in archives if not context.search.is_output(uri)]
 
@@ -217,7 +220,8 @@ def _top_files(folder: Location) -> list[str]:
     names = []
     with suppress(JobError, NoFilesystem):  # the right to read its videos need not include the right to list it
         names = [] if is_web(folder.uri) else folder.children()
-    return list(files_in(folder)) if any(map(archive_kind, names)) and not any(map(is_video, names)) else []
+    has_only_archives = any(map(archive_kind, names)) and not any(map(is_video, names))
+    return [uri for uri, _ in files_in(folder)] if has_only_archives else []
 
 
 def _further_texts(videos: list[_Archived], listing: Listing, notes: list[str]) -> list[dict[str, Any]]:

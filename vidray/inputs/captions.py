@@ -50,20 +50,14 @@ def add_captions(entries: Entries, context: ListContext) -> int:
     return int(column.null_count)
 
 
-def unused_caption(parts: list[Entries], storage: Storage) -> Location | None:
-    """A folder's listing shows them all. Of other videos, only the first few are tried."""
-    for part in (part for part in parts if part.beside):
-        captions = (with_extension(uri, ".txt") for uri in part.uris)
-        found = next((caption for caption in captions if caption in (part.beside or ())), None)
-        if found:
-            return Location(storage, found)
-    unlisted = [
-        uri
-        for part in parts
-        if part.beside is None and not part.reading
-        for uri in part.uris
-        if not is_web(uri) and not container_of(uri)
-    ]
+def unused_caption(entries: Entries, storage: Storage, may_ask: bool) -> Location | None:
+    """A folder's listing shows them all. Of other videos, a few are tried if `may_ask` allows."""
+    if entries.beside is not None:
+        captions = (with_extension(uri, ".txt") for uri in entries.uris) if entries.beside else ()
+        return next((Location(storage, caption) for caption in captions if caption in entries.beside), None)
+    if entries.is_from_a_list or not may_ask:
+        return None
+    unlisted = [uri for uri in entries.uris if not is_web(uri) and not container_of(uri)]
     with suppress(JobError):
         files = (_file_of(uri, storage) for uri in unlisted[:_TRIED_WITHOUT_LISTING])
         return next((file for file in files if file.info()), None)

@@ -1,9 +1,11 @@
 """From labels as they are written to classes and their ids. docs/lists.md gives the order of the rules."""
 
+import io
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -16,7 +18,7 @@ from ..storage.location import Location
 from . import cells
 from .text import ListError, read_lines
 
-Written = Sequence[str | None]  # a label for each entry, as text
+Written = Sequence[str | None]  # labels, as text
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,18}")
 _ZERO_FRACTION = re.compile(r"\.0+$")
@@ -27,37 +29,44 @@ _CLASSES_KEY = b"vidray.classes"  # in a table's metadata
 
 
 class Labels(NamedTuple):
-    """The inputs' labels, and their classes."""
+    """What some written labels stand for, and their classes."""
 
     values: pa.Array  # whole numbers if all are, and else text
     ids: list[int]  # -1 for no class
     classes: list[Any]
 
 
-@dataclass(frozen=True)
+@dataclass(eq=False)
 class Declared:
-    """The classes that a table says its labels are from."""
+    """The classes that a table says its labels are from. Those of a categorical column grow as it is read."""
 
     table: str  # its name
     names: list[str]
     has_indexes: bool = False  # its labels are positions in `names`, as Hugging Face's ClassLabel stores them
+    is_closed: bool = False  # a dataset's: a label that is not among them has no class
 
 
 def classify(
-    parts: Sequence[tuple[Written, Declared | None]], listed: list[str] | None, stored: Sequence[Any], notes: list[str]
+    counts: Mapping[Declared | None, Counter[str | None]],
+    listed: list[str] | None,
+    stored: Sequence[Any],
+    notes: list[str],
 ) -> Labels:
-    """`parts` has each input's labels. `listed` is what --classes gives, and `stored` has the dataset's classes."""
+    """An item for each label in `counts`. `listed` is what --classes gives, and `stored` the dataset's classes."""
     known = list(map(str, stored))
-    named = [label for labels, declared in parts for label in _as_names(labels, declared, known or listed or [])]
+    tables = list(filter(None, counts))
+    named = [label for table, own in counts.items() for label in _as_names(list(own), table, known or listed or [])]
     written = _without_zero_fractions(named, listed or known)
     if listed is not None:
         written, listed = _with_numbered_lines(written, listed)
         _require_same_ids(known, listed)
         names = known + listed[len(known) :]
+    elif all(table and table.is_closed for table in counts):
+        names = list(dict.fromkeys(known + _declared_names(tables)))
     else:
-        names = known or _declared_names([declared for _, declared in parts if declared])
+        names = known or _declared_names(tables)
         if _are_own_ids(written, names):
-            written = _without_minus_ones(written, notes)
+            written = _without_minus_ones(written, [count for own in counts.values() for count in own.values()], notes)
             names = _own_ids(written, len(names), notes)
         else:
             further = _in_order({label for label in written if label is not None} - set(names))
@@ -70,7 +79,7 @@ def classify(
 
     distinct = {label for label in written if label is not None}
     unknown = sorted(distinct - set(names))
-    if unknown:
+    if unknown and listed is not None:
         notes.append(f"{len(unknown):,} labels are not in --classes and get label_id -1, such as {unknown[0]!r}")
     ids: dict[str | None, int] = {name: index for index, name in enumerate(names)}
     kind: Any = int if all(map(_is_integer, distinct)) else str
@@ -87,7 +96,7 @@ def read_classes(location: Location, notes: list[str]) -> list[str]:
     if data is None:
         raise UsageError(f"--classes {location} does not exist")
     lines: dict[str, int] = {}  # of each name
-    for number, line in enumerate(read_lines(str(location), data, notes), 1):
+    for number, line in read_lines(str(location), io.BytesIO(data), notes):
         name = line.strip()
         if name in lines:
             raise ListError(str(location), number, f"{name!r} is on line {lines[name]} too")
@@ -96,8 +105,10 @@ def read_classes(location: Location, notes: list[str]) -> list[str]:
     return list(lines)
 
 
-def declared_by(table: str, column: str, labels: Any, metadata: dict[bytes, bytes]) -> Declared | None:
-    """What a table says of its column of labels, in its metadata or by the column's type."""
+def declared_by(
+    table: str, column: str, labels: Any, metadata: dict[bytes, bytes], earlier: Sequence[str] = ()
+) -> Declared | None:
+    """What a table says of its labels, in its metadata or by their type. Its earlier rows had `earlier` categories."""
     with suppress(LookupError, TypeError, ValueError):
         feature = json.loads(metadata[b"huggingface"])["info"]["features"][column]
         if feature["_type"] == "ClassLabel":
@@ -107,7 +118,7 @@ def declared_by(table: str, column: str, labels: Any, metadata: dict[bytes, byte
     if not isinstance(labels, pa.ChunkedArray) or not pa.types.is_dictionary(labels.type):
         return None
     categories = [cell for chunk in labels.chunks for cell in chunk.dictionary.to_pylist() if not cells.is_blank(cell)]
-    names = list(dict.fromkeys(cells.label(cell).strip() for cell in categories))
+    names = list(dict.fromkeys([*earlier, *(cells.label(cell).strip() for cell in categories)]))
     return Declared(table, names if labels.type.ordered else _in_order(set(names)))
 
 
@@ -175,10 +186,10 @@ def _are_own_ids(written: Written, names: list[str]) -> bool:
     return are_small and all(name == str(index) for index, name in enumerate(names))
 
 
-def _without_minus_ones(written: Written, notes: list[str]) -> Written:
-    count = written.count(_NO_LABEL)
-    if count:
-        notes.append(f"the label -1 is taken for no label, in {count:,} of {len(written):,} entries")
+def _without_minus_ones(written: Written, counts: list[int], notes: list[str]) -> Written:
+    unlabelled = sum(count for label, count in zip(written, counts, strict=True) if label == _NO_LABEL)
+    if unlabelled:
+        notes.append(f"the label -1 is taken for no label, in {unlabelled:,} of {sum(counts):,} entries")
     return [None if label == _NO_LABEL else label for label in written]
 
 

@@ -1,7 +1,8 @@
 """Lists for language models, in LLaVA's style or the chat style. A row has a conversation, and as a rule one medium."""
 
 import json
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -17,8 +18,8 @@ _MEDIA_NAMES = (*PATH_NAMES, "videos", "image", "images")
 _JSON_CELL = pa.struct({JSON_MEMBER: pa.string()})
 
 
-def conversation_column(columns: Columns) -> str | None:
-    return next((name for name in columns.values if column_key(name) in _CONVERSATION_NAMES), None)
+def conversation_column(names: Iterable[str]) -> str | None:
+    return next((name for name in names if column_key(name) in _CONVERSATION_NAMES), None)
 
 
 def with_one_medium(name: str, columns: Columns, notes: list[str]) -> Columns:
@@ -31,7 +32,7 @@ def with_one_medium(name: str, columns: Columns, notes: list[str]) -> Columns:
     cells = [columns.cells(holder) for holder in holders]
     media = [
         [path for column in cells for path in _paths_in(column[row])] or list(_paths_in_turns(turns))
-        for row, turns in enumerate(columns.cells(conversation_column(columns) or ""))
+        for row, turns in enumerate(columns.cells(conversation_column(columns.values) or ""))
     ]
     for is_meant, what in ((lambda count: not count, "no video or image"), (lambda count: count > 1, "several media")):
         lines = [line for line, paths in zip(columns.lines, media, strict=True) if is_meant(len(paths))]
@@ -68,8 +69,11 @@ def as_written(cells: Any) -> Any:
 
 
 def with_json_alike(tables: list[pa.Table]) -> list[pa.Table]:
-    """A column that one of the lists keeps as JSON is kept so in all."""
-    names = {field.name for table in tables for field in table.schema if field.type == _JSON_CELL}
+    """A column that one table keeps as JSON is kept so in all. Beside a conversation, so is one whose types differ."""
+    kinds = {(field.name, field.type) for table in tables for field in table.schema if field.type != pa.null()}
+    names = {name for name, kind in kinds if kind == _JSON_CELL}
+    if conversation_column(name for name, _ in kinds):
+        names |= {name for name, count in Counter(name for name, _ in kinds).items() if count > 1}
 
     def alike(name: str, column: pa.ChunkedArray) -> Any:
         return _as_json(column.to_pylist()) if name in names and column.type != _JSON_CELL else column

@@ -1,25 +1,26 @@
 """Text lists whose cells are divided by spaces: DALI's `path [label [start [end]]]`, or those that --header names."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from itertools import islice
 
-from .columns import DALI_COLUMNS, HEADER_WITHIN_LINES, PATH_NAMES, VIDEO_END, Columns, column_key, is_remark
-from .text import ListError, content
+from .columns import DALI_COLUMNS, HEADER_WITHIN_LINES, PATH_NAMES, VIDEO_END, Columns, column_key, in_parts, is_remark
+from .text import Lines, ListError, ahead, content
 
 _WORD = re.compile(r"\"([^\"]*)\"|'([^']*)'(?!\S)|(\S+)")
 _TRAILING_REMARK = re.compile(r"\s#(\s.*|[^\d\s].*)?$")
 
 
-def read_dali(name: str, lines: list[str], notes: list[str]) -> Columns:
-    return _read(name, lines, DALI_COLUMNS, _split_dali_line, notes)
+def read_dali(name: str, lines: Lines, notes: list[str], size: int | None) -> Iterator[Columns]:
+    return _read(name, lines, DALI_COLUMNS, _split_dali_line, notes, size)
 
 
-def read_words(name: str, lines: list[str], header: Sequence[str], notes: list[str]) -> Columns:
+def read_words(name: str, lines: Lines, header: Sequence[str], notes: list[str], size: int | None) -> Iterator[Columns]:
     keys = list(map(column_key, header))
     if len(keys) > len(set(keys)):
         raise ListError(name, 1, "--header gives two columns one name")
-    return _read(name, lines, keys, partial(_split_words, keys), notes)
+    return _read(name, lines, keys, partial(_split_words, keys), notes, size)
 
 
 def refuse_frame_counts(name: str, columns: Columns) -> None:
@@ -33,40 +34,47 @@ def refuse_frame_counts(name: str, columns: Columns) -> None:
 
 
 def _read(
-    name: str, lines: list[str], keys: Sequence[str], split: Callable[[str], list[str]], notes: list[str]
-) -> Columns:
-    rows: list[list[str]] = []
-    numbers: list[int] = []
-    doubtful: list[int] = []
-    remarks = 0
-    names_videos = any(map(VIDEO_END.search, lines[:HEADER_WITHIN_LINES]))
-    for number, line in content(lines):
-        has_hash = line.startswith("#")
-        if has_hash and (is_remark(line) or (names_videos and not VIDEO_END.search(line))):
-            remarks += 1
-            continue
-        line = line.strip(",;\t| ")
-        if not line:
-            continue
-        if len(numbers) == len(doubtful) and names_videos and not re.search(r"\.\w*[A-Za-z]|^\S*/", line):
-            first, *others = line.lower().split()
-            if first in PATH_NAMES and {*others} & {*keys} and others != [*keys[1 : len(others) + 1]]:
-                raise ListError(name, number, f"a .txt list's columns are {', '.join(keys)}; name others with --header")
-            notes.append(f"{name}, line {number}: taken for a title or header, since it names no file")
-            continue
-        try:
-            cells = split(line)
-        except ValueError as error:
-            if not has_hash:
-                raise ListError(name, number, str(error)) from None
-            remarks += 1
-            continue
-        if has_hash:
-            doubtful.append(len(numbers))
-        rows.append(cells)
-        numbers.append(number)
-    columns = [[cells[place] if place < len(cells) else "" for cells in rows] for place in range(len(keys))]
-    return Columns(dict(zip(keys, columns, strict=True)), numbers, remarks=remarks, doubtful=doubtful)
+    name: str, lines: Lines, keys: Sequence[str], split: Callable[[str], list[str]], notes: list[str], size: int | None
+) -> Iterator[Columns]:
+    names_videos = any(VIDEO_END.search(line) for _, line in islice(ahead(lines), HEADER_WITHIN_LINES))
+    may_be_a_title = names_videos
+    for some_lines in in_parts(content(lines), size):
+        rows: list[list[str]] = []
+        numbers: list[int] = []
+        doubtful: list[int] = []
+        remarks = 0
+        for number, line in some_lines:
+            has_hash = line.startswith("#")
+            if has_hash and (is_remark(line) or (names_videos and not VIDEO_END.search(line))):
+                remarks += 1
+                continue
+            line = line.strip(",;\t| ")
+            if not line:
+                continue
+            if may_be_a_title and not re.search(r"\.\w*[A-Za-z]|^\S*/", line):
+                _refuse_other_header(name, number, line, keys)
+                notes.append(f"{name}, line {number}: taken for a title or header, since it names no file")
+                continue
+            try:
+                cells = split(line)
+            except ValueError as error:
+                if not has_hash:
+                    raise ListError(name, number, str(error)) from None
+                remarks += 1
+                continue
+            if has_hash:
+                doubtful.append(len(numbers))
+            may_be_a_title &= has_hash
+            rows.append(cells)
+            numbers.append(number)
+        columns = [[cells[place] if place < len(cells) else "" for cells in rows] for place in range(len(keys))]
+        yield Columns(dict(zip(keys, columns, strict=True)), numbers, remarks=remarks, doubtful=doubtful)
+
+
+def _refuse_other_header(name: str, number: int, line: str, keys: Sequence[str]) -> None:
+    first, *others = line.lower().split()
+    if first in PATH_NAMES and {*others} & {*keys} and others != [*keys[1 : len(others) + 1]]:
+        raise ListError(name, number, f"a .txt list's columns are {', '.join(keys)}; name others with --header")
 
 
 def _split_words(keys: Sequence[str], line: str) -> list[str]:

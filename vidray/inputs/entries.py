@@ -1,7 +1,7 @@
 """What any kind of input is expanded to."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
@@ -18,7 +18,7 @@ ListArchives = Callable[[Callable[[Location], Listing], list[Location]], list[Li
 
 @dataclass
 class Entries:
-    """Inputs in order. A column that none of them has is None."""
+    """Some inputs, in order. A column that none of them has is None."""
 
     uris: list[str]
     sizes: list[int] | None = None
@@ -30,11 +30,13 @@ class Entries:
     picks: list[list[float]] | None = None
     picks_role: str | None = None  # whether those are frame numbers or timestamps
     details: list[Member | FrameFolder | None] | None = None  # of their locations
-    contents: list[str | None] | None = None  # of their files, as a catalog recorded them
+    contents: list[str | None] | None = None  # of their files, as a catalog or an earlier stage recorded them
+    repeated_clips: list[tuple[float, int] | None] | None = None  # see `Entry`
     extra: pa.Table | None = None
-    facts: pa.Table | None = None  # what a catalog knows of their pictures and lengths
-    reading: str | None = None  # how a list was read; only lists have one
-    beside: set[str] | None = None  # the other files in their folders, where a listing showed them
+    facts: pa.Table | None = None  # what is known of their pictures and lengths
+    other_columns: dict[str, Any] = field(default_factory=dict)  # that --where may name, beside `extra`
+    is_from_a_list: bool = False
+    beside: set[str] | None = None  # the text files in their folders, where a listing showed them
     captions: list[str | None] | None = None  # for --captions, where an archive's listing has read them
     in_damaged_archive: list[bool] | None = None
 
@@ -43,21 +45,27 @@ class Entries:
         return getattr(self, name) or [blank] * len(self.uris)
 
     def reordered(self, rows: list[int]) -> "Entries":
-        columns: dict[str, Any] = {item.name: getattr(self, item.name) for item in fields(self)}
-        lists: dict[str, Any] = {
-            name: [cells[row] for row in rows] for name, cells in columns.items() if isinstance(cells, list)
-        }
-        tables = {name: cells.take(rows) for name, cells in columns.items() if isinstance(cells, pa.Table)}
-        return replace(self, **lists, **tables)
+        """These rows, which may repeat."""
+
+        def taken(cells: Any) -> Any:
+            if isinstance(cells, dict):
+                return {name: taken(column) for name, column in cells.items()}
+            if isinstance(cells, pa.Table | pa.ChunkedArray):
+                return cells.take(pa.array(rows, pa.int64()))
+            return [cells[row] for row in rows] if isinstance(cells, list) else cells
+
+        return Entries(**{name: taken(cells) for name, cells in vars(self).items()})
 
 
 @dataclass(frozen=True)
 class Search:
-    """What a job adds to the reading of its inputs."""
+    """What the layers above add to the reading of inputs."""
 
     list_archives: ListArchives = in_parallel
     is_output: Callable[[str], bool] = lambda uri: False  # a folder or a glob passes over such a file
     stored_classes: Sequence[Any] = ()  # of the dataset in the output, which keep their ids
+    # It gives None for an input that is no dataset.
+    read_dataset: Callable[[Any, "ListContext"], Iterator[Entries] | None] = lambda name, context: None
 
 
 @dataclass(frozen=True)
@@ -69,3 +77,4 @@ class ListContext:
     storage: Storage
     search: Search = Search()
     notes: list[str] = field(default_factory=list)
+    readings: list[str] = field(default_factory=list)  # how each list was understood

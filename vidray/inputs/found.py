@@ -1,17 +1,23 @@
 """Find the files that a name, a folder or a pattern stands for."""
 
 import glob
+import heapq
 import os
 import re
-from itertools import product
-from typing import NoReturn
+from collections.abc import Iterable, Iterator
+from itertools import groupby, product
+
+import pyarrow as pa
 
 from ..errors import UsageError
 from ..storage.location import Location
 from ..storage.uris import below, is_web, own_part
-from .columns import VIDEO_EXTENSIONS
+from .columns import VIDEO_EXTENSIONS, in_parts
+from .disk_table import Spill
 
-Files = dict[str, int]  # each URI with its size, or 0 if that is unknown
+File = tuple[str, int]  # a URI and its size, or 0 if that is unknown
+_SORTED_AT_ONCE = 500_000
+_MERGED_AT_ONCE = 2000  # of each run
 _RANGE = re.compile(r"\{(\d{1,9})\.\.(\d{1,9})\}")
 _RANGE_NAMES_MOST = 1_000_000
 
@@ -36,36 +42,50 @@ def in_ranges(location: Location) -> list[Location]:
     return [Location(location.storage, uri) for uri in uris]
 
 
-def named_file(location: Location) -> Files | None:
+def named_file(location: Location) -> File | None:
     """The file, if the name is one's. A name with brackets is a file's own before it is a pattern."""
     if location.is_local:
         is_file = os.path.exists(location.uri) and not os.path.isdir(location.uri)
-        return {location.uri: _size(location.uri)} if is_file else None
+        return (location.uri, _size(location.uri)) if is_file else None
     info = location.info()
-    return {location.uri: info["size"]} if info and info["type"] != "directory" else None
+    return (location.uri, info["size"]) if info and info["type"] != "directory" else None
 
 
-def files_in(folder: Location) -> Files:
-    """All files below a folder; none if there is no such folder."""
-    if folder.is_local:
-        files = _walk(folder.uri) if os.path.isdir(folder.uri) else {}
-    else:
-        files = {below(folder.uri, path): size for path, size in folder.files().items()} if folder.info() else {}
-    return {uri: size for uri, size in files.items() if not is_attributes(uri)}
+def files_in(folder: Location) -> Iterator[File]:
+    """All files below a folder, in no order; none if there is no such folder."""
+    files: Iterable[File] = ()
+    if folder.is_local and os.path.isdir(folder.uri):
+        files = _walk(folder.uri, above=set())
+    elif not folder.is_local and folder.info():
+        files = ((below(folder.uri, path), size) for path, size in folder.walk())
+    return (file for file in files if not is_attributes(file[0]))
 
 
-def files_matching(pattern: Location) -> tuple[Files, Files]:
-    """The files that a pattern matches, and those below the folders that it matches."""
-    if pattern.is_local:
-        paths = glob.glob(pattern.uri, recursive=True)
-        matches = {path: None if os.path.isdir(path) else _size(path) for path in paths}
-    else:
-        matches = pattern.matches()
-    in_folders: Files = {}
-    if not pattern.path.endswith("**"):
-        for folder in (uri for uri, size in matches.items() if size is None):
-            in_folders |= files_in(Location(pattern.storage, folder))
-    return {uri: size for uri, size in matches.items() if size is not None}, in_folders
+def matches_of(pattern: Location) -> Iterable[tuple[str, int | None]]:
+    """The files that a pattern matches, and with no size the folders."""
+    if not pattern.is_local:
+        return pattern.matches().items()
+    return ((path, None if os.path.isdir(path) else _size(path)) for path in glob.iglob(pattern.uri, recursive=True))
+
+
+def in_order(files: Iterable[File]) -> Iterator[File]:
+    """By URI, and each once. Many are sorted in runs on the disk, which are then merged."""
+    spill = Spill()
+    runs = []
+    for some in in_parts(iter(files), _SORTED_AT_ONCE):
+        some.sort()
+        first = len(spill)
+        for piece in in_parts(iter(some), _MERGED_AT_ONCE):
+            uris = pa.array([uri.encode(errors="surrogatepass") for uri, _ in piece], pa.binary())
+            spill.append(pa.table({"uri": uris, "size": pa.array([size for _, size in piece], pa.int64())}))
+        runs.append(range(first, len(spill)))
+
+    def files_of(run: range) -> Iterator[File]:
+        for piece in run:
+            uris, sizes = spill[piece].to_pydict().values()
+            yield from zip((uri.decode(errors="surrogatepass") for uri in uris), sizes, strict=True)
+
+    return (max(same) for _, same in groupby(heapq.merge(*map(files_of, runs)), key=lambda file: file[0]))
 
 
 def is_video(uri: str) -> bool:
@@ -77,23 +97,27 @@ def is_attributes(uri: str) -> bool:
     return os.path.basename(own_part(uri)).startswith("._")
 
 
-def _walk(top: str) -> Files:
-    """Unlike fsspec's listing, this follows links, of which datasets are often made."""
+def _walk(folder: str, above: set[str]) -> Iterator[File]:
+    """Unlike fsspec's listing, this follows links, of which datasets are often made. `above` ends a circle."""
+    target = os.path.realpath(folder)
+    if target in above:
+        return
+    subfolders = []
+    try:
+        with os.scandir(folder) as entries:
+            for entry in entries:
+                if _is_folder(entry):
+                    subfolders.append(entry.path)
+                else:
+                    yield entry.path, _size(entry.path) if is_video(entry.name) else 0  # millions of images take long
+    except OSError as error:
+        raise UsageError(f"cannot list {folder}: {error.strerror}") from None
+    for subfolder in subfolders:
+        yield from _walk(subfolder, above | {target})
 
-    def refuse(error: OSError) -> NoReturn:
-        raise UsageError(f"cannot list {error.filename}: {error.strerror}")
 
-    found: Files = {}
-    ancestors = {top: {os.path.realpath(top)}}
-    for folder, subfolders, names in os.walk(top, onerror=refuse, followlinks=True):
-        above = ancestors.pop(folder)
-        targets = {name: os.path.realpath(os.path.join(folder, name)) for name in subfolders}
-        subfolders[:] = [name for name, target in targets.items() if target not in above]
-        ancestors |= {os.path.join(folder, name): above | {targets[name]} for name in subfolders}
-        for name in names:
-            path = os.path.join(folder, name)
-            found[path] = _size(path) if is_video(name) else 0  # millions of images would take long
-    return found
+def _is_folder(entry: os.DirEntry[str]) -> bool:
+    return os.path.isdir(entry.path) if entry.is_symlink() else entry.is_dir()
 
 
 def _size(path: str) -> int:

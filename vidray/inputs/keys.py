@@ -26,6 +26,16 @@ def details_hash(*details: Any) -> str:
     return xxhash.xxh3_64_hexdigest(repr([detail or None for detail in details]).encode())
 
 
+def entry_keys(uris: list[str], sources: list[str], *details: list[Any]) -> list[str]:
+    """`entry_key` for a column of entries, of which millions may have no details."""
+    plain = details_hash(*[None] * len(details))
+    endings = (details_hash(*own) if any(own) else plain for own in zip(*details, strict=True))
+    return [
+        address_hash(source, unsigned_query(uri)) + ending
+        for uri, source, ending in zip(uris, sources, endings, strict=True)
+    ]
+
+
 def addresses_of(keys: Any) -> Any:
     """For a column of keys, the parts that say which file is meant."""
     return pc.utf8_slice_codeunits(keys, 0, ADDRESS_CHARACTERS)

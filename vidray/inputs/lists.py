@@ -2,12 +2,14 @@
 
 import io
 import os
-from collections.abc import Callable, Iterable, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
@@ -21,12 +23,12 @@ from ..storage.uris import absolute, archive_kind, container_of, folder_of, own_
 from ..words import counted
 from . import catalogs, cells, conversations
 from .archived import archives_at, find_in_archives
-from .classes import declared_by
-from .columns import Columns, column_key
+from .classes import Declared, declared_by
+from .columns import ROWS_AT_ONCE, Columns, ReadColumns, column_key
 from .dali_lines import refuse_frame_counts
 from .entries import Entries, ListContext
 from .found import is_video
-from .list_formats import LIST_EXTENSIONS, object_columns, read_columns, table_columns
+from .list_formats import LIST_EXTENSIONS, object_columns, open_text_list, read_columns, table_columns
 from .parquet_lists import read_parquet_list
 from .roles import assign_roles, unused_ranges
 from .summary_rows import find_summary_rows
@@ -40,20 +42,30 @@ def list_extension(location: Location) -> str | None:
     return next((extension for extension in LIST_EXTENSIONS if name.endswith(extension)), None)
 
 
-def read_list(location: Location, context: ListContext) -> Entries:
+def read_list(location: Location, context: ListContext) -> Iterator[Entries]:
     options = context.options
     named = (options.column or {}).get("path")
     path_keys = {column_key(named)} if named else cells.template_fields(options.path_template)
     extension = list_extension(location) or ""
-    if extension != ".parquet":
-        columns = read_columns(str(location), extension, location.read(), path_keys, options.header, context.notes)
-        if options.frame_folders and not options.header and extension.startswith((".txt", ".list")):
-            refuse_frame_counts(str(location), columns)
-    elif options.header:
-        raise UsageError(f"--header is for text lists without one, and {location} names its own columns")
-    else:
-        columns = read_parquet_list(location, path_keys)
-    return _List(str(location), folder_of(public_uri(location.uri)), context).entries(columns)
+    reader = _List(str(location), folder_of(public_uri(location.uri)), context)
+    if extension == ".parquet":
+        if options.header:
+            raise UsageError(f"--header is for text lists without one, and {location} names its own columns")
+        yield from reader.parts(partial(read_parquet_list, location, path_keys))
+        return
+
+    def read(size: int | None) -> Iterator[Columns]:
+        for columns in read_columns(str(location), extension, file, path_keys, options.header, context.notes, size):
+            if options.frame_folders and not options.header and extension.startswith((".txt", ".list")):
+                refuse_frame_counts(str(location), columns)
+            yield columns
+
+    try:
+        file = open_text_list(location, extension)
+    except FileNotFoundError:
+        raise UsageError(f"nothing matches {location}") from None
+    with file:
+        yield from reader.parts(read)
 
 
 def is_table_object(given: Any) -> bool:
@@ -61,16 +73,18 @@ def is_table_object(given: Any) -> bool:
     return (is_rows or hasattr(given, "columns") or hasattr(given, "features")) and not isinstance(given, Mapping)
 
 
-def read_table_object(table: Any, context: ListContext) -> Entries:
+def read_table_object(table: Any, context: ListContext) -> Iterator[Entries]:
     """A pyarrow table, a DataFrame, a list of dicts, or a Hugging Face `Dataset`."""
     try:
         if isinstance(table, list | tuple):
             columns = object_columns(enumerate(map(_with_paths_as_text, table), 1))
+        elif isinstance(table, pa.Table):  # converted once more, its empty chunks would come out broken
+            columns = table_columns(table)
         else:
             columns = table_columns(_as_arrow(table) if hasattr(type(table), "features") else pa.table(table))
     except (pa.ArrowException, TypeError, ValueError) as error:
         raise UsageError(f"the table cannot be a list: {error}") from None
-    return _List("the table", os.getcwd(), context).entries(columns)
+    return _List("the table", os.getcwd(), context).parts(columns.parts)
 
 
 def _with_paths_as_text(row: Mapping[str, Any]) -> dict[str, Any]:
@@ -95,70 +109,109 @@ def _is_file(uri: str) -> bool:
     return is_video(uri) or is_image(own_part(uri)) or bool(container_of(uri))
 
 
+def without_secret_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
+    if "string" in str(column.type) and (not is_text or pc.any(pc.match_substring(column, "://")).as_py()):
+        return pa.table({"cells": pa.array(map(without_secrets, column.to_pylist()), column.type)})["cells"]
+    return column
+
+
 class _List:
+    """Reads one list, a part at a time, and keeps what must be known of all its parts."""
+
     def __init__(self, name: str, folder: str, context: ListContext) -> None:
         self._name = name
         self._context = context
         self._options = context.options
         base = absolute(self._options.root).rstrip("/") if self._options.root else folder
         self._base = base or "/"
+        self._declared: Declared | None = None
+        self._used_roles: dict[str, str] = {}
+        self._counts = Counter[str]()
 
-    def entries(self, columns: Columns) -> Entries:
-        name = self._name
-        notes = self._context.notes
-        members = contents = facts = None
+    def parts(self, read: ReadColumns) -> Iterator[Entries]:
+        archives = self._archives_at_root(read)
+        if archives:
+            self._base = "/"  # the paths lie within them
+        # A list of members is read whole, since they must come in the order of their archives.
+        for written in read(None if archives else ROWS_AT_ONCE):
+            rows, columns, roles = self._with_roles(written)
+            self._counts["remarks"] += columns.remarks
+            if columns.lines:
+                entries = self._entries(rows, columns, roles)
+                yield find_in_archives(entries, archives, self._context) if archives else entries
+        if not self._counts["entries"]:
+            raise UsageError(f"{self._name} lists no videos")
+        self._context.readings.append(self._reading())
+
+    def _with_roles(self, rows: Columns) -> tuple[Columns, Columns, dict[str, str]]:
+        """The rows that name a video; the same without a catalog's own columns; and the column for each role."""
         names_paths = self._options.path_template or "path" in (self._options.column or {})
-        if conversations.conversation_column(columns) and not names_paths and not columns.doubtful:
-            columns = conversations.with_one_medium(name, columns, notes)
-        if catalogs.is_catalog(columns):
-            members = catalogs.members_in(columns)
-            contents = catalogs.contents_in(columns)
-            facts = catalogs.facts_in(columns)
-            role = catalogs.picks_role(columns)
+        if conversations.conversation_column(rows.values) and not names_paths and not rows.doubtful:
+            rows = conversations.with_one_medium(self._name, rows, self._context.notes)
+        columns = rows
+        if catalogs.is_catalog(rows):
+            role = catalogs.picks_role(rows)
             self._options = replace(
                 self._options, column={**({role: role} if role else {}), **(self._options.column or {})}
             )
-            columns = catalogs.as_list(name, columns, self._context.range_unit)
-        roles = assign_roles(name, columns, self._options) if columns.lines else {}
+            columns = catalogs.as_list(self._name, rows, self._context.range_unit)
+        roles = assign_roles(self._name, columns, self._options) if columns.lines else {}
         if columns.doubtful:
             columns = self._without_remarks(columns, roles)
         if columns.lines:
             columns = self._without_summaries(columns, roles)
-        if not columns.lines:
-            raise UsageError(f"{name} lists no videos")
-        archives = self._archives_at_root(columns, roles)
-        if archives:
-            self._base = "/"  # the paths lie within them
+        if len(columns.lines) < len(rows.lines):
+            rows = rows.only(np.flatnonzero(np.isin(rows.lines, columns.lines)).tolist())
+        return rows, columns, roles
+
+    def _entries(self, rows: Columns, columns: Columns, roles: dict[str, str]) -> Entries:
+        name = self._name
+        notes = self._context.notes
         entries = self._parse(columns, roles)
+        self._count(entries, roles)
         if all(map(archive_kind, entries.uris)):  # no error, since `remove` takes such a list
             notes.append(f"{name} lists archives, and not videos; give those as inputs, or with a glob")
         self._blank_secret_cells(columns, entries.uris)
-        entries.extra = self._extra(columns, [written for written in columns.values if written not in roles.values()])
-        entries.reading = self._reading(entries, roles, columns.remarks)
-        if members and len(members) == len(entries.uris):
-            entries.details = list(members)
-        if contents and len(contents) == len(entries.uris):
-            entries.contents = contents
-        if facts and len(facts) == len(entries.uris):
-            entries.facts = facts
+        in_extra = [written for written in columns.values if written not in roles.values()]
+        entries.extra = self._extra(columns, in_extra)
+        entries.other_columns = {written: cells for written, cells in rows.values.items() if written not in in_extra}
+        if catalogs.is_catalog(rows):
+            entries.details = list(catalogs.members_in(rows) or ()) or None
+            entries.contents = catalogs.contents_in(rows)
+            entries.facts = catalogs.facts_in(rows)
         if "label" in roles:
-            entries.declared = declared_by(name, roles["label"], columns.values[roles["label"]], columns.metadata)
+            entries.declared = self._declare(roles["label"], columns)
         rate = self._options.frame_folders
         if rate:
             details = zip(entries.uris, entries.column("details"), strict=True)
             entries.details = [detail if _is_file(uri) else FrameFolder(rate) for uri, detail in details]
         odd = [index for index, uri in enumerate(entries.uris) if "." not in uri[uri.rfind("/") :] and not rate]
-        if 0 < len(odd) < len(entries.uris) / 2:
+        if 0 < len(odd) < len(entries.uris) / 2 and not self._counts["odd"]:
+            self._counts["odd"] += 1
             path = public_uri(entries.uris[odd[0]])
             notes.append(f"{name}, line {columns.lines[odd[0]]}: {path} is not named like a video")
         notes += unused_ranges(name, columns, roles)
-        return find_in_archives(entries, archives, self._context) if archives else entries
+        return entries
 
-    def _archives_at_root(self, columns: Columns, roles: dict[str, str]) -> list[Location]:
+    def _declare(self, column: str, columns: Columns) -> Declared | None:
+        """All parts share one declaration."""
+        earlier = self._declared.names if self._declared else ()
+        declared = declared_by(self._name, column, columns.values[column], columns.metadata, earlier)
+        self._declared = self._declared or declared
+        if self._declared and declared:
+            self._declared.names = declared.names
+        return self._declared
+
+    def _archives_at_root(self, read: ReadColumns) -> list[Location]:
         """A root that holds the list's first video is not listed, since that can take minutes."""
         root = self._options.root
-        if not root or (not archive_kind(root) and self._has_file(columns, roles, 0)):
+        if not root:
             return []
+        if not archive_kind(root):
+            _, columns, roles = self._with_roles(next(read(ROWS_AT_ONCE)))
+            if not columns.lines or self._has_file(columns, roles, 0):
+                return []
         return archives_at(root, self._context)
 
     def _parse(self, columns: Columns, roles: dict[str, str]) -> Entries:
@@ -196,6 +249,7 @@ class _List:
             start=optional("start", position),
             end=optional("end", position),
             resize=optional("resize", cells.resize),
+            is_from_a_list=True,
         )
         durations = optional("duration", position)
         if durations:
@@ -252,24 +306,27 @@ class _List:
                 values[key][row] = before_query if has_query else None
                 columns.values[names[key]] = values[key]
 
-    def _reading(self, entries: Entries, roles: dict[str, str], remarks: int) -> str:
-        """One line that says how the list was understood."""
-
+    def _count(self, entries: Entries, roles: dict[str, str]) -> None:
         def is_filled(role: str) -> bool:
             return not hasattr(entries, role) or any(cell is not None for cell in getattr(entries, role) or ())
 
-        count = len(entries.uris)
-        used = [f"{role}={name}" for role, name in roles.items() if is_filled(role)]
-        if "path" not in roles:
-            used.insert(0, "path from --path-template")
+        self._used_roles |= {role: name for role, name in roles.items() if is_filled(role)}
         bounds = [column for column in (entries.start, entries.end) if column]
+        self._counts.update(entries=len(entries.uris), ranges=sum(map(any, zip(*bounds, strict=True))))
+
+    def _reading(self) -> str:
+        """One line that says how the list was understood."""
+        count = self._counts["entries"]
+        used = [f"{role}={name}" for role, name in self._used_roles.items()]
+        if "path" not in self._used_roles:
+            used.insert(0, "path from --path-template")
         parts = [
-            f"{self._name}: {count:,} {'entry' if count == 1 else 'entries'}",
+            f"{self._name}: {counted(count, 'entry', 'entries')}",
             ", ".join(used),
-            f"{sum(map(any, zip(*bounds, strict=True))):,} of {count:,} cut to a range",
+            f"{self._counts['ranges']:,} of {count:,} cut to a range",
         ]
-        if remarks:
-            parts.append(counted(remarks, "remark"))
+        if self._counts["remarks"]:
+            parts.append(counted(self._counts["remarks"], "remark"))
         return "; ".join(parts)
 
     def _extra(self, columns: Columns, others: list[str]) -> pa.Table | None:
@@ -281,7 +338,7 @@ class _List:
 
     def _stored(self, written: str, columns: Columns) -> pa.ChunkedArray:
         given = columns.values[written]
-        if conversations.conversation_column(columns):
+        if conversations.conversation_column(columns.values):
             given = conversations.as_written(given)
         try:
             column = pa.table({written: given})[written]
@@ -293,7 +350,4 @@ class _List:
             raise ListError(self._name, line, cause) from None
         if pa.types.is_dictionary(column.type):  # each file would otherwise hold every video's value
             column = column.cast(column.type.value_type)
-        is_text = pa.types.is_string(column.type) or pa.types.is_large_string(column.type)
-        if "string" in str(column.type) and (not is_text or pc.any(pc.match_substring(column, "://")).as_py()):
-            return pa.table({written: pa.array(map(without_secrets, column.to_pylist()), column.type)})[written]
-        return column
+        return without_secret_cells(column)

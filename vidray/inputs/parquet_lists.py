@@ -1,5 +1,7 @@
 """A Parquet file as a list. Where it holds the videos themselves, their bytes are not read."""
 
+from collections.abc import Iterator
+
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -11,16 +13,30 @@ from .columns import PATH_NAMES, Columns, column_key
 from .list_formats import table_columns
 
 
-def read_parquet_list(location: Location, path_keys: set[str]) -> Columns:
-    """`path_keys` are the columns from which the user says that paths come."""
+def read_parquet_list(location: Location, path_keys: set[str], size: int | None) -> Iterator[Columns]:
+    """`size` rows at a time. `path_keys` are the columns from which the user says that paths come."""
     try:
         with open_parquet(location) as file:
-            name = _column_of_videos(location, file.schema_arrow, path_keys)
-            return table_columns(_with_row_addresses(location, file, name, path_keys) if name else file.read())
+            videos = _column_of_videos(location, file.schema_arrow, path_keys)
+            names = _columns_to_read(location, file, videos) if videos else None
+            first = 0
+            for table in _tables(file, names, size):
+                if videos:
+                    table = _with_row_addresses(location, table, first, videos, path_keys)
+                yield table_columns(table.replace_schema_metadata(file.schema_arrow.metadata), first + 1)
+                first += len(table)
     except VideoError as error:
         raise UsageError(f"nothing matches {location}: {error}") from None
     except (pa.ArrowException, OSError) as error:
         raise UsageError(f"{location} is not a Parquet file: {error}") from None
+
+
+def _tables(file: pq.ParquetFile, names: list[str] | None, size: int | None) -> Iterator[pa.Table]:
+    if size is None or file.metadata.num_rows <= size:
+        yield file.read(names)
+        return
+    for group in range(file.num_row_groups):  # asked for several, Arrow keeps all that it has read
+        yield from (pa.table(batch) for batch in file.iter_batches(size, [group], names, use_threads=False))
 
 
 def _column_of_videos(location: Location, schema: pa.Schema, path_keys: set[str]) -> str | None:
@@ -36,18 +52,24 @@ def _column_of_videos(location: Location, schema: pa.Schema, path_keys: set[str]
     return name if is_meant or not has_paths else None
 
 
-def _with_row_addresses(location: Location, file: pq.ParquetFile, name: str, path_keys: set[str]) -> pa.Table:
-    """The columns without bytes, and each row's address as its path. Another column of paths gets a prefix."""
+def _columns_to_read(location: Location, file: pq.ParquetFile, videos: str) -> list[str]:
     plain = [field.name for field in file.schema_arrow if not holds_bytes(field.type)]
-    table = file.read(plain)
-    if _has_only_paths(file, name):
-        paths = file.read([f"{name}.path"]).flatten().column(0)
-    elif is_web(location.uri):
+    if _has_only_paths(file, videos):
+        return [*plain, f"{videos}.path"]
+    if is_web(location.uri):
         raise UsageError(f"{location} holds videos, and its rows have no address on the web; download it first")
+    return plain
+
+
+def _with_row_addresses(location: Location, table: pa.Table, first: int, videos: str, path_keys: set[str]) -> pa.Table:
+    """Each row's address as its path, unless it has one beside its bytes. Another column of paths gets a prefix."""
+    if videos in table.column_names:
+        paths = table.select([videos]).flatten().column(0)
     else:
-        paths = pa.array([f"{location.uri}#row={row}" for row in range(file.metadata.num_rows)], pa.string())
+        paths = pa.array([f"{location.uri}#row={first + row}" for row in range(len(table))], pa.string())
+    plain = [own for own in table.column_names if own != videos]
     columns = {f"original_{own}" if column_key(own) in PATH_NAMES else own: table[own] for own in plain}
-    return pa.table({name if path_keys else "path": paths, **columns}, metadata=file.schema_arrow.metadata)
+    return pa.table({videos if path_keys else "path": paths, **columns})
 
 
 def _has_only_paths(file: pq.ParquetFile, name: str) -> bool:

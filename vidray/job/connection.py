@@ -83,7 +83,7 @@ def require_shared_paths(cluster: "Cluster", claim: Claim, inputs: Inputs, devic
 
     if claim.output.is_local:
         require(f"the output {claim.output}", claim.file.uri)
-    sources = inputs.table["source"][:100].to_pylist()
+    sources = inputs.entries.parts[0]["source"][:100].to_pylist()
     source = next((path for path in sources if protocol_of(path) == "file" and os.path.exists(path)), None)
     if source:
         require(f"the input {source}", source)

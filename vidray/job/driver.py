@@ -20,7 +20,7 @@ from ..storage.location import Storage
 from ..worker.model import find_model
 from . import connection
 from .archive_listing import ArchiveLister
-from .bundling import bounds_of
+from .bundling import Units, bounds_of
 from .dry_run.report import dry_run
 from .own_files import own_files_of, refuse_own_shards
 from .resume import is_finished, stored_classes, take_up, with_stored_corrections
@@ -62,7 +62,7 @@ def _dry_run(session: Session) -> None:
     if settings.running.revises and (output / MANIFEST).info():
         dry_update(session)
     else:
-        dry_run(session.inputs.table, output, format_for(settings.stored, bool(session.inputs.picks)))
+        dry_run(session.inputs.entries, output, format_for(settings.stored, bool(session.inputs.picks)))
 
 
 def _write(session: Session) -> str | None:
@@ -97,7 +97,7 @@ def _finish(session: Session) -> np.ndarray:
         require_readable_video(session)
     if settings.running.overwrite:
         bars = bars_to_keep(ledger, inputs, settings.running)  # again, under the lease
-        if bars.bar_by_name(inputs.table).any():
+        if len(bars.rows) and any(bars.bar_by_name(part).any() for part in inputs.entries.parts):
             raise JobError(f"videos were removed from {ledger.output} while this job started")
         bars.keep_in(ledger)
 
@@ -107,15 +107,21 @@ def _finish(session: Session) -> np.ndarray:
         device=device,
         inputs_checksum=inputs.checksum,
         classes=inputs.classes,
-        bounds=bounds_of(inputs.table, wanted_format.unit_multiple),
+        bounds=bounds_of(inputs.entries, wanted_format),
         format_version=wanted_format.version,
     )
     plan = take_up(ledger, wanted, inputs, settings.running)
     shard_format = format_of(plan.format_version, settings.stored)
-    earlier = ledger.markers() if settings.running.retry_failed else {}
-    markers = session.decode(inputs.units(plan.bounds), shard_format)
-    conclude(ledger, plan, list(markers.values()), inputs.table, shard_format)
-    had_failures = [unit in earlier and "failed" in earlier[unit].totals for unit in markers]
+    had_failures = np.zeros(len(plan.bounds) - 1, bool)
+    for unit, marker in ledger.markers().items() if settings.running.retry_failed else ():
+        is_done = not marker.ends_unanswered
+        had_failures[unit] = is_done and bool(marker.totals.get("failed") or marker.totals.get("unanswered_clips"))
+    manifest = ledger.noted_conclusion()
+    if manifest:
+        ledger.end_job(manifest)
+    else:
+        markers = session.decode(Units.between(inputs.entries, plan.bounds, are_saved=True), shard_format)
+        conclude(ledger, plan, list(markers.values()), inputs.entries.schema, shard_format)
     return np.repeat(had_failures, np.diff(plan.bounds))
 
 

@@ -7,7 +7,6 @@ import pyarrow.compute as pc
 from ..errors import UsageError
 from ..format.files import JOB_FOLDER, REMOVALS, is_data_file
 from ..inputs.table import Inputs
-from ..plan.units import MAX_UNITS
 from ..storage.location import Location
 from ..storage.uris import container_of
 
@@ -21,7 +20,7 @@ def own_files_of(output: Location) -> Callable[[str], bool]:
             return False
         real_uri = Location(output.storage, uri).real_uri
         path = real_uri.removeprefix(prefix)
-        is_own_name = path.startswith(f"{JOB_FOLDER}/") or path == REMOVALS or is_data_file(path, MAX_UNITS)
+        is_own_name = path.startswith(f"{JOB_FOLDER}/") or path == REMOVALS or is_data_file(path)
         return real_uri.startswith(prefix) and is_own_name
 
     return is_own
@@ -30,7 +29,7 @@ def own_files_of(output: Location) -> Callable[[str], bool]:
 def refuse_own_shards(inputs: Inputs, output: Location) -> None:
     """--overwrite would erase them before it read them, and an update would delete those that it replaces."""
     is_own = own_files_of(output)
-    members = inputs.table.select(["source"]).filter(pc.match_substring(pc.field("source"), "::"))
-    for archive in set(filter(None, map(container_of, members["source"].to_pylist()))):
-        if is_own(archive):
+    for part in inputs.entries.parts:
+        members = part["source"].filter(pc.match_substring(part["source"], "::"))
+        for archive in filter(is_own, set(filter(None, map(container_of, members.to_pylist())))):
             raise UsageError(f"{archive} is an input, and also a shard of the output; name another --output")

@@ -17,6 +17,7 @@ from ..settings import OPTIONS, Corrections, Running, Settings, StoredSettings, 
 from ..storage.location import Location
 
 START_OVER = "use --overwrite to start again, or another --output"
+_UNKNOWN_DIFFERENCE = "their paths, sizes or columns differ"
 Record = Mapping[str, Any]  # a manifest, or the plan of an unfinished job
 _SEPARATORS = {"size": "x", "crop": "x", "frame_multiple": "+"}
 
@@ -61,7 +62,7 @@ def is_finished(ledger: Ledger, inputs: Inputs, settings: Settings) -> bool:
 def has_these_inputs(ledger: Ledger, saved: Record, inputs: Inputs) -> bool:
     if saved["inputs_checksum"] == inputs.checksum:
         return True
-    return upgrade.was_made_from(saved, inputs, lambda: Reader(ledger.output).videos(), ledger.saved_inputs)
+    return upgrade.was_made_from(saved, inputs, lambda: Reader(ledger.output).videos(), ledger.earlier_inputs)
 
 
 def require_same_settings(output: Location, saved: Record, settings: StoredSettings, picks_frames: bool) -> None:
@@ -97,13 +98,13 @@ def take_up(ledger: Ledger, wanted: Plan, inputs: Inputs, running: Running) -> P
                 f"{ledger.output} holds an updated dataset's files, and no dataset.json; restore it, or {START_OVER}"
             )
         ledger.erase()
-        ledger.begin(wanted, inputs.public)
+        ledger.begin(wanted, inputs.entries)
         return wanted
     require_same_device(ledger.output, plan.device, wanted.device)
     ledger.clear_job_folders("staging")
     if running.retry_failed:
         plan = replace(plan, inputs_checksum=wanted.inputs_checksum)
-        ledger.begin(plan, inputs.public)
+        ledger.begin(plan, inputs.entries)
     return plan
 
 
@@ -115,17 +116,25 @@ def _plan_record(ledger: Ledger) -> Record | None:
 def _difference(ledger: Ledger, saved: Record, inputs: Inputs, running: Running) -> str | None:
     """How the inputs differ from those of the saved job, if they do in a way that matters."""
     plan = None if saved.get("revision") else ledger.plan()
-    before = ledger.saved_inputs() if plan and upgrade.can_compare_inputs(plan.vidray_version) else None
-    if plan is None or before is None:
-        return "their paths, sizes or columns differ"
-    if running.retry_failed and len(before) == len(inputs.table):
-        # A failed file that was fetched again has another size, which is the point of retrying.
+    if not plan or not upgrade.can_compare_inputs(plan.vidray_version):
+        return _UNKNOWN_DIFFERENCE
+    if plan.bounds[-1] != len(inputs.entries):
+        return f"there were {plan.bounds[-1]:,} videos and now there are {len(inputs.entries):,}"
+    # A failed file that was fetched again has another size, which is the point of retrying.
+    is_kept = np.ones(len(inputs.entries), bool)
+    if running.retry_failed:
         kept = [unit for unit, marker in ledger.markers().items() if not marker.totals.get("failed")]
         is_kept = np.repeat(np.isin(np.arange(len(plan.bounds) - 1), kept), np.diff(plan.bounds))
-        before = with_columns(before, size=np.where(is_kept, before["size"].to_numpy(), inputs.sizes))
     advice_on_sizes = "" if running.retry_failed else " (if that video failed, use --retry-failed)"
-    difference = describe_difference(before, inputs.public, advice_on_sizes)
-    return difference or ("the classes differ" if saved["classes"] != inputs.classes else None)
+    for number, (first, now) in enumerate(inputs.entries.placed_parts()):
+        before = ledger.saved_inputs(number)
+        if before is None:
+            return _UNKNOWN_DIFFERENCE
+        sizes = np.where(is_kept[first : first + len(now)], before["size"].to_numpy(), now["size"].to_numpy())
+        difference = describe_difference(with_columns(before, size=sizes), now.drop_columns("uri"), advice_on_sizes)
+        if difference:
+            return difference
+    return "the classes differ" if saved["classes"] != inputs.classes else None
 
 
 def _as_flag(name: str, value: Any) -> str:

@@ -1,19 +1,23 @@
 """What the driver holds while it writes: the lease, and Ray. Each is taken only when it is first needed."""
 
 import time
-from collections.abc import Generator, Iterator
+import uuid
+from collections import Counter
+from collections.abc import Callable, Generator, Iterator
 from contextlib import ExitStack, closing, suppress
+from dataclasses import replace
 from functools import partial
 from math import inf
 from typing import TYPE_CHECKING
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..display.console import Console
-from ..display.progress import ProgressDisplay
+from ..display.progress import ProgressDisplay, ProgressHooks
 from ..display.size_advice import size_advice
 from ..display.summary import timing_lines
-from ..errors import DatasetError, JobError
+from ..errors import BadNode, DatasetError, JobError
 from ..extract.events import Progress
 from ..format.schema import Fields, own_fields
 from ..format.shards import ShardFormat
@@ -21,17 +25,18 @@ from ..inputs.table import Inputs, entries_of
 from ..ledger.conclusion import all_fields
 from ..ledger.lease import Claim, lease
 from ..ledger.ledger import Ledger, Marker
-from ..plan.resources import plan_pool
+from ..plan.resources import Pool, plan_pool
 from ..plan.sampling import spread
-from ..plan.units import heaviest_first
+from ..plan.status import Status
 from ..settings import Settings
 from ..storage.location import Location
 from ..storage.outages import add_control, add_readable_controls
+from ..words import counted
 from ..worker.model import ModelCode
 from ..worker.relay import OUTAGE_TOPIC
 from ..worker.unit import Job
 from . import connection
-from .bundling import Units, bundles_of
+from .bundling import Units
 
 if TYPE_CHECKING:
     from ..ray_backend.cluster import Cluster
@@ -40,6 +45,7 @@ if TYPE_CHECKING:
 _UNITS_WITH_CONTROLS = 8
 _CONTROLS_A_UNIT = 3
 _REMINDER_SECONDS = 300
+_NOTE_SECONDS = 5
 
 
 class Session(ExitStack):
@@ -59,6 +65,7 @@ class Session(ExitStack):
         self._cluster: Cluster | None = None
         self._device: str | None = None
         self._warned_at: dict[str, float] = {}  # by topic
+        self._noted: tuple[float, float | None] = (-inf, None)  # when progress was last noted, and its time left
 
     def take_lease(self) -> Claim:
         """Or give the claim that is already held."""
@@ -77,6 +84,10 @@ class Session(ExitStack):
             claim = self.take_lease()
             device, why = connection.cluster_device(self.connect(), self.settings.running.device)
             self.console.tell(f"Device: {device} ({why})")
+            idle = [node for node in self.connect().nodes() if device == "gpu" and node.cores and not node.gpus]
+            if idle:
+                cores = counted(int(sum(node.cores for node in idle)), "core")
+                self.console.warn(f"this job cannot use {counted(len(idle), 'node')} without a GPU, with {cores}")
             connection.require_shared_paths(self.connect(), claim, self.inputs, device)
             self._device = device
         return self._device
@@ -88,47 +99,84 @@ class Session(ExitStack):
         ledger = Ledger(self.ledger.output, revision)
         own = own_fields(shard_format.settings)
         done = ledger.markers()
+        for unit in [unit for unit, marker in done.items() if marker.ends_unanswered]:
+            ledger.unmark(unit)
+            del done[unit]
+
+        def model_fields() -> Fields:
+            return {name: kind for name, kind in all_fields(done.values(), fields or {}).items() if name not in own}
+
         if done:
             self.console.tell(f"Resuming: {len(done):,} of {len(units):,} work units are done")
         if len(done) < len(units):
             self._prepare_for_outages(units, ledger, done)
         for _ in range(2):  # again for units whose files were removed while the job was stopped
             if len(done) < len(units):
-                known = all_fields(done.values(), fields or {})
-                model_fields = {name: kind for name, kind in known.items() if name not in own}
-                job = Job(shard_format, self.settings.actors, self.take_lease(), revision, model_fields or None)
+                job = Job(shard_format, self.settings.actors, self.take_lease(), revision, model_fields() or None)
                 self._run_with_progress(job, units, done)
             self.take_lease().check()
+            if not model_fields() and any(marker.ends_unanswered for marker in done.values()):
+                raise JobError(f"the model {shard_format.settings.model.model} raised on every clip, as shown above")
             lost = set(ledger.unmark_lost(done.values()))
             if not lost:
-                return {unit: done[unit] for unit in units}
+                return {unit: done[unit] for unit in units.spans}
             done = {unit: marker for unit, marker in done.items() if unit not in lost}
         raise JobError(f"files keep disappearing from {ledger.output}")
 
     def run(self, job: Job, units: Units) -> Generator[Marker, None, None]:
-        """Run these units on the cluster, and give their markers as they finish."""
+        """Run these units on the cluster, and give their markers as they finish.
+
+        Ray Data cannot take work away from an actor. So once a node or a card proves bad, the pool starts afresh.
+        """
         cluster = self.connect()
-        order = heaviest_first({unit: table["size"].to_numpy().sum() for unit, table in units.items()})
-        bundles = bundles_of({unit: units[unit] for unit in order}, job.actors.scan)
         on_gpu = self.choose_device() == "gpu"
         model = self._model if job.format.settings.model.model else None
-        free_bytes = cluster.free_gpu_bytes() if on_gpu else inf
-        pool = plan_pool(
-            cluster.nodes(),
-            on_gpu,
-            units=len(bundles),
-            actors=self.settings.running.actors,
-            may_grow=not cluster.is_ours,
-            addable=cluster.addable or (),
-            free_gpu_bytes=free_bytes / 2 if model else free_bytes,  # the model is not loaded yet
-        )
-        yield from cluster.run_units(job, bundles, pool, model)
+        job = replace(job, calls_at_once=model.concurrency if model else 1)
+        finished: set[int] = set()
+        with closing(cluster.share(units.entries, self.ledger if units.are_saved else None)) as entries:
+            while len(finished) < len(units):
+                bundles = units.without(finished).bundles(job.actors.scan)
+                pool = self._plan_pool(len(bundles), on_gpu, model)
+                markers = cluster.run_units(replace(job, run=uuid.uuid4().hex), entries, bundles, pool, model)
+                try:
+                    with closing(markers):  # type: ignore[type-var]
+                        for marker in markers:
+                            finished.add(marker.unit)
+                            yield marker
+                    return
+                except BadNode as fault:
+                    what = cluster.set_aside(fault)
+                    if not any(node.gpus if on_gpu else node.cores for node in cluster.nodes()):
+                        raise
+                    self.console.warn(f"{fault}; {what} is set aside, and its work goes elsewhere")
 
     def timing_lines(self) -> Iterator[str]:
         return timing_lines(self._new_markers, self._cores, self.settings.running.verbose)
 
+    def _plan_pool(self, bundles: int, on_gpu: bool, model: ModelCode | None) -> Pool:
+        cluster = self.connect()
+        free_bytes = cluster.free_gpu_bytes() if on_gpu else inf
+        self._count_cores()
+        return plan_pool(
+            cluster.nodes(),
+            on_gpu,
+            units=bundles,
+            actors=self.settings.running.actors,
+            may_grow=not cluster.is_ours,
+            addable=cluster.addable or (),
+            free_gpu_bytes=free_bytes / 2 if model and model.on_gpu else free_bytes,  # the model is not loaded yet
+            model_calls=model.concurrency if model else 1,
+        )
+
+    def _count_cores(self) -> None:
+        self._cores = sum(node.cores for node in self.connect().nodes())
+
     def _prepare_for_outages(self, units: Units, ledger: Ledger, done: dict[int, Marker]) -> None:
         """From now on, wait for a store that goes away. Every actor starts with the controls that are found here."""
+
+        def entries_in(unit: int) -> pa.Table:
+            return units.entries.slice(units.spans[unit].first, units.spans[unit].stop)
+
         storage = ledger.output.storage
         self.take_lease().check()
         storage.on_outage = partial(self._warn_once, OUTAGE_TOPIC)
@@ -137,9 +185,9 @@ class Session(ExitStack):
             for unit in _some_of(list(done)):
                 with suppress(DatasetError):  # a unit that has lost its table is done again
                     was_read = pc.not_equal(ledger.read_table(done[unit].tables[1])["status"], "failed")
-                    for _, source in entries_of(units[unit].filter(was_read)[:_CONTROLS_A_UNIT], storage):
+                    for _, source in entries_of(entries_in(unit).filter(was_read)[:_CONTROLS_A_UNIT], storage):
                         add_control(source)
-        firsts = [units[unit][:_CONTROLS_A_UNIT] for unit in _some_of([unit for unit in units if unit not in done])]
+        firsts = [entries_in(unit)[:_CONTROLS_A_UNIT] for unit in _some_of(list(units.without(done).spans))]
         add_readable_controls(source for some in firsts for _, source in entries_of(some, storage))
 
     def _warn_once(self, topic: str, text: str) -> None:
@@ -148,7 +196,15 @@ class Session(ExitStack):
             self._warned_at[topic] = time.monotonic()
             self.console.warn(text)
 
-    def _live_progress(self) -> dict[int, Progress]:
+    def _publish(self, to_metrics: Callable[[Status], None], status: Status) -> None:
+        to_metrics(status)
+        is_first_rate = status.seconds_left is not None and self._noted[1] is None
+        if is_first_rate or time.monotonic() - self._noted[0] > _NOTE_SECONDS:
+            self._noted = time.monotonic(), status.seconds_left
+            self._count_cores()
+            self.take_lease().note_progress(vars(status))
+
+    def _live_progress(self) -> tuple[dict[int, Progress], Counter[str]]:
         self._show_actors_warnings()
         return self.connect().live_progress()
 
@@ -161,15 +217,14 @@ class Session(ExitStack):
         # Those that failed in an earlier run do not count where they are about to be retried.
         failed = 0 if running.retry_failed else sum(marker.totals.get("failed", 0) for marker in done.values())
         require_few_failures(failed, running.max_failures)
-        markers = self.run(job, {unit: table for unit, table in units.items() if unit not in done})
-        display = ProgressDisplay(
-            self.console,
-            {unit: len(table) for unit, table in units.items()},
-            done.values(),
-            self._live_progress,
-            partial(size_advice, job.claim.output, has_raw_frames=job.format.settings.has_raw_frames),
+        hooks = ProgressHooks(
+            read_live=self._live_progress,
+            count_cores=lambda: self._cores,
+            advise_on_size=partial(size_advice, job.claim.output, has_raw_frames=job.format.settings.has_raw_frames),
+            publish=partial(self._publish, self.connect().metrics(str(job.claim.output))),
         )
-        with display, closing(markers):
+        display = ProgressDisplay(self.console, units.spans, done.values(), hooks)
+        with display, closing(self.run(job, units.without(done))) as markers:
             for marker in markers:
                 done[marker.unit] = marker
                 self._new_markers.append(marker)
@@ -180,7 +235,7 @@ class Session(ExitStack):
                 failed += marker.totals.get("failed", 0)
                 require_few_failures(failed, running.max_failures)
         self._show_actors_warnings()
-        self._cores = sum(node.cores for node in self.connect().nodes())
+        self._count_cores()
 
 
 def _some_of(units: list[int]) -> list[int]:

@@ -10,7 +10,7 @@ from ..plan.resources import plan_readers
 from ..settings import ClipSettings, Settings
 from ..storage.location import Storage
 from . import connection
-from .bundling import bounds_of, bundles_of
+from .bundling import Units, bounds_of
 
 if TYPE_CHECKING:
     from ..ray_backend.blocks import RayDataset
@@ -27,13 +27,15 @@ def decode_to_ray(names: InputNames, settings: Settings) -> "RayDataset":
     reading = Reading(settings.clips, settings.actors, storage, running.max_failures, has_one_shape)
     with connection.connect(running.address, stay=True) as cluster:
         device, _ = connection.cluster_device(cluster, running.device)
-        bundles = bundles_of(inputs.units(bounds_of(inputs.table, 1)), settings.actors.scan)
+        bundles = Units.between(inputs.entries, bounds_of(inputs.entries)).bundles(
+            settings.actors.scan, is_in_order=True
+        )
         on_gpu = device == "gpu"
         free_bytes = cluster.free_gpu_bytes() if on_gpu else inf
         pool = plan_readers(cluster.nodes(), on_gpu, len(bundles), running.actors, cluster.addable or (), free_bytes)
-        return decoded_clips(bundles, reading, pool)
+        return decoded_clips(inputs.entries, bundles, reading, pool)
 
 
 def _has_one_shape(inputs: Inputs, clips: ClipSettings) -> bool:
-    has_own_sizes = inputs.table["resize"].null_count < len(inputs.table)
+    has_own_sizes = inputs.entries.count_filled("resize")
     return isinstance(clips.geometry.size, tuple) and not clips.sampling.max_frames and not has_own_sizes

@@ -5,6 +5,7 @@ ends at the first that gives one.
 """
 
 from collections import Counter
+from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import replace
 
@@ -13,13 +14,14 @@ import pyarrow as pa
 from ..errors import JobError
 from ..format.shards import format_for
 from ..format.tables import with_columns
+from ..inputs.disk_table import DiskTable
 from ..ledger.lease import lease
 from ..ledger.ledger import TRIAL_FOLDER
 from ..plan.sampling import spread
 from ..settings import Contents, StoredSettings
 from ..settings.values import PICKS
 from ..worker.unit import Job
-from .bundling import bounds_of
+from .bundling import Units, bounds_of
 from .session import Session
 
 _FIRST_TRIED = 4
@@ -27,22 +29,23 @@ _FIRST_TRIED = 4
 
 def require_readable_video(session: Session) -> None:
     output = session.ledger.output
-    entries = session.inputs.table
-    entries = entries.drop_columns([role for role in PICKS if role in entries.column_names])
-    entries = with_columns(entries, frame_numbers=pa.repeat(pa.scalar([0]), len(entries)))
-    bounds = bounds_of(entries)
-    # A few entries need only one actor. All are tried only if those fail.
-    rounds = [{0: entries.take(spread(len(entries), min(len(entries), _FIRST_TRIED)))}]
-    if len(entries) > _FIRST_TRIED:
-        rounds.append({unit: entries[bounds[unit - 1] : bounds[unit]] for unit in range(1, len(bounds))})
+    entries = session.inputs.entries
+    shard_format = format_for(_without_steps(session.settings.stored), picks_frames=True)
+
+    def rounds() -> Iterator[Units]:
+        """A few entries need only one actor. All are tried only if those fail."""
+        few = entries.take(spread(len(entries), min(len(entries), _FIRST_TRIED)))
+        yield Units.between(DiskTable([_picking_one_frame(few)]), [0, len(few)])
+        if len(entries) > len(few):
+            bounds = bounds_of(entries, shard_format)
+            yield Units.between(DiskTable(map(_picking_one_frame, entries.parts)), bounds, first_unit=1)
 
     causes = Counter[str]()
     session.ledger.clear_trial()
     try:
         with lease(output / TRIAL_FOLDER, session.console.tell) as claim:
-            shard_format = format_for(_without_steps(session.settings.stored), picks_frames=True)
             job = Job(shard_format, session.settings.actors, claim)
-            for units in rounds:
+            for units in rounds():
                 with closing(session.run(job, units)) as markers:
                     for marker in markers:
                         if marker.totals.get("failed", 0) < marker.totals["videos"]:
@@ -52,6 +55,11 @@ def require_readable_video(session: Session) -> None:
         session.ledger.clear_trial()
     cause = causes.most_common(1)[0][0]
     raise JobError(f"every video failed, most often with: {cause}; {output} was left as it is", resumable=False)
+
+
+def _picking_one_frame(entries: pa.Table) -> pa.Table:
+    entries = entries.drop_columns([role for role in PICKS if role in entries.column_names])
+    return with_columns(entries, frame_numbers=pa.repeat(pa.scalar([0]), len(entries)))
 
 
 def _without_steps(settings: StoredSettings) -> StoredSettings:

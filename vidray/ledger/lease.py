@@ -24,6 +24,8 @@ from ..storage.location import Location
 
 HEARTBEAT_SECONDS = 10
 LAPSE_SECONDS = 45
+_STAGING = f"{JOB_FOLDER}/lease/staging"
+_PROGRESS = f"{JOB_FOLDER}/lease/progress.json"
 
 
 @dataclass(frozen=True)
@@ -41,11 +43,27 @@ class Claim:
         if Claim(self.output, self.generation + 1).file.read_if_present() is not None:
             raise JobError(f"another job has taken over {self.output}", resumable=False)
 
+    def note_progress(self, progress: dict[str, Any]) -> None:
+        """For `vidray info`."""
+        note = {"generation": self.generation, "written": time.time(), "progress": progress}
+        (self.output / _PROGRESS).write(to_json(note), self.output / _STAGING)
+
+
+def noted_progress(output: Location) -> dict[str, Any] | None:
+    """That of the job that is writing to the output, if one is."""
+    with suppress(ValueError):  # from a file that is not there
+        note = json.loads((output / _PROGRESS).read_if_present() or b"")
+        holder = json.loads(Claim(output, note["generation"]).file.read_if_present() or b"")
+        has_ended = holder.get("released") or _is_alive_here(holder["token"]) is False
+        if not has_ended and time.time() - note["written"] < LAPSE_SECONDS:
+            return dict(note["progress"])
+    return None
+
 
 @contextmanager
 def lease(output: Location, tell: Callable[[str], None]) -> Iterator[Claim]:
     holder = {"token": uuid.uuid4().hex, "host": socket.gethostname(), "pid": os.getpid()}
-    staging = output / f"{JOB_FOLDER}/lease/staging"
+    staging = output / _STAGING
     stop = threading.Event()
 
     def beat() -> None:

@@ -18,6 +18,7 @@ from ..format.files import (
     LITTER,
     MANIFEST,
     checksum,
+    count_units,
     is_data_file,
     to_json,
     unit_name,
@@ -28,6 +29,7 @@ from ..format.reader import TRUST_SECONDS
 from ..format.schema import Fields
 from ..format.tables import from_parquet, to_parquet
 from ..format.totals import Counts, add_up
+from ..inputs.disk_table import DiskTable
 from ..storage.location import Location
 from ..storage.parallel import in_parallel
 from ..version import __version__
@@ -35,6 +37,7 @@ from ..version import __version__
 T = TypeVar("T")
 _UPDATE_FOLDER = f"{JOB_FOLDER}/update"
 _ERASING = f"{JOB_FOLDER}/erasing"  # holds the old count of work units, once dataset.json and the plan are gone
+_CONCLUDED = f"{JOB_FOLDER}/concluded.json"  # the manifest, while the tables that were merged are deleted
 TRIAL_FOLDER = f"{JOB_FOLDER}/trial"
 
 
@@ -69,6 +72,7 @@ class Marker:
     note: str | None = None
     seconds: dict[str, float] = field(default_factory=dict)  # by stage, since its actor's last marker
     nvdec_busy: float | None = None  # the share of its card's NVDEC that worked as it ended
+    ends_unanswered: bool = False  # the model raised on its last clip, and may have been broken; a resume does it again
 
 
 def tally(markers: Iterable[Marker]) -> Counts:
@@ -100,20 +104,29 @@ class Ledger:
     def plan(self) -> Plan | None:
         return self._load(Plan, self._job / "plan.json")
 
-    def saved_inputs(self) -> pa.Table | None:
+    def earlier_inputs(self) -> pa.Table | None:
+        """Those of a job before release 1.3, which saved them in one file."""
         data = (self._job / "inputs.parquet").read_if_present()
         return None if data is None else from_parquet(data)
 
-    def begin(self, plan: Plan, inputs: pa.Table) -> None:
+    def saved_inputs(self, part: int) -> pa.Table | None:
+        """A part of the plan's entries, without the column `uri`."""
+        data = self._inputs_file(part).read_if_present()
+        return None if data is None else from_parquet(data)
+
+    def begin(self, plan: Plan, entries: DiskTable) -> None:
+        def save(part: int) -> None:
+            self._inputs_file(part).write(to_parquet(entries.parts[part].drop_columns("uri")), self.staging)
+
         (self.output / MANIFEST).remove()
-        (self._job / "inputs.parquet").write(to_parquet(inputs), self.staging)
+        in_parallel(save, range(len(entries.parts)))
         (self._job / "plan.json").write(to_json(asdict(plan)), self.staging)
 
     def marker(self, unit: int) -> Marker | None:
         return self._load(Marker, self._marker_file(unit))
 
     def markers(self) -> dict[int, Marker]:
-        units = [int(name[:5]) for name in (self._job / "done").children() if name[:5].isdecimal()]
+        units = sorted(unit_of(name) for name in (self._job / "done").children() if name[:5].isdecimal())
         return {marker.unit: marker for marker in in_parallel(self.marker, units) if marker}
 
     def mark(self, marker: Marker) -> None:
@@ -125,9 +138,11 @@ class Ledger:
     def attempts_file(self, unit: int) -> Location:
         return self._job / f"attempts/{unit:05d}.json"
 
-    def write_table(self, name: str, unit: int, table: pa.Table) -> dict[str, Any]:
+    def write_table(self, name: str, unit: int, table: pa.Table, work_units: int = 1) -> dict[str, Any]:
+        """With `work_units`, it holds the rows of so many, from this one on."""
         folder = f"{_UPDATE_FOLDER}/{name}" if self._revision else name
-        return write_table(self.output, f"{folder}/{unit_name(unit, 0)}.parquet", table)
+        last = f"-{unit_name(unit + work_units - 1, 0)}" if work_units > 1 else ""
+        return write_table(self.output, f"{folder}/{unit_name(unit, 0)}{last}.parquet", table, work_units)
 
     def read_table(self, record: dict[str, Any]) -> pa.Table:
         data = (self.output / record["path"]).read_if_present() or b""
@@ -156,9 +171,9 @@ class Ledger:
         named = {file["path"] for file in (*manifest["shards"], *manifest["tables"])}
         folders: tuple[str, ...] = ("update/", "staging/", "attempts/", "trial/", "erasing")
         if manifest["revision"]:
-            folders += ("plan", "inputs", "done/")
+            folders += ("plan", "inputs", "done/", "concluded")
         private = [f"{JOB_FOLDER}/{path}" for path in (self.output / JOB_FOLDER).files() if path.startswith(folders)]
-        return [*(self._own_files(_count_units(manifest)) - named), *private]
+        return [*(self._own_files(count_units(manifest)) - named), *private]
 
     def clear_leftovers(self, manifest: dict[str, Any]) -> None:
         self._remove([f"{_UPDATE_FOLDER}/fingerprint"])
@@ -167,17 +182,30 @@ class Ledger:
     def publish(self, manifest: dict[str, Any]) -> None:
         (self.output / MANIFEST).write(to_json(manifest), self.staging)
 
+    def note_conclusion(self, manifest: dict[str, Any]) -> None:
+        """From here on the job can end without its markers, whose tables are about to go."""
+        (self.output / _CONCLUDED).write(to_json(manifest), self.staging)
+
+    def noted_conclusion(self) -> dict[str, Any] | None:
+        data = (self.output / _CONCLUDED).read_if_present()
+        return None if data is None else dict(json.loads(data))
+
+    def end_job(self, manifest: dict[str, Any]) -> None:
+        self.clear_leftovers(manifest)
+        self.publish(manifest)
+        self._remove([_CONCLUDED])
+
     def erase(self) -> None:
         """Remove what vidray wrote. The plan and the manifest go first, so that a kill leaves nothing to trust."""
         unit_count = self._recorded_unit_count()
         own = self._own_files(unit_count)
         if own:
             (self.output / _ERASING).write(str(unit_count).encode(), self.staging)
-        self._remove([f"{JOB_FOLDER}/plan.json"])
+        self._remove([f"{JOB_FOLDER}/plan.json", _CONCLUDED])
         self._remove([MANIFEST])
         readers_notice = time.monotonic() + TRUST_SECONDS
-        self.clear_job_folders("done", "attempts", "staging")
-        self._remove([*own, *self._update_files()])
+        self.clear_job_folders("done", "attempts", "staging", "inputs")
+        self._remove([f"{JOB_FOLDER}/inputs.parquet", *own, *self._update_files()])
         self._remove([_ERASING])
         if own and not self.output.is_local:
             time.sleep(max(readers_notice - time.monotonic(), 0))
@@ -208,7 +236,7 @@ class Ledger:
         with suppress(DatasetError):
             manifest = self.manifest()
             if manifest:
-                counts.append(_count_units(manifest))
+                counts.append(count_units(manifest))
         with suppress(DatasetError):
             plan = self.plan()
             if plan:
@@ -218,7 +246,7 @@ class Ledger:
             counts.append(int(noted))
         if counts:
             return max(counts)
-        units = set(map(unit_of, self._own_files(unit_count=10**5)))
+        units = {unit_of(path) for path in self.data_files() if is_data_file(path)}
         return next(unit for unit in count() if unit not in units)  # a job numbers them without a gap
 
     def _update_files(self) -> dict[str, int]:
@@ -226,6 +254,9 @@ class Ledger:
 
     def _remove(self, paths: Iterable[str]) -> None:
         in_parallel(Location.remove, [self.output / path for path in paths])
+
+    def _inputs_file(self, part: int) -> Location:
+        return self._job / f"inputs/{part:05d}.parquet"
 
     def _marker_file(self, unit: int) -> Location:
         return self._job / f"done/{unit:05d}.json"
@@ -244,15 +275,13 @@ class Ledger:
             raise DatasetError(f"{file} is damaged, or from another version of vidray; use --overwrite") from None
 
 
-def _count_units(manifest: dict[str, Any]) -> int:
-    return 1 + max((unit_of(table["path"]) for table in manifest["tables"]), default=-1)
-
-
-def write_table(output: Location, path: str, table: pa.Table) -> dict[str, Any]:
+def write_table(output: Location, path: str, table: pa.Table, work_units: int = 1) -> dict[str, Any]:
     """Gives its record. That of a clips table counts the real rows, so a reader finds a clip without opening others."""
     data = to_parquet(table)
     (output / path).write(data, output / f"{JOB_FOLDER}/staging")
     record = {"path": path, "size": len(data), "checksum": checksum([data])}
     if "is_padding" in table.column_names:
         record["clips"] = len(table) - pc.sum(table["is_padding"], min_count=0).as_py()
+    if work_units > 1:
+        record["work_units"] = work_units
     return record

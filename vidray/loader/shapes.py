@@ -6,10 +6,10 @@ from math import ceil
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import UsageError, VideoError
+from ..inputs.disk_table import DiskTable
 from ..inputs.table import Inputs, entries_of
 from ..plan.entry import Entry
 from ..plan.geometry import Orientation, Shape, plan_canvas
@@ -92,8 +92,8 @@ def planned_shapes(clips: ClipSettings, inputs: Inputs, storage: Storage) -> Pla
     return PlannedShapes(indexes, list(known))
 
 
-def _rows(facts: pa.Table) -> Any:
-    return (row for batch in facts.to_batches(10_000) for row in batch.to_pylist())
+def _rows(facts: DiskTable) -> Any:
+    return (row for part in facts.parts for row in part.to_pylist())
 
 
 def _length(entry: Entry, facts: dict[str, Any], clips: ClipSettings) -> int:

@@ -17,7 +17,9 @@ class Entry:
     frame_numbers: tuple[int, ...] | None = None
     timestamps: tuple[float, ...] | None = None
     resize: Size | Literal["source"] | None = None  # in the place of the job's own size
-    content: str | None = None  # the size and hash that its file must have, if a catalog recorded them
+    content: str | None = None  # the size and hash that its file must have, if a catalog or a dataset recorded them
+    # Of an earlier stage's clip that these options would take again: its first sample time, and its real frames.
+    repeated_clip: tuple[float, int] | None = None
 
     @property
     def picks_frames(self) -> bool:

@@ -12,6 +12,7 @@ _HELPERS_MOST = 6  # more in one process decode no more, and delay its NVDEC lan
 _SMALL_FRAME_PIXELS = 150_000
 _CORES_TO_FEED_AN_ENGINE = 3
 _UNITS_AT_ONCE = 2  # in one actor, so that a unit's start and end overlap another's decoding
+_UNITS_AT_ONCE_MOST = 16
 # Of a card's memory:
 _USABLE_SHARE = 0.9
 _PROCESS_BYTES = 400e6  # a CUDA context, and the resizers' buffers
@@ -47,6 +48,13 @@ class Pool:
     units_at_once: int = 1  # in each actor
     share: float = 1  # of what an actor uses, how much it claims
     gpu_bytes: float = inf  # of its card's memory, what each may use
+
+    def fitted_to(self, node: Node) -> "Pool":
+        """Where a node's cores limit its actors, each of those has more of a card than it claims."""
+        if not (self.cores and self.gpus):
+            return self
+        gpus = max(self.gpus, min(node.gpus / max(int(node.cores), 1), 1))
+        return replace(self, gpus=gpus, gpu_bytes=self.gpu_bytes * gpus / self.gpus)
 
 
 @dataclass(frozen=True)
@@ -84,15 +92,20 @@ def plan_pool(
     may_grow: bool,
     addable: Sequence[Node] = (),
     free_gpu_bytes: float = inf,
+    model_calls: int = 1,
 ) -> Pool:
-    """Sized for the nodes that are up, or else for those that an autoscaler can add."""
+    """Sized for the nodes that are up, or else for those that an autoscaler can add.
+
+    A model on each node takes `model_calls` at once, and a small unit may have only one to make.
+    """
     up, later = ([node for node in some if (node.gpus if on_gpu else node.cores >= 1)] for some in (nodes, addable))
     pool = _gpu_pool(up or later, units, actors, free_gpu_bytes) if on_gpu else _cpu_pool(up, later, units, actors)
+    for_the_model = min(ceil(model_calls * max(len(up), 1) / pool.size), _UNITS_AT_ONCE_MOST)
     return replace(
         pool,
         most=units if may_grow and not actors else pool.size,
         # Where each unit can have an actor of its own, the first actor to start must not take two.
-        units_at_once=_UNITS_AT_ONCE if units > pool.size else 1,
+        units_at_once=min(max(_UNITS_AT_ONCE, for_the_model), ceil(units / pool.size)),
     )
 
 
@@ -101,10 +114,17 @@ def _gpu_pool(nodes: list[Node], units: int, actors: int | None, free_gpu_bytes:
     nodes = nodes or [Node(cores=_ACTORS_PER_GPU_MOST, gpus=1)]
     gpus = int(sum(node.gpus for node in nodes))
     usable_bytes = _USABLE_SHARE * free_gpu_bytes
-    cores_per_gpu = min(node.cores / node.gpus for node in nodes)
-    room_for = usable_bytes / (_PROCESS_BYTES + _LEAST_DECODER_BYTES)
-    on_each_gpu = max(int(min(cores_per_gpu, room_for, _ACTORS_PER_GPU_MOST)), 1)
-    size = min(actors or gpus * on_each_gpu, units)
+    room_for = min(usable_bytes / (_PROCESS_BYTES + _LEAST_DECODER_BYTES), _ACTORS_PER_GPU_MOST)
+    on_each_gpu = [max(int(min(node.cores / node.gpus, room_for)), 1) for node in nodes]
+    fewest = min(on_each_gpu)
+    most = max(on_each_gpu)
+    if fewest < most and units > gpus * fewest and not actors and all(node.cores >= 1 for node in nodes):
+        # The nodes are unlike. Each actor claims a core too, so that Ray gives a small node only as many as fit.
+        size = min(sum(int(min(node.cores, node.gpus * most)) for node in nodes), units)
+        share_of_card = _RAYS_PARTS_OF_A_GPU // most / _RAYS_PARTS_OF_A_GPU
+        return Pool(size, most=size, cores=1.0, gpus=share_of_card, gpu_bytes=usable_bytes * share_of_card)
+
+    size = min(actors or gpus * fewest, units)
     # Ray fills one card before it takes the next, so only an equal share on each leaves none idle.
     if size > gpus:
         size -= size % gpus

@@ -2,14 +2,18 @@
 
 from bisect import bisect_right
 from collections.abc import Callable, Mapping, Sequence
+from itertools import chain, pairwise
 from math import ceil, sqrt
+from typing import NamedTuple
 
 import numpy as np
 
-MAX_UNITS = 10_000  # Ray Data slows down badly with more blocks
+MAX_BLOCKS = 10_000  # Ray Data slows down badly with more
+MOST_VIDEOS = 512  # in a unit, which is what a stop may lose
+MOST_VIDEOS_WITH_A_MODEL = 64
 USUAL_MULTIPLE = 8
 _USUAL_MOST_VIDEOS = 64
-_SMALL_MOST_VIDEOS = 512  # where so many are still under the least bytes
+_USUAL_MOST_UNITS = 10_000  # each costs a few files, so units grow before there are more
 _BUNDLED_UNITS_MOST = 32
 _LEAST_BYTES = 32_000_000
 _USUAL_MOST_BYTES = 1_000_000_000
@@ -18,24 +22,38 @@ _LAST_UNITS = 48
 _LAST_UNITS_VIDEOS = 8
 
 
-def unit_bounds(sizes: np.ndarray, multiple: int = USUAL_MULTIPLE, cuts: Sequence[int] = ()) -> list[int]:
+class UnitSpan(NamedTuple):
+    """A work unit, and its rows among the entries."""
+
+    unit: int
+    first: int
+    stop: int
+
+
+Bundle = list[UnitSpan]  # units that one actor does in turn; to Ray Data, a block
+
+
+def unit_bounds(
+    sizes: np.ndarray, multiple: int = USUAL_MULTIPLE, cuts: Sequence[int] = (), limit: int = MOST_VIDEOS
+) -> list[int]:
     """The video ids at which units start, and then the count of videos. A file's size of 0 is unknown.
 
     Units prefer a multiple of `multiple` videos. Where each video gives as many clips, a batch then needs no padding.
-    A unit starts at each of `cuts`, which rise.
+    A unit starts at each of `cuts`, which rise, and has at most `limit` videos.
     """
 
     def rounded_up(videos: int) -> int:
-        return videos + -videos % multiple if videos > multiple else videos
+        videos = min(videos, limit)
+        return min(videos + -videos % multiple, limit - limit % multiple) if videos > multiple else videos
 
     count = len(sizes)
     total_bytes = int(sizes.sum())
     of_least_bytes = _LEAST_BYTES * count // total_bytes if sizes.all() and count else 0
-    most_videos = min(max(of_least_bytes, _USUAL_MOST_VIDEOS), _SMALL_MOST_VIDEOS)
-    videos = max(min(ceil(sqrt(count) / 2), most_videos), ceil(count / (MAX_UNITS - 2 * _LAST_UNITS)))
+    most_videos = max(of_least_bytes, _USUAL_MOST_VIDEOS)
+    videos = max(min(ceil(sqrt(count) / 2), most_videos), ceil(count / (_USUAL_MOST_UNITS - 2 * _LAST_UNITS)))
     usual_videos = rounded_up(videos)
     last_videos = rounded_up(min(videos, _LAST_UNITS_VIDEOS))
-    most_bytes = max(min(total_bytes // 16, _USUAL_MOST_BYTES), _LEAST_BYTES, 2 * total_bytes // MAX_UNITS)
+    most_bytes = max(min(total_bytes // 16, _USUAL_MOST_BYTES), _LEAST_BYTES, 2 * total_bytes // _USUAL_MOST_UNITS)
 
     ends = np.cumsum(sizes)
     bounds = [0]
@@ -64,3 +82,11 @@ def bundle(units: list[int], shared_file: Callable[[int], str | None]) -> list[l
         for some in by_file.values()
         for first in range(0, len(some), _BUNDLED_UNITS_MOST)
     ]
+
+
+def as_blocks(bundles: list[Bundle]) -> list[Bundle]:
+    """Where there are too many, neighbours are joined. The first blocks take the most, so that actors end together."""
+    if len(bundles) <= MAX_BLOCKS:
+        return bundles
+    starts = np.unique(np.rint(len(bundles) * (1 - np.linspace(1, 0, MAX_BLOCKS + 1) ** 2)).astype(np.int64))
+    return [list(chain.from_iterable(bundles[first:stop])) for first, stop in pairwise(starts)]

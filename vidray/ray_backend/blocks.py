@@ -14,7 +14,7 @@ from ..clip import Clip, stacked
 from ..format.loading import ClipLoader
 from ..format.schema import PLACE_COLUMNS, array_names
 from ..format.tables import rows_of
-from ..plan.units import MAX_UNITS
+from ..plan.units import MAX_BLOCKS
 
 RayDataset: TypeAlias = ray.data.Dataset  # for the layers that may not import Ray
 BLOCK_BYTES = 32 << 20
@@ -62,6 +62,6 @@ def stored_clips(loader: ClipLoader, clips: pa.Table, shapes: Mapping[tuple[int,
                 done += len(loaded)
 
     total_bytes = item_bytes * sum(prod(shape) * count for shape, count in shapes.items())
-    tasks = max(min(ceil(total_bytes / _TASK_BYTES), len(clips), MAX_UNITS), 1)
+    tasks = max(min(ceil(total_bytes / _TASK_BYTES), len(clips), MAX_BLOCKS), 1)
     dataset = ray.data.from_arrow(clips, override_num_blocks=tasks)
     return with_small_blocks(dataset.map_batches(load, batch_size=None, batch_format="pyarrow"))

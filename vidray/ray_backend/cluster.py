@@ -3,29 +3,36 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import cached_property
+from itertools import islice
 from math import inf
 from typing import TYPE_CHECKING, Any
 
 import ray
 
-from ..errors import JobError, UsageError, VidrayError
+from ..errors import BadNode, JobError, UsageError, VidrayError
 from ..plan.resources import Node, Pool
 from ..storage.uris import public_uri
 from ..video.cuda.card import least_free_bytes
 from .local import ray_session
 from .nodes import addable_nodes, alive_nodes, resources_of, start_on, this_node
-from .store import KeyValueStore
+from .placement import Placement, has_all_gpus
+from .reports import Metrics, Reports
 
 if TYPE_CHECKING:
     from ..extract.events import Progress
-    from ..ledger.ledger import Marker
+    from ..inputs.disk_table import DiskTable
+    from ..ledger.ledger import Ledger, Marker
+    from ..plan.status import Status
+    from ..plan.units import Bundle
     from ..worker.model import ModelCode
     from ..worker.unit import Job
-    from .pool import Bundle
+    from .entries import SharedEntries
 
+_WAITING_TASKS = 256
 _SLIVER_OF_A_GPU = 0.001  # Ray shows a task only the card of which it claims some
 _ANSWER_SECONDS = 10
 
@@ -35,9 +42,17 @@ class Cluster:
 
     def __init__(self, is_ours: bool) -> None:
         self.is_ours = is_ours  # started for this job, on this machine
+        self._placement = Placement(may_move=is_ours or has_all_gpus())
+        self._reports: Reports | None = None
 
     def nodes(self) -> list[Node]:
-        return [resources_of(node["Resources"]) for node in alive_nodes()]
+        """Without those that are set aside."""
+        return [resources_of(node["Resources"]) for node in self._placement.good_nodes()]
+
+    def set_aside(self, fault: BadNode) -> str:
+        """Keep actors away from the node, or from its card. Gives the words for what is set aside."""
+        self._placement = self._placement.without(fault)
+        return "the node" if fault.node in self._placement.bad_nodes else f"its card {fault.card}"
 
     @cached_property
     def addable(self) -> list[Node] | None:
@@ -48,7 +63,7 @@ class Cluster:
         """On the fullest card that tells, and else infinity. A job's own Ray asks all; of other nodes, one each."""
         if self.is_ours:
             return least_free_bytes() or inf
-        nodes = [node["NodeID"] for node in alive_nodes() if node["Resources"].get("GPU")]
+        nodes = [node["NodeID"] for node in self._placement.good_nodes() if node["Resources"].get("GPU")]
         questions = [start_on(node, least_free_bytes, num_gpus=_SLIVER_OF_A_GPU, max_calls=1) for node in nodes]
         # A late question is left to run. It is brief, and `ray.cancel` is not safe: see below.
         answered, _ = ray.wait(questions, num_returns=len(questions), timeout=_ANSWER_SECONDS)
@@ -69,25 +84,37 @@ class Cluster:
                 continue
         return None
 
-    def run_units(self, job: Job, bundles: Iterable[Bundle], pool: Pool, model: ModelCode | None) -> Iterator[Marker]:
-        self._store = KeyValueStore()  # its process starts while Ray Data loads
+    def share(self, entries: DiskTable, saved_in: Ledger | None) -> SharedEntries:
+        from .entries import SharedEntries
+
+        return SharedEntries(entries, saved_in)
+
+    def run_units(
+        self, job: Job, entries: SharedEntries, bundles: list[Bundle], pool: Pool, model: ModelCode | None
+    ) -> Iterator[Marker]:
         from .chain import run_units
 
-        return run_units(job, bundles, pool, self._store, model)
+        self._reports = Reports()
+        return run_units(job, entries, bundles, pool, self._placement, self._reports, model)
 
     def run_tasks(
-        self, work: Callable[[Any], Any], items: list[Any], cores: int, on_gpu: bool
+        self, work: Callable[[Any], Any], items: Iterable[Any], cores: int, on_gpu: bool
     ) -> Iterator[tuple[int, Any]]:
         """Each item's number and result, as they finish. A task has so many cores, and if asked a GPU."""
 
-        def start_tasks() -> list[Any]:
-            task = ray.remote(num_cpus=cores, num_gpus=int(on_gpu))(lambda item: work(item))
-            return [task.remote(item) for item in items]
+        def start_task(item: Any) -> list[Any]:
+            return [ray.remote(num_cpus=cores, num_gpus=int(on_gpu))(lambda item: work(item)).remote(item)]
 
+        unsent = enumerate(items)
+        running: dict[Any, int] = {}
         try:
-            with ending_with_the_block(start_tasks) as tasks:
-                running = {task: number for number, task in enumerate(tasks)}
-                while running:
+            with ending_with_the_block(start_task) as start:
+                while True:
+                    # Some tasks always wait, which makes an autoscaler add nodes.
+                    most = _WAITING_TASKS + int(sum(node.cores for node in self.nodes())) // cores
+                    running |= {start(item): number for number, item in islice(unsent, max(most - len(running), 0))}
+                    if not running:
+                        return
                     (done,), _ = ray.wait(list(running))
                     yield running.pop(done), ray.get(done)
         except ray.exceptions.RayError as error:
@@ -101,23 +128,23 @@ class Cluster:
         nodes = [node["NodeID"] for node in alive_nodes() if node["Resources"].get("CPU")][: len(items)]
         shares = {node: items[first :: len(nodes)] for first, node in enumerate(nodes)}
 
-        def start_tasks() -> list[Any]:
-            return [start_on(node, lambda share: work(share), share) for node, share in shares.items()]
+        def start_task(node: str) -> list[Any]:
+            return [start_on(node, lambda share: work(share), shares[node])]
 
-        with suppress(ray.exceptions.RayError), ending_with_the_block(start_tasks) as answers:
-            for answer in answers:
+        with suppress(ray.exceptions.RayError), ending_with_the_block(start_task) as start:
+            for answer in list(map(start, shares)):
                 with suppress(ray.exceptions.RayError):
                     yield ray.get(answer)
 
     def take_warnings(self) -> dict[str, str]:
-        from .unit_actor import take_warnings
+        return self._reports.take_warnings() if self._reports else {}
 
-        return take_warnings(self._store)
+    def live_progress(self) -> tuple[dict[int, Progress], Counter[str]]:
+        return self._reports.gather() if self._reports else ({}, Counter())
 
-    def live_progress(self) -> dict[int, Progress]:
-        from .unit_actor import live_progress
-
-        return live_progress(self._store)
+    def metrics(self, output: str) -> Callable[[Status], None]:
+        """A function that publishes a job's status. A job's own Ray has nothing that would serve it."""
+        return (lambda status: None) if self.is_ours else Metrics(output).publish
 
 
 @contextmanager
@@ -136,19 +163,24 @@ def connect(address: str | None, stay: bool = False, moves_clips: bool = False) 
 
 
 class _Owner:
-    def start(self, start_tasks: Callable[[], list[Any]]) -> list[Any]:
-        return start_tasks()
+    def __init__(self, start_task: Callable[[Any], list[Any]]) -> None:
+        self._start_task = start_task
+
+    def start(self, item: Any) -> list[Any]:
+        return self._start_task(item)
 
 
 @contextmanager
-def ending_with_the_block(start_tasks: Callable[[], list[Any]]) -> Iterator[list[Any]]:
-    """The references that `start_tasks` returns. Tasks that still wait or run at the block's end are ended.
+def ending_with_the_block(start_task: Callable[[Any], list[Any]]) -> Iterator[Callable[[Any], Any]]:
+    """Gives a function that starts a task. Tasks that still wait or run at the block's end are ended.
+
+    `start_task` gives its task's reference in a list, which Ray passes on as it is.
 
     `ray.cancel` aborts the caller's process if the task happens to answer just then, or has just answered. Ray also
     ends a task when its owner dies, so an actor owns these, and is killed.
     """
-    owner = start_on(this_node()[0], _Owner)
+    owner = start_on(this_node()[0], _Owner, start_task)
     try:
-        yield ray.get(owner.start.remote(start_tasks))
+        yield lambda item: ray.get(owner.start.remote(item))[0]
     finally:
         ray.kill(owner)

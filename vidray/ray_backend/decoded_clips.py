@@ -1,14 +1,12 @@
 """`read_clips`: clips that are decoded as a Ray dataset asks for them."""
 
 import logging
-import os
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
-import psutil
 import pyarrow as pa
 import ray.data
 
@@ -23,14 +21,17 @@ from ..extract.steps import forms_for
 from ..extract.stream import clip_stream
 from ..format.schema import PLACE_COLUMNS, clip_schema
 from ..format.tables import beside, shared_columns
+from ..inputs.disk_table import DiskTable
 from ..inputs.table import entries_of
 from ..plan.resources import Pool
+from ..plan.units import Bundle
 from ..settings import ActorOptions, ClipSettings
 from ..storage.location import Storage
 from ..worker.supervision import Attempt, Supervisor
 from .blocks import BLOCK_BYTES, with_arrays, with_small_blocks
-from .nodes import this_node
-from .pool import Bundle, actor_options, as_item, bundle_of, prepare_actor, with_pool_settings
+from .entries import SharedEntries
+from .placement import Placement, has_all_gpus
+from .pool import actor_options, bundle_of, dataset_of, prepare_actor
 from .store import KeyValueStore
 
 _log = logging.getLogger("vidray")
@@ -47,36 +48,22 @@ class Reading:
     has_one_shape: bool
 
 
-def decoded_clips(bundles: list[Bundle], reading: Reading, pool: Pool) -> ray.data.Dataset:
-    # Readers may use a card that they have not claimed only if nobody else has claimed any.
-    spreads = bool(pool.gpus) and ray.available_resources().get("GPU") == ray.cluster_resources().get("GPU")
-    units = with_pool_settings(ray.data.from_items(list(map(as_item, bundles)), override_num_blocks=len(bundles)))
-    arguments = (reading, pool, KeyValueStore(), spreads)
-    return with_small_blocks(units.map_batches(ClipActor, fn_constructor_args=arguments, **actor_options(pool)))
-
-
-def take_next_card(store: KeyValueStore) -> None:
-    """Move this reader to the card whose turn it is, before CUDA starts.
-
-    Readers claim half of the GPUs, and Ray fills one card before it takes the next, which would leave half of the NVDEC
-    engines idle.
-    """
-    node_id, node = this_node()
-    count = int(node.gpus)
-    # Ray has narrowed this process's variable to one card. Its parent, the raylet, has the node's.
-    visible = psutil.Process(os.getppid()).environ().get("CUDA_VISIBLE_DEVICES")
-    cards = visible.split(",")[:count] if visible else list(map(str, range(count)))
-    if len(cards) > 1:
-        os.environ["CUDA_VISIBLE_DEVICES"] = cards[store.count(f"card/{node_id}") % len(cards)]
+def decoded_clips(entries: DiskTable, bundles: list[Bundle], reading: Reading, pool: Pool) -> ray.data.Dataset:
+    arguments = (reading, SharedEntries(entries), pool, Placement(has_all_gpus()), KeyValueStore())
+    return with_small_blocks(
+        dataset_of(bundles).map_batches(ClipActor, fn_constructor_args=arguments, **actor_options(pool))
+    )
 
 
 class ClipActor:
     """Turns work units into blocks of clips."""
 
-    def __init__(self, reading: Reading, pool: Pool, store: KeyValueStore, spreads: bool) -> None:
+    def __init__(
+        self, reading: Reading, entries: SharedEntries, pool: Pool, placement: Placement, store: KeyValueStore
+    ) -> None:
         reading.storage.export_variables()
-        if spreads:
-            take_next_card(store)
+        placement.take_card(pool, store)
+        self._entries = entries
         self._reading = reading
         self._store = store
         self._resources = threaded_resources(prepare_actor(pool, reading.actors), reading.actors.scan)
@@ -84,7 +71,8 @@ class ClipActor:
         self._actor_id = ray.get_runtime_context().get_actor_id()  # a restart keeps it, and a new execution does not
 
     def __call__(self, batch: pa.Table) -> Iterator[pa.Table]:
-        for unit, inputs in bundle_of(batch):
+        for unit, first, stop in bundle_of(batch):
+            inputs = self._entries.rows(first, stop)
             key = f"attempts/{self._actor_id}/{unit}/"
             attempt = Attempt(self._store.get(key), partial(self._store.put, key))
             with self._supervisor.admit(attempt):

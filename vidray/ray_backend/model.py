@@ -2,10 +2,14 @@
 
 An actor ends with the process that made it. So a registry beside the driver makes them, and not the decoding actors,
 which may crash.
+
+Calls reach a process through its queue, which lets the oldest work unit's go first. Behind a slow model, a few units
+then finish at a time, and a stop loses little.
 """
 
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,13 +17,16 @@ from typing import Any
 import ray
 import ray.cloudpickle
 
-from ..clip import Batch
+from ..clip import Clip
 from ..errors import JobError, UsageError
 from ..format.schema import Fields
 from ..settings import StoredSettings
 from ..worker.model import LoadedModel, ModelCode, Result
 from ..worker.supervision import end_with_parent
+from .call_queue import CallQueue
 from .nodes import start_on, this_node
+
+_NODE_END_SECONDS = 3
 
 
 @contextmanager
@@ -33,9 +40,8 @@ def model_registry(code: ModelCode | None, settings: StoredSettings, fields: Fie
     except Exception as error:
         advice = "put it in a module or a file of its own"
         raise UsageError(f"the class {code.name} cannot be sent to the actors ({error}); {advice}") from None
-    registry = start_on(
-        this_node()[0], ModelRegistry, (pickled, list(map(os.path.abspath, sys.path)), settings), fields
-    )
+    recipe = (pickled, list(map(os.path.abspath, sys.path)), settings)
+    registry = start_on(this_node()[0], ModelRegistry, recipe, code.concurrency, code.on_gpu, fields)
     try:
         yield registry
     finally:
@@ -45,14 +51,16 @@ def model_registry(code: ModelCode | None, settings: StoredSettings, fields: Fie
 class ModelCaller:
     """In a decoding actor. The model starts to load at once."""
 
-    def __init__(self, registry: Any, on_gpu: bool) -> None:
-        card = os.environ.get("CUDA_VISIBLE_DEVICES", "0") if on_gpu else ""
-        self._process = ray.get(registry.process_for.remote(this_node()[0], card, registry))
+    def __init__(self, registry: Any, card: str) -> None:
+        self._process, self._queue = ray.get(registry.process_for.remote(this_node()[0], card, registry))
         self._loading = self._process.failure.remote()
 
-    def __call__(self, batch: Batch) -> Result:
-        sources = ", ".join(dict.fromkeys(batch.sources))
-        result: Result = self._answer(self._process.call.remote(batch), f"on or before {sources}")
+    def __call__(self, clips: list[Clip], unit_started: float) -> Result:
+        sources = ", ".join(dict.fromkeys(clip.source for clip in clips))
+        # In a list, a reference reaches the queue as it is, and the frames are not copied there.
+        result: Result = self._answer(
+            self._queue.call.remote(unit_started, [ray.put(clips)]), f"on or before {sources}"
+        )
         return result
 
     def wait_until_loaded(self) -> None:
@@ -62,6 +70,8 @@ class ModelCaller:
         try:
             answer = ray.get(question)
         except ray.exceptions.RayError as error:
+            # If it is the node that ends, this process goes too, and Ray retries its units.
+            time.sleep(_NODE_END_SECONDS)
             advice = "if memory ran out, lower --batch-size"
             raise JobError(f"the model's process died ({type(error).__name__}) {when}; {advice}") from None
         if isinstance(answer, JobError):
@@ -72,14 +82,19 @@ class ModelCaller:
 class ModelRegistry:
     """The actor that starts the model's processes, and holds the fields on which they must agree."""
 
-    def __init__(self, recipe: tuple[Any, ...], fields: Fields | None) -> None:
+    def __init__(self, recipe: tuple[Any, ...], concurrency: int, on_gpu: bool, fields: Fields | None) -> None:
         self._recipe = recipe
+        self._concurrency = concurrency
+        self._on_gpu = on_gpu
         self._fields = fields
-        self._processes: dict[tuple[str, str], Any] = {}
+        self._processes: dict[tuple[str, str], tuple[Any, Any]] = {}
 
-    def process_for(self, node: str, card: str, registry: Any) -> Any:
+    def process_for(self, node: str, card: str, registry: Any) -> tuple[Any, Any]:
+        """The process, and its queue."""
+        card = card if self._on_gpu else ""
         if (node, card) not in self._processes:
-            self._processes[node, card] = start_on(node, ModelProcess, *self._recipe, card, registry)
+            process = start_on(node, ModelProcess, *self._recipe, card, registry, max_concurrency=self._concurrency)
+            self._processes[node, card] = process, start_on(node, CallQueue, process, self._concurrency)
         return self._processes[node, card]
 
     def agree(self, fields: Fields) -> Fields:
@@ -112,8 +127,8 @@ class ModelProcess:
     def failure(self) -> JobError | None:
         return self._model if isinstance(self._model, JobError) else None
 
-    def call(self, batch: Batch) -> Result | JobError:
+    def call(self, clips: list[Clip]) -> Result | JobError:
         try:
-            return self._model if isinstance(self._model, JobError) else self._model(batch)
+            return self._model if isinstance(self._model, JobError) else self._model(clips)
         except JobError as error:
             return error

@@ -2,7 +2,7 @@
 
 import inspect
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,14 +10,12 @@ import pyarrow as pa
 import ray.data
 
 from ..plan.resources import Pool
+from ..plan.units import Bundle, UnitSpan
 from ..settings import ActorOptions
 from ..video.scheduler import Scheduler
 from ..worker.preparation import prepare_to_decode
 from ..worker.supervision import end_with_parent
 from .nodes import this_node
-
-Bundle = list[tuple[int, pa.Table]]  # work units for one actor, each with its inputs
-
 
 # Ray Data's settings. An older release lacks some.
 _CONTEXT = {
@@ -27,12 +25,10 @@ _CONTEXT = {
 }
 
 
-def as_item(bundle: Bundle) -> dict[str, list[Any]]:
-    """A row of the Ray dataset. `bundle_of` gives the bundle back."""
-    return {"units": [unit for unit, _ in bundle], "inputs": [_serialize(inputs) for _, inputs in bundle]}
-
-
-def with_pool_settings(dataset: ray.data.Dataset) -> ray.data.Dataset:
+def dataset_of(bundles: list[Bundle]) -> ray.data.Dataset:
+    """A block for each bundle, which `bundle_of` gives back. It has the units' bounds, and none of their entries."""
+    items = [{"units": list(map(list, bundle))} for bundle in bundles]
+    dataset = ray.data.from_items(items, override_num_blocks=len(items))
     context = dataset.context  # this dataset's own copy
     for owner in (context, getattr(context, "autoscaling_config", None)):
         for name, value in _CONTEXT.items():
@@ -41,7 +37,7 @@ def with_pool_settings(dataset: ray.data.Dataset) -> ray.data.Dataset:
     return dataset
 
 
-def actor_options(pool: Pool) -> dict[str, Any]:
+def actor_options(pool: Pool, avoided_nodes: Sequence[str] = ()) -> dict[str, Any]:
     """The keywords with which `map_batches` gives each call one bundle, in this pool."""
     limits = {"min_size": pool.size, "max_size": pool.most, "max_tasks_in_flight_per_actor": 1}
     known = inspect.signature(ray.data.ActorPoolStrategy).parameters  # older releases lack the rest
@@ -57,6 +53,7 @@ def actor_options(pool: Pool) -> dict[str, Any]:
         "compute": ray.data.ActorPoolStrategy(**limits),
         "num_cpus": cores if cores < 1 else int(cores),  # Ray takes no other fractions
         "num_gpus": pool.gpus * pool.share,
+        **({"label_selector": {"ray.io/node-id": f"!in({','.join(avoided_nodes)})"}} if avoided_nodes else {}),
     }
 
 
@@ -75,18 +72,10 @@ def quiet_ray() -> Iterator[None]:
 
 def bundle_of(batch: pa.Table) -> Bundle:
     (item,) = batch.to_pylist()
-    return [
-        (unit, pa.ipc.open_stream(data).read_all()) for unit, data in zip(item["units"], item["inputs"], strict=True)
-    ]
+    return [UnitSpan(*map(int, span)) for span in item["units"]]
 
 
 def prepare_actor(pool: Pool, options: ActorOptions) -> Scheduler:
     end_with_parent()
-    return prepare_to_decode(this_node()[1], pool, options)
-
-
-def _serialize(table: pa.Table) -> bytes:
-    sink = pa.BufferOutputStream()
-    with pa.ipc.new_stream(sink, table.schema) as writer:
-        writer.write_table(table)
-    return bytes(sink.getvalue())
+    node = this_node()[1]
+    return prepare_to_decode(node, pool.fitted_to(node), options)

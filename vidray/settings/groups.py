@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Literal
 from ..processor import Processor
 from . import declare as kinds
 from .declare import SIDE, SWITCH, count, one_of, option, path, text
-from .rules import Rule
+from .rules import Condition, Rule
 from .values import PICKS, ROLES, Size
 
 
@@ -22,6 +22,7 @@ class ListOptions:
     path_template: str | None = option(text("T"), None, "make each path from the list's columns")
     column: Mapping[str, str] | None = option(kinds.ROLES, None, f"give column NAME a role: {', '.join(ROLES)}")
     header: tuple[str, ...] | None = option(kinds.NAMES, None, "names for a list without a header")
+    where: tuple[Condition, ...] | None = option(kinds.CONDITIONS, None, "take only the rows that pass")
     captions: bool = option(SWITCH, False, "put the text of NAME.txt, beside each video, in extra.caption")
     label_from_folder: bool = option(SWITCH, False, "label each video with the name of its folder")
     classes: str | tuple[str, ...] | None = option(kinds.CLASSES, None, "class names, one a line, in the order of ids")

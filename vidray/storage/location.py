@@ -4,6 +4,7 @@ import glob
 import io
 import os
 import random
+import tempfile
 import threading
 import time
 import uuid
@@ -23,6 +24,7 @@ from .uris import absolute, below, folder_of, is_web, own_part, protocol_of, pub
 
 T = TypeVar("T")
 _S3_UPLOAD = {"chunksize": 16 << 20, "max_concurrency": 4}  # the defaults would hold 500 MB for each upload
+_COPIED_PIECE_BYTES = 64 << 20
 _MOST_TRIES = 8
 _PATIENCE_SECONDS = 30
 _SETTLING_SECONDS = 1
@@ -55,6 +57,19 @@ class Storage(Filesystems):
                     return True
         self.on_outage = None  # else each step of cleaning up would wait as long again
         return False
+
+    def retry_after_outage(self, silence: NoAnswer, action: Callable[[], T]) -> T:
+        """Try the action, which has just met this silence, until it is answered or waiting is over."""
+        results: list[T] = []
+
+        def has_succeeded() -> bool:
+            with suppress(NoAnswer):
+                results.append(action())
+            return bool(results)
+
+        if not self.wait_out(f"{silence}.", has_succeeded):
+            raise Outage(f"{silence}.") from None
+        return results[0]
 
     def locate(self, uri: str | os.PathLike[str]) -> "Location":
         uri = absolute(uri)
@@ -154,17 +169,7 @@ class Location:
         except NoAnswer as silence:
             if not self.storage.on_outage or self.host not in self.storage.answered_hosts:
                 raise
-            cause = f"{silence}."
-        results: list[T] = []
-
-        def has_succeeded() -> bool:
-            with suppress(NoAnswer):
-                results.append(self._with_retries(verb, action))
-            return bool(results)
-
-        if not self.storage.wait_out(cause, has_succeeded):
-            raise Outage(cause)
-        return results[0]
+            return self.storage.retry_after_outage(silence, lambda: self._with_retries(verb, action))
 
     def _with_retries(self, verb: str, action: Callable[[], T]) -> T:
         deadline = time.monotonic() + _PATIENCE_SECONDS
@@ -216,6 +221,19 @@ class Location:
         options = {"cache_type": "none"} if is_buffered and self.path == self.uri else {}
         return bytes(self.attempt("read", lambda: self.fs.cat_file(self.path, start=start, end=end, **options)))
 
+    def local_copy(self, scratch: IO[bytes]) -> IO[bytes]:
+        """The file, opened where one can seek in it. Any but a plain local one is first copied to `scratch`."""
+        if self.is_local and os.path.isfile(self.uri):
+            return self.attempt("read", lambda: open(self.uri, "rb"))
+        size = 0 if self.is_local or is_web(self.uri) else (self.info() or {}).get("size") or 0
+        if size <= _COPIED_PIECE_BYTES:  # or it is unknown, as of a pipe
+            scratch.write(self.read())
+        else:
+            for start in range(0, size, _COPIED_PIECE_BYTES):
+                scratch.write(self.read(start, min(start + _COPIED_PIECE_BYTES, size)))
+        scratch.seek(0)
+        return scratch
+
     def read_if_present(self) -> bytes | None:
         with suppress(*ANSWERS):
             return self.read()
@@ -230,13 +248,30 @@ class Location:
 
     def files(self) -> dict[str, int]:
         """The size of each file below this place, by relative path."""
-        found = self.attempt("list", lambda: self.fs.find(self.path, detail=True))
+        return dict(self.walk())
+
+    def walk(self) -> Iterator[tuple[str, int]]:
+        """As `files`, one at a time."""
         prefix = self._prefix()
-        return {
-            path.removeprefix(prefix): info["size"]
-            for path, info in found.items()
-            if path.startswith(prefix) and not path.endswith("/")
-        }
+        for page in self._pages_of_a_bucket() if self.is_s3 else [self._whole_listing()]:
+            own = (path for path in page if path.startswith(prefix) and not path.endswith("/"))
+            yield from ((path.removeprefix(prefix), page[path]) for path in own)
+
+    def _whole_listing(self) -> dict[str, int]:
+        found = self.attempt("list", lambda: self.fs.find(self.path, detail=True))
+        return {path: info["size"] for path, info in found.items()}
+
+    def _pages_of_a_bucket(self) -> Iterator[dict[str, int]]:
+        """s3fs would gather all pages, at a kilobyte for each object."""
+        bucket, _, folder = self._prefix().partition("/")
+        request = {"Bucket": bucket, "Prefix": folder, **self.fs.req_kw}
+        with suppress(FileNotFoundError):
+            while True:
+                reply = self.attempt("list", lambda: self.fs.call_s3("list_objects_v2", **request))
+                yield {f"{bucket}/{found['Key']}": found["Size"] for found in reply.get("Contents", ())}
+                if not reply.get("IsTruncated"):
+                    return
+                request["ContinuationToken"] = reply["NextContinuationToken"]
 
     def matches(self) -> dict[str, int | None]:
         """What this pattern matches: each URI with its size, or None for a folder."""
@@ -278,6 +313,21 @@ class Location:
     def write_alone(self, data: bytes) -> None:
         """As `write`, for a file that belongs to no dataset. It is staged in its own folder."""
         self.write(data, staging=Location(self.storage, folder_of(self.uri) or "/"))
+
+    @contextmanager
+    def written_alone(self) -> Iterator[IO[bytes]]:
+        """As `write_alone`, for what is too large to hold. It gives a local file, which appears here at the end."""
+        folder = Location(self.storage, (folder_of(self.uri) or "/") if self.is_local else tempfile.gettempdir())
+        with self.writing():
+            temporary = folder.temporary_path()
+            try:
+                with open(temporary, "w+b") as file:
+                    yield file
+                    file.flush()
+                    self.publish(file.fileno(), temporary)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(temporary)
 
     def create(self, data: bytes) -> bool:
         """Write the file unless it exists, and say whether this call's data is what stands there."""

@@ -106,7 +106,8 @@ def folder_of(uri: str) -> str:
 def resolve(folder: str, path: str) -> str:
     """Where a relative path leads from a folder."""
     if protocol_of(folder) == "file":
-        return os.path.normpath(os.path.join(folder, os.path.expanduser(path) if path.startswith("~/") else path))
+        path = os.path.expanduser(path) if path.startswith("~/") else path
+        return os.path.normpath(path if path.startswith("/") else f"{folder.rstrip('/')}/{path}")
     if path.startswith("/"):
         return path
     caches, own, archive = split_chain(below(folder, path))

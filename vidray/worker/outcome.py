@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ..extract.blame import InternalError
-from ..extract.events import Settled
+from ..extract.events import ModelError, Settled
 from ..extract.selection import video_facts
 from ..format.totals import CORRECTIONS, HELPED
 from ..plan.geometry import displayed_box
@@ -23,11 +23,13 @@ class Outcome:
     dropped: Counter[str] = field(default_factory=Counter)  # clips, by rule
     stretched: bool = False
     enlarged_clips: int = 0
-    bug_report: str | None = None
+    bug_report: str | None = None  # of vidray or of the model, with its traceback
 
 
-def outcome_of(settled: Settled, scheduler: Scheduler, failed_rules: list[Rule]) -> Outcome:
-    """`failed_rules` has the rule that dropped it for each of the entry's dropped clips."""
+def outcome_of(
+    settled: Settled, scheduler: Scheduler, failed_rules: list[Rule], model_errors: list[ModelError]
+) -> Outcome:
+    """The two lists have an item for each of the entry's clips that was left out for that reason."""
     row: dict[str, Any] = {"start": settled.entry.start, "end": settled.entry.end}
     if settled.stamp:
         row.update(file_size=settled.stamp.size, file_version=settled.stamp.version, file_hash=settled.stamp.hash)
@@ -40,9 +42,9 @@ def outcome_of(settled: Settled, scheduler: Scheduler, failed_rules: list[Rule])
     video = selection.video
     canvas = selection.canvas
     dropped = Counter(map(str, (*selection.dropped, *failed_rules)))
-    kept = len(selection.sample) - len(failed_rules)
+    kept = len(selection.sample) - len(failed_rules) - len(model_errors)
     why_empty = selection.sample.why_empty
-    if not why_empty and not kept:
+    if not why_empty and not kept and not model_errors:
         why_empty = f"--keep dropped every clip: {', '.join(dropped)}"
     row |= stream_columns(video) | _decoder_columns(settled.decoders, lane.why_not_nvdec(video, scheduler.nvdec))
     row.update(
@@ -54,7 +56,12 @@ def outcome_of(settled: Settled, scheduler: Scheduler, failed_rules: list[Rule])
         shots=selection.shots,
         content_box=displayed_box(video.stream.look.shape, canvas.content) if selection.is_surveyed else None,
     )
-    return Outcome(row, dropped, canvas.stretched and kept > 0, kept if canvas.enlarged else 0)
+    report = None
+    if model_errors:
+        error = "; ".join(filter(None, (f"the model raised: {model_errors[0].cause}", row["error"])))
+        row.update(status="partial" if kept else "failed", error=error, num_unanswered_clips=len(model_errors))
+        report = f"a clip of {settled.entry.source} is left out, since the model raised:\n{model_errors[0].traceback}"
+    return Outcome(row, dropped, canvas.stretched and kept > 0, kept if canvas.enlarged else 0, report)
 
 
 def stream_columns(video: ProbedVideo) -> dict[str, Any]:

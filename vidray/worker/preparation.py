@@ -32,6 +32,7 @@ def prepare_to_decode(node: Node, pool: Pool, options: ActorOptions) -> Schedule
     tune_process()
     if not pool.gpus:
         load_kernel()
+        decode_test_video(None, frames=2)  # else a broken node would blame every video
         return Scheduler(None, plan_lanes(node, pool, 0, None))
     return lanes_on_card(
         0, pool.gpus, partial(plan_lanes, node, pool, cpu_decoders=options.cpu_decoders), options.nvdec

@@ -1,24 +1,26 @@
 """A work unit's sink: frames and finished clips go to its shards."""
 
 import threading
+import time
 from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from ..clip import Clip, batch_of
+from ..clip import Clip
 from ..extract.assembly import Assembler
 from ..extract.events import Assembled, Event, Retracted, Settled
 from ..extract.selection import Selection
 from ..extract.sink import EntryBuffer
-from ..extract.steps import forms_for
+from ..extract.steps import Answer, forms_for
 from ..format.schema import Fields, own_fields
 from ..format.shards import FinishedClip, FramePlace, ShardFormat
 from ..format.shards.destination import Destination
 from ..format.tables import shared_columns
 from ..stages import timed
-from .model import CallModel
+from ..storage.refusals import NoAnswer
+from .model import CallModel, Result
 
 
 class ShardSink:
@@ -30,6 +32,9 @@ class ShardSink:
         settings = shard_format.settings
         self.writer = shard_format.writer(destination, inputs)
         self.fields: Fields = own_fields(settings)  # a model's join at its first call
+        self.ends_unanswered = False  # whether the model raised on the latest clip
+        self._storage = destination.output.storage
+        self._started = time.time()
         self._pixels = settings.clips.pixels
         self._shared = shared_columns(inputs)
         self._call_model = call_model
@@ -48,17 +53,29 @@ class ShardSink:
     def rewind(self) -> None:
         self.writer.rewind()
 
-    def run_model(self, assembled: list[Assembled]) -> list[dict[str, Any]]:
-        assert self._call_model
-        clips = [Clip(frames=None, fields=clip.fields, **clip.facts, **self._labels_of(clip)) for clip in assembled]
-        frames = [clip.arrays["frames"] for clip in assembled]  # the model's process stacks them, on its own device
-        kinds, values = self._call_model(batch_of(clips, frames, np.zeros(len(clips), bool)))
+    def run_model(self, assembled: list[Assembled]) -> list[Answer]:
+        """A model may ask a server, whose outage is waited out as a store's is."""
+        clips = [
+            Clip(frames=clip.arrays["frames"], fields=clip.fields, _pixels=self._pixels, **self._facts_of(clip))
+            for clip in assembled
+        ]
+
+        def call() -> Result:
+            assert self._call_model
+            return self._call_model(clips, self._started)
+
+        try:
+            kinds, answers = call()
+        except NoAnswer as silence:
+            kinds, answers = self._storage.retry_after_outage(silence, call)
         self.fields |= kinds
-        return values
+        return answers
 
     def store(self, event: Event) -> None:
+        if isinstance(event, Assembled) and not event.failed_rule:
+            self.ends_unanswered = bool(event.model_error)
         match event:
-            case Assembled() if not event.failed_rule:
+            case Assembled() if event.is_kept:
                 shape = event.shape(self._pixels)
                 frames = event.arrays.get("frames")
                 clip = FinishedClip(event.position, event.facts, shape, frames, event.compressed, event.fields)
@@ -68,8 +85,8 @@ class ShardSink:
             case Settled():
                 self.writer.settle()
 
-    def _labels_of(self, clip: Assembled) -> dict[str, Any]:
-        return dict(self._shared.slice(clip.position, 1).to_pylist()[0])
+    def _facts_of(self, clip: Assembled) -> dict[str, Any]:
+        return clip.facts | dict(self._shared.slice(clip.position, 1).to_pylist()[0])
 
 
 class _InPlace:

@@ -30,7 +30,7 @@ _GRACE_SECONDS = 10
 class AttemptRecord:
     """What one attempt leaves for the next. Entries go by their position in the work, as text for JSON's sake."""
 
-    run: int = 0
+    run: str = ""
     node: str = ""
     deaths: int = 0  # in this run, while no video was named
     suspect: str | None = None  # the entry that was open
@@ -46,7 +46,7 @@ class Attempt:
         self,
         earlier: AttemptRecord | None,
         save: Callable[[AttemptRecord], object],
-        run: int = 0,
+        run: str = "",
         node: str = "",
         is_alive: Callable[[str], bool] = bool,
     ) -> None:

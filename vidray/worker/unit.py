@@ -11,7 +11,7 @@ from dataclasses import asdict, dataclass, replace
 import pyarrow as pa
 
 from ..extract.decoding import StreamHooks
-from ..extract.events import Assembled, Event, Progress, Request, Retracted, Settled
+from ..extract.events import Assembled, Event, ModelError, Progress, Request, Retracted, Settled
 from ..extract.resources import threaded_resources
 from ..extract.steps import Steps
 from ..extract.stream import clip_stream
@@ -47,6 +47,8 @@ class Job:
     claim: Claim
     revision: int = 0  # above 0 in an update
     model_fields: Fields | None = None  # as earlier runs found them
+    calls_at_once: int = 1  # to the model, from each unit
+    run: str = ""  # a new one each time that actors are started
 
 
 class Worker:
@@ -75,15 +77,11 @@ class Worker:
         def save(record: AttemptRecord) -> None:
             file.write(to_json(asdict(record)), self.ledger.staging)
 
-        return Attempt(earlier, save, self.job.claim.generation, node, is_alive)
+        return Attempt(earlier, save, self.job.run, node, is_alive)
 
     def run_unit(self, unit: int, inputs: pa.Table, attempt: Attempt) -> Marker:
         started = time.time()
         self.job.claim.check()
-        earlier = self.ledger.marker(unit)
-        if earlier:  # it was finished, and only the reply was lost
-            return earlier
-
         name = unit_name(unit, self.job.revision)
         destination = Destination(self.ledger.output, self.ledger.staging, name, self.job.claim.check, self._sealers)
         sink = ShardSink(self.job.format, destination, inputs, self._call_model)
@@ -112,6 +110,7 @@ class Worker:
             note=report,
             seconds=self._stopwatch.lap(),
             nvdec_busy=None if gpu is None else nvdec_busy_share(gpu),
+            ends_unanswered=sink.ends_unanswered,
         )
         self.ledger.mark(marker)
         return marker
@@ -122,7 +121,7 @@ class Worker:
 
     def _decode(self, unit: int, inputs: pa.Table, attempt: Attempt, sink: ShardSink) -> list[Outcome]:
         requests = attempt.with_verdicts(Request(*entry) for entry in entries_of(inputs, self.ledger.output.storage))
-        steps = Steps(sink.run_model if self._call_model else None, self._settings.output)
+        steps = Steps(sink.run_model if self._call_model else None, self._settings.output, self.job.calls_at_once)
         hooks = StreamHooks(one_by_one=attempt.one_by_one)
         self._running[unit] = lambda: replace(hooks.progress, bytes=sink.writer.written_bytes)
         try:
@@ -135,17 +134,20 @@ class Worker:
 
     def _store(self, events: Iterable[Event], sink: ShardSink) -> Iterator[Outcome]:
         failed_rules: list[Rule] = []
+        model_errors: list[ModelError] = []
         for event in events:
             with timed("writing"):
                 sink.store(event)
             match event:
                 case Assembled(failed_rule=Rule() as rule):
                     failed_rules.append(rule)
-                case Retracted():
-                    failed_rules = []
+                case Assembled(model_error=ModelError() as error):
+                    model_errors.append(error)
                 case Settled():
-                    yield outcome_of(event, self._scheduler, failed_rules)
-                    failed_rules = []
+                    yield outcome_of(event, self._scheduler, failed_rules, model_errors)
+            if isinstance(event, Retracted | Settled):
+                failed_rules = []
+                model_errors = []
 
     def _videos_table(self, inputs: pa.Table, outcomes: list[Outcome]) -> pa.Table:
         listed = inputs.select(["entry_key", "size"]).to_pylist()

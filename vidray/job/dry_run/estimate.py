@@ -4,21 +4,21 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import pairwise
 from math import prod
+from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from ...extract.events import Request
 from ...format.shards import ShardFormat
-from ...format.tables import take_rows
+from ...inputs.disk_table import DiskTable
 from ...inputs.table import entries_of
 from ...plan.color import is_hd
 from ...plan.sampling import spread
-from ...plan.units import unit_bounds
 from ...settings import ClipSettings, StoredSettings
 from ...storage.location import Storage
 from ...storage.parallel import in_parallel
 from ...video.facts import ProbedVideo
+from ..bundling import bounds_of
 from .samples import ClipSize, Probed, measure_clip, probe_all
 
 _PROBED_VIDEOS = 256
@@ -53,16 +53,16 @@ class Estimate:
         return self.frame_bytes + self.audio_bytes
 
 
-def estimate(entries: pa.Table, storage: Storage, shard_format: ShardFormat) -> Estimate:
+def estimate(entries: DiskTable, storage: Storage, shard_format: ShardFormat) -> Estimate:
     settings = shard_format.settings
-    sizes = entries["size"].to_numpy()
+    sizes = entries.numbers("size")
     # Batches are padded within a work unit, so there whole units are probed.
     pads = shard_format.stores_batches and settings.output.pad_last_batch
-    bounds = np.array(unit_bounds(sizes, shard_format.unit_multiple) if pads else range(len(sizes) + 1))
+    bounds: Any = np.array(bounds_of(entries, shard_format)) if pads else np.arange(len(sizes) + 1)
     unit_videos = np.diff(bounds)
     units, weights = _sample_units(unit_videos, _videos_to_probe(sizes, settings.clips))
     rows = np.concatenate([np.arange(bounds[unit], bounds[unit + 1]) for unit in units])
-    found = probe_all([Request(*entry) for entry in entries_of(take_rows(entries, rows), storage)], settings.clips)
+    found = probe_all([Request(*entry) for entry in entries_of(entries.take(rows), storage)], settings.clips)
 
     read = [one for one in found if isinstance(one, Probed)]
     result = Estimate(

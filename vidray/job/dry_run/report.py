@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator
 
-import pyarrow as pa
-
 from ...display.size_advice import size_advice
 from ...display.summary import STRETCH_ADVICE, picture_lines, shape_lines
 from ...errors import JobError
 from ...format.shards import ShardFormat
+from ...inputs.disk_table import DiskTable
 from ...settings import StoredSettings
 from ...storage.location import Location
 from ...words import byte_size, counted
@@ -17,7 +16,7 @@ _SHAPES_NAMED = 3
 _FAILURES_SHOWN = 20
 
 
-def dry_run(entries: pa.Table, output: Location, shard_format: ShardFormat) -> None:
+def dry_run(entries: DiskTable, output: Location, shard_format: ShardFormat) -> None:
     found = estimate(entries, output.storage, shard_format)
     print(f"Dry run: probed {found.probed} of {counted(len(entries), 'video')}; nothing was written")
     print(*_size_lines(found, shard_format.settings), *_notes(found, output, shard_format.settings), sep="\n")

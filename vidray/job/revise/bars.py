@@ -15,7 +15,7 @@ from ...display.console import Console
 from ...errors import DatasetError, UsageError, VidrayError
 from ...format.files import REMOVALS
 from ...format.schema import VIDEO_FIELDS
-from ...format.tables import conformed, from_parquet, take_rows, to_parquet, with_columns
+from ...format.tables import conformed, from_parquet, is_among, take_rows, to_parquet, with_columns
 from ...format.upgrade import former_keys
 from ...inputs.keys import addresses_of
 from ...inputs.table import Inputs, entries_of
@@ -42,7 +42,7 @@ class Bars:
         """Those of a `videos` table. Content that was let back in is barred no longer."""
         is_removed = pc.equal(videos["status"], "removed")
         rows = conformed(videos.select(_SCHEMA.names).filter(is_removed), _SCHEMA)
-        is_held = pc.is_in(rows["file_hash"], pc.unique(videos["file_hash"].filter(pc.invert(is_removed))))
+        is_held = is_among(rows["file_hash"], videos["file_hash"].filter(pc.invert(is_removed)))
         return cls(with_columns(rows, bars_content=pc.and_not(rows["bars_content"].fill_null(False), is_held)))
 
     @classmethod
@@ -133,19 +133,26 @@ def bars_to_keep(ledger: Ledger, inputs: Inputs, running: Running) -> Bars:
     if running.overwrite and ledger.has_our_manifest():
         with suppress(DatasetError):  # --overwrite is the way out of a dataset that cannot be read
             bars = bars.joined(Bars.in_videos(Stored(ledger.output).entries))
-    return bars.lifted_for(inputs.table, ledger.output.storage) if running.restore else bars
+    for part in inputs.entries.parts if running.restore else ():
+        bars = bars.lifted_for(part, ledger.output.storage)
+    return bars
 
 
 def without_barred(inputs: Inputs, bars: Bars, ledger: Ledger, console: Console) -> Inputs:
-    by_name = bars.bar_by_name(inputs.table)
-    by_content = bars.bar_by_content(inputs.table, np.flatnonzero(~by_name), ledger.output.storage)
+    if not len(bars.rows):
+        return inputs
+    by_name = np.zeros(len(inputs.entries), bool)
+    by_content = by_name.copy()
+    for first, part in inputs.entries.placed_parts():
+        rows = slice(first, first + len(part))
+        by_name[rows] = bars.bar_by_name(part)
+        by_content[rows] = bars.bar_by_content(part, np.flatnonzero(~by_name[rows]), ledger.output.storage)
     if by_name.any():
         count = counted(int(by_name.sum()), "removed entry", "removed entries")
-        console.warn(
-            f"skipped {count}, such as {inputs.table['source'][int(by_name.argmax())]}; --restore would let it in"
-        )
+        example = inputs.entries.take([int(by_name.argmax())])["source"][0]
+        console.warn(f"skipped {count}, such as {example}; --restore would let it in")
     if by_content.any():
-        console.warn(content_warning(inputs.table["source"].filter(by_content).to_pylist()))
+        console.warn(content_warning(inputs.entries.take(np.flatnonzero(by_content))["source"].to_pylist()))
     is_barred = by_name | by_content
     if is_barred.all():
         raise UsageError(f"every input was removed from {ledger.output}; give --restore to let them back in")

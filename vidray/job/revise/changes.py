@@ -9,12 +9,13 @@ import pyarrow as pa
 from ...errors import UsageError
 from ...format.schema import VIDEO_FIELDS
 from ...format.tables import take_rows, with_columns
+from ...inputs.columns import ROWS_AT_ONCE
 from ...inputs.table import Inputs, entries_of
 from ...settings import ListOptions, Running
 from ...storage.versions import Stamp
 from .absent_archives import are_stored_from_absent_archives
 from .bars import Bars
-from .freshness import Freshness, check_sources
+from .freshness import Freshness, Sources, check_sources
 from .labels import LabelComparison, merged_classes
 from .moved_rows import refuse_moved_rows
 from .pairing import NEW, pair_entries
@@ -68,7 +69,7 @@ def find_changes(
     ids = pairing.ids[rows]
     is_restored = stored.has_status("removed")[ids]
     has_failed = stored.has_status("failed")[ids]
-    is_retried = has_failed & may_retry[ids]
+    is_retried = (has_failed | stored.entries["num_unanswered_clips"].is_valid().to_numpy()[ids]) & may_retry[ids]
     freshness = _check(stored, inputs, rows, ids, running.update)
     if not running.redo:
         refuse_moved_rows(stored.entries, ids, freshness)
@@ -98,7 +99,7 @@ def find_changes(
     return Changes(
         entries=entries,
         classes=classes,
-        refreshed=_refreshed(stored, inputs.table["entry_key"].take(rows).to_pylist(), ids, freshness, running.update),
+        refreshed=_refreshed(stored, inputs.table.select(["entry_key"]), rows, ids, freshness, running.update),
         added=added,
         restored=ids[is_restored],
         relabelled=ids[is_relabelled],
@@ -147,26 +148,44 @@ def _numbered(entries: pa.Table, video_ids: np.ndarray, stamps: list[Stamp | Non
 
 
 def _check(stored: Stored, inputs: Inputs, rows: np.ndarray, ids: np.ndarray, looks_up: bool) -> Freshness:
-    recorded = [Stamp(*stamp) for _, *stamp in _file_facts(stored, ids)]
     if looks_up:
-        places = [place for _, place in entries_of(inputs.table, stored.reader.location.storage)]
-        return check_sources([places[row] for row in rows], recorded, stored.has_status("failed")[ids])
+        has_failed = stored.has_status("failed")
+        return check_sources(
+            Sources(
+                [place for _, place in entries_of(take_rows(inputs.table, rows[some]), stored.reader.location.storage)],
+                [Stamp(*stamp) for _, *stamp in _file_facts(stored, ids[some])],
+                has_failed[ids[some]],
+            )
+            for some in _slices(len(rows))
+        )
     # --retry-failed alone looks nothing up, so only the sizes in a folder's listing can tell.
-    listed = inputs.sizes[rows]
-    recorded_sizes = np.array([stamp.size or 0 for stamp in recorded], np.int64)
+    listed = inputs.table["size"].to_numpy()[rows]
+    recorded_sizes = stored.entries["file_size"].fill_null(0).to_numpy()[ids]
     has_changed = (listed != recorded_sizes) & (listed > 0) & (recorded_sizes > 0)
     return Freshness([Stamp(size or None) for size in listed.tolist()], has_changed, np.zeros(len(rows), bool))
 
 
-def _refreshed(stored: Stored, keys: list[str], ids: np.ndarray, freshness: Freshness, looked_up: bool) -> pa.Table:
-    rows = []
-    for index, old in enumerate(_file_facts(stored, ids)):
-        stamp = freshness.stamps[index]
-        is_confirmed = stamp and looked_up and not freshness.has_changed[index]
-        new = (keys[index], *(astuple(stamp) if stamp and is_confirmed else old[1:]))
-        if new != old:
-            rows.append({"video_id": ids[index], **dict(zip(FILE_COLUMNS, new, strict=True))})
-    return pa.Table.from_pylist(rows, pa.schema([("video_id", pa.int64()), *map(VIDEO_FIELDS.field, FILE_COLUMNS)]))
+def _refreshed(
+    stored: Stored, keys: pa.Table, rows: np.ndarray, ids: np.ndarray, freshness: Freshness, looked_up: bool
+) -> pa.Table:
+    schema = pa.schema([("video_id", pa.int64()), *map(VIDEO_FIELDS.field, FILE_COLUMNS)])
+    tables = [schema.empty_table()]
+    for some in _slices(len(rows)):
+        refreshed = []
+        pairs = zip(take_rows(keys, rows[some])["entry_key"].to_pylist(), _file_facts(stored, ids[some]), strict=True)
+        for index, (key, old) in enumerate(pairs, some.start):
+            stamp = freshness.stamps[index]
+            is_confirmed = stamp and looked_up and not freshness.has_changed[index]
+            new = (key, *(astuple(stamp) if stamp and is_confirmed else old[1:]))
+            if new != old:
+                refreshed.append({"video_id": ids[index], **dict(zip(FILE_COLUMNS, new, strict=True))})
+        tables.append(pa.Table.from_pylist(refreshed, schema))
+    return pa.concat_tables(tables)
+
+
+def _slices(count: int) -> list[slice]:
+    """As Python's objects, an entry takes many times the memory of its row."""
+    return [slice(first, first + ROWS_AT_ONCE) for first in range(0, count, ROWS_AT_ONCE)]
 
 
 def _file_facts(stored: Stored, ids: np.ndarray) -> list[tuple[Any, ...]]:

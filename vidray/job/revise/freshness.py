@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,9 +33,26 @@ class Freshness:
         return np.array([stamp is None for stamp in self.stamps], bool)
 
 
-def check_sources(places: list[Location], stored: list[Stamp], has_failed: np.ndarray) -> Freshness:
+class Sources(NamedTuple):
+    """For each of some entries, its file and what its row recorded."""
+
+    places: list[Location]
+    stored: list[Stamp]
+    has_failed: np.ndarray
+
+
+def check_sources(parts: Iterable[Sources]) -> Freshness:
     """Compare each file with what its row recorded. Only a file that a hash could show to be the same is read."""
     survey = _Survey()
+    checked = [_check(survey, *part) for part in parts]
+    return Freshness(
+        [stamp for part in checked for stamp in part.stamps],
+        np.concatenate([np.zeros(0, bool), *(part.has_changed for part in checked)]),
+        np.concatenate([np.zeros(0, bool), *(part.is_unproven for part in checked)]),
+    )
+
+
+def _check(survey: "_Survey", places: list[Location], stored: list[Stamp], has_failed: np.ndarray) -> Freshness:
     uris = [place.uri for place in places]
     # The members of an archive share its version, so one stands for all.
     holders = {place.uri: container_of(place.uri) or place.uri for place in places}

@@ -34,15 +34,14 @@ class _Side:
 
 
 def pair_entries(wanted: pa.Table, stored: pa.Table, wanted_likeness: Likeness, stored_likeness: Likeness) -> Pairing:
-    is_removed = stored["status"].to_numpy() == "removed"
+    is_removed = pc.equal(stored["status"], "removed").to_numpy()
     ids = np.full(len(wanted), NEW)
     is_uncertain = np.zeros(len(wanted), bool)
     for rows, keys in _keys_to_try(wanted, stored, ids):
         is_free = np.ones(len(stored), bool)
         is_free[ids[ids != NEW]] = False
         free = np.flatnonzero(is_free)
-        both = pa.chunked_array([*keys.chunks, *stored["entry_key"].take(free).chunks], pa.string())
-        codes = pc.dictionary_encode(both.combine_chunks()).indices.to_numpy()
+        codes = _codes_of(pa.chunked_array([*keys.chunks, *stored["entry_key"].filter(is_free).chunks], pa.string()))
         seeking = _Side(rows, codes[: len(rows)], wanted_likeness)
         offered = _Side(free, codes[len(rows) :], stored_likeness)
 
@@ -50,6 +49,12 @@ def pair_entries(wanted: pa.Table, stored: pa.Table, wanted_likeness: Likeness, 
         ids[rows] = _pair_off(seeking, offered, goes_last=is_removed[free] & (surplus[offered.codes] > 0))
         is_uncertain[rows] = surplus[seeking.codes] > 0
     return Pairing(ids, is_uncertain)
+
+
+def _codes_of(keys: pa.ChunkedArray) -> np.ndarray:
+    """A number for each key, the same for equal ones. As ordinary text, 67 million keys would overflow an array."""
+    encoded = pc.dictionary_encode(keys.cast(pa.large_string()))
+    return np.concatenate([np.zeros(0, np.int32), *(chunk.indices.to_numpy() for chunk in encoded.chunks)])
 
 
 def _keys_to_try(wanted: pa.Table, stored: pa.Table, ids: np.ndarray) -> Iterator[tuple[np.ndarray, pa.ChunkedArray]]:
@@ -60,7 +65,7 @@ def _keys_to_try(wanted: pa.Table, stored: pa.Table, ids: np.ndarray) -> Iterato
     for keys in chain(former_keys(unpaired), awaited_keys(unpaired, stored)):
         is_new = ids[rows] == NEW
         if is_new.any():
-            yield rows[is_new], pa.chunked_array([keys], pa.string()).filter(is_new)
+            yield rows[is_new], pa.table({"keys": pa.array(keys, pa.string())})["keys"].filter(is_new)
 
 
 def _pair_off(seeking: _Side, offered: _Side, goes_last: np.ndarray) -> np.ndarray:

@@ -19,6 +19,7 @@ from .stored import Stored
 
 VideoRow = dict[str, Any]
 _FACTS = ["video_id", "source", "status", "error", "num_frames", "num_clips", "file_size", "file_version", "file_hash"]
+_FACTS += ["num_unanswered_clips"]
 _COMPARED_CLIPS = 8
 _SAME_PICTURE_LEVELS = 3  # the mean difference that compression, or another release's rounding, can explain
 _FRAMES_SPOILT_BY_A_CUT = 4  # at the end of a file that is cut short, where reordered frames may be missing
@@ -44,7 +45,9 @@ def find_regressions(
             if old["status"] in ("failed", "removed") or (old["num_clips"] and video_id not in with_intact_clips):
                 continue  # nothing good is left to lose
             is_shorter = (fresh["num_frames"] or 0) < old["num_frames"]
-            if fresh["status"] == "failed" or (fresh["status"] == "partial" and (old["status"] == "ok" or is_shorter)):
+            lacks_more = (fresh["num_unanswered_clips"] or 0) > (old["num_unanswered_clips"] or 0)
+            is_worse = old["status"] == "ok" or is_shorter or lacks_more
+            if fresh["status"] == "failed" or (fresh["status"] == "partial" and is_worse):
                 regressions[video_id] = f"{fresh['source']}: {fresh['error']}"
             elif is_shorter and not allows_shorter and _is_only_the_start(reader, old, intact, fresh, fresh_clips):
                 regressions[video_id] = (

@@ -14,7 +14,7 @@ from ...display.console import Console
 from ...display.summary import changes_line
 from ...errors import UsageError
 from ...format.files import checksum
-from ...format.tables import shared_columns
+from ...format.tables import is_among, shared_columns
 from ...format.upgrade import former_addresses
 from ...inputs.keys import ADDRESS_CHARACTERS, addresses_of, entry_key, source_name
 from ...inputs.lists import list_extension
@@ -99,14 +99,14 @@ def _match(stored: Stored, places: list[Location], ids: list[int], command: str)
             raise UsageError(f"{place} matches no video of {dataset}; nothing was removed")
         named |= own
 
-    is_named = pc.is_in(addresses, pa.array(named, pa.string())).to_numpy()
+    is_named = pc.is_in(addresses, pa.array(named, pa.large_string())).to_numpy()
     matches = is_named | np.isin(np.arange(len(entries)), ids)
     is_removed = stored.has_status("removed")
     # Naming a video bars all of it, also where its entries had left by their ids.
     is_barred_now = is_named & (entries["removed_by"].to_numpy() == "id")
     changed = np.flatnonzero((matches & ~is_removed) | is_barred_now)
     hashes = entries["file_hash"]
-    has_twin_that_stays = pc.is_in(hashes, pc.unique(hashes.filter(~matches & ~is_removed))).to_numpy()
+    has_twin_that_stays = is_among(hashes, hashes.filter(~matches & ~is_removed)).to_numpy()
     # What a failed file holds, such as a server's error page, is no video to keep out.
     bars_content = hashes.is_valid().to_numpy() & ~has_twin_that_stays & ~stored.has_status("failed")
     removed_by = pa.array(np.where(is_named[changed], "name", "id"), pa.string())

@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...errors import DatasetError
-from ...format.files import shard_path, unit_name, unit_of
+from ...format.files import shard_path, unit_name, units_in
 from ...format.reader import Reader
 from ...format.schema import video_schema
 from ...format.shards.copying import copy_clips
@@ -57,7 +57,7 @@ class Revision:
         self._copying = threading.Semaphore(_COPIES_AT_ONCE)
         self._shards = defaultdict[int, list[Record]](list)
         for shard in stored.manifest["shards"]:
-            self._shards[unit_of(shard["path"])].append(shard)
+            self._shards[stored.unit_of_shard(shard["path"])].append(shard)
         self._format = stored.reader.format
         self._clip_schema = pa.schema([*edits.labels.schema, *self._format.clip_schema(self._reader.fields)])
         self._video_schema = pa.schema([*edits.labels.schema, *video_schema(self._format.settings.clips)])
@@ -134,7 +134,8 @@ class Revision:
         for name, table in (("clips", clips), ("videos", videos.table)):
             if is_changed[name] or has_other_columns or unit not in stored.files[name]:
                 path = f"{name}/{unit_name(unit, self._number)}.parquet"
-                tables.append(write_table(self._reader.location, path, table))
+                earlier = stored.files[name].get(unit) or self._edits.decoded[unit].tables[0]
+                tables.append(write_table(self._reader.location, path, table, len(units_in(earlier))))
             else:
                 tables.append(stored.files[name][unit])
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from ...format import upgrade
 from ...format.files import unit_of
@@ -18,12 +19,12 @@ from ...storage.parallel import in_parallel
 FILE_COLUMNS = ("entry_key", "file_size", "file_version", "file_hash", "whole_file_hash")
 _COLUMNS = (
     *(*SHARED_COLUMNS, *FILE_COLUMNS, "status", "error", "start", "end"),
-    *("num_lost_clips", "removed_by", "bars_content"),
+    *("num_lost_clips", "num_unanswered_clips", "removed_by", "bars_content"),
 )
 
 
 class Stored:
-    """The present revision of a dataset."""
+    """The present revision of a dataset. Work units whose tables were merged count as one, under the first's number."""
 
     def __init__(self, location: Location) -> None:
         self.reader = Reader(location)
@@ -35,9 +36,10 @@ class Stored:
             for name in ("clips", "videos")
         }
         parts = in_parallel(lambda file: self.reader.table_part(file, _COLUMNS), self.files["videos"].values())
+        self._units = np.array(list(self.files["videos"]))
         self._starts = np.cumsum([0, *map(len, parts)])
         entries = pa.concat_tables(parts, promote_options="default")
-        self.entries = upgrade.current_entries(entries, self.ledger.saved_inputs)  # row i is video i
+        self.entries = upgrade.current_entries(entries, self.ledger.earlier_inputs)  # row i is video i
         self.lacks_columns = self.entries.column_names != entries.column_names  # then a revision rewrites every table
 
     @cached_property
@@ -53,10 +55,13 @@ class Stored:
         return self.ledger.manifest() == self.manifest
 
     def has_status(self, status: str) -> np.ndarray:
-        return np.asarray(self.entries["status"].to_numpy() == status)
+        return np.asarray(pc.equal(self.entries["status"], status).to_numpy())
 
     def units_of(self, ids: np.ndarray) -> np.ndarray:
-        return np.array(list(self.files["videos"]))[np.searchsorted(self._starts, ids, side="right") - 1]
+        return self._units[np.searchsorted(self._starts, ids, side="right") - 1]
+
+    def unit_of_shard(self, path: str) -> int:
+        return int(self._units[np.searchsorted(self._units, unit_of(path), side="right") - 1])
 
     def clips_of(self, unit: int) -> pa.Table:
         return self.reader.table_part(self.files["clips"][unit])
@@ -72,6 +77,6 @@ class Stored:
             rows = self.reader.table_part(self.files["clips"][unit], ["video_id", "shard"]).to_pylist()
             return [row["video_id"] for row in rows if row["shard"] in self.lost_shards]
 
-        in_lost_shards = [i for ids in in_parallel(ids_in, set(map(unit_of, self.lost_shards))) for i in ids]
+        in_lost_shards = [i for ids in in_parallel(ids_in, set(map(self.unit_of_shard, self.lost_shards))) for i in ids]
         still_lacking = np.flatnonzero(self.entries["num_lost_clips"].fill_null(0).to_numpy())
         return np.union1d(np.array(in_lost_shards, np.int64), still_lacking)

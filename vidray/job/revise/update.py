@@ -1,19 +1,24 @@
 """`--update` and `--retry-failed`: decode only what is new or changed, and write the dataset's next revision."""
 
+from dataclasses import replace
 from itertools import pairwise
+from math import ceil
 
 import numpy as np
 
 from ...display.summary import changes_line
 from ...errors import UsageError
-from ...format.files import checksum
+from ...format.files import checksum, count_units, units_in
 from ...format.shards import ShardFormat, format_of
 from ...format.tables import shared_columns
 from ...format.upgrade import known_faults
+from ...inputs.disk_table import DiskTable
+from ...ledger.conclusion import merged_if_many, merged_marker
 from ...ledger.ledger import Ledger, Marker
+from ...plan.units import UnitSpan
 from ...version import __version__
 from ...words import counted
-from ..bundling import bounds_of
+from ..bundling import Units, bounds_of, most_videos_in_a_unit
 from ..dry_run.report import dry_run
 from ..resume import START_OVER, has_these_inputs, require_same_device, require_same_settings
 from ..session import Session
@@ -49,7 +54,7 @@ def dry_update(session: Session) -> None:
     _warn(session, stored, changes)
     print(f"Dry run: {stored.reader.location} would change as follows; nothing was written", _counts(changes), sep="\n")
     if len(changes.decoded):
-        dry_run(changes.only(changes.decoded), stored.reader.location, _format(session, stored))
+        dry_run(DiskTable([changes.only(changes.decoded)]), stored.reader.location, _format(session, stored))
 
 
 def _format(session: Session, stored: Stored) -> ShardFormat:
@@ -147,23 +152,31 @@ def _warn(session: Session, stored: Stored, changes: Changes) -> None:
 
 
 def _decode(session: Session, stored: Stored, changes: Changes) -> dict[int, Marker]:
-    """An entry that has a row stays in its work unit, and new ones make new units."""
-    again = changes.only(np.union1d(changes.redone, changes.restored))
-    homes = stored.units_of(again["video_id"].to_numpy())
-    cuts = [*np.flatnonzero(np.diff(homes, prepend=-1)).tolist(), len(homes)]
-    units = {int(homes[first]): again[first:stop] for first, stop in pairwise(cuts)}
-
-    added = changes.only(changes.added)
-    shard_format = _format(session, stored)
-    bounds = bounds_of(added, shard_format.unit_multiple)
-    for unit, (first, stop) in enumerate(pairwise(bounds), max(stored.files["videos"]) + 1):
-        units[unit] = added[first:stop]
-    if not units:
+    """Gives a marker for each pair of tables. An entry that has a row stays in its own, and new ones make new ones."""
+    if not len(changes.decoded):
         return {}
+    shard_format = _format(session, stored)
+    entries = changes.only(changes.decoded)  # the added come last
+    homes = stored.units_of(changes.decoded[: len(entries) - len(changes.added)])
+    spans_by_home = {}
+    for first, stop in pairwise([*np.flatnonzero(np.diff(homes, prepend=-1)).tolist(), len(homes)]):
+        numbers = units_in(stored.files["videos"][homes[first]])
+        step = max(most_videos_in_a_unit(shard_format), ceil((stop - first) / len(numbers)))
+        starts = range(first, stop, step)
+        spans_by_home[numbers[0]] = [
+            UnitSpan(n, at, min(at + step, stop)) for n, at in zip(numbers, starts, strict=False)
+        ]
+    bounds = [len(homes) + bound for bound in bounds_of(DiskTable([entries[len(homes) :]]), shard_format)]
+    added = Units.between(DiskTable([entries]), bounds, first_unit=count_units(stored.manifest))
+    units = replace(added, spans={span.unit: span for own in spans_by_home.values() for span in own} | added.spans)
 
     require_same_device(session.ledger.output, stored.manifest["device"], session.choose_device())
     revision = stored.revision + 1
     # The files' versions are part of it, so what a stopped update made of a file that changed again is not used.
-    work = checksum(repr(table.drop_columns("uri").to_pylist()).encode() for table in units.values())
-    Ledger(session.ledger.output, revision).begin_update(f"{__version__} {revision} {work}")
-    return session.decode(units, shard_format, revision, stored.reader.fields)
+    work = checksum(repr(part.drop_columns("uri").to_pylist()).encode() for part in units.entries.parts)
+    ledger = Ledger(session.ledger.output, revision)
+    ledger.begin_update(f"{__version__} {revision} {work}")
+    done = session.decode(units, shard_format, revision, stored.reader.fields)
+    markers = [merged_marker(ledger, [done[span.unit] for span in own]) for own in spans_by_home.values()]
+    markers += merged_if_many(ledger, [done[unit] for unit in added.spans])
+    return {marker.unit: marker for marker in markers}
