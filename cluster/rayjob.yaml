@@ -22,8 +22,8 @@ spec:
               envFrom:
                 - secretRef: {name: vidray-aws, optional: true}
               resources:
-                requests: {cpu: "2", memory: 8Gi}
-                limits: {cpu: "2", memory: 8Gi}
+                requests: {cpu: "4", memory: 16Gi, ephemeral-storage: 40Gi}
+                limits: {cpu: "4", memory: 16Gi}
     workerGroupSpecs:
       - groupName: gpu
         replicas: 0
@@ -38,5 +38,5 @@ spec:
               - name: worker
                 image: vidray:1.3.0
                 resources:
-                  requests: {cpu: "14", memory: 24Gi, ephemeral-storage: 40Gi, nvidia.com/gpu: 1}
-                  limits: {cpu: "14", memory: 24Gi, nvidia.com/gpu: 1}
+                  requests: {cpu: "14", memory: 32Gi, ephemeral-storage: 80Gi, nvidia.com/gpu: 1}
+                  limits: {cpu: "14", memory: 32Gi, nvidia.com/gpu: 1}

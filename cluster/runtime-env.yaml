@@ -10,6 +10,7 @@ pip:
   - pillow>=10.1
   - psutil>=6
   - pyarrow>=20
+  - pysubs2>=1.8
   - pyyaml>=6
   - ray[data]>=2.49
   - s3fs>=2026.1

@@ -78,7 +78,9 @@ def materialize(
     path_template: str | None = None,
     column: Mapping[str, Any] | Sequence[str] | str | None = None,
     header: Sequence[str] | str | None = None,
+    where: Sequence[str] | str | None = None,
     captions: bool = False,
+    subtitles: str | None = None,
     label_from_folder: bool = False,
     classes: str | PathLike[str] | Sequence[str | int] | None = None,
     images: bool = False,
@@ -159,13 +161,15 @@ def materialize(
     The keywords are the flags of `vidray run`. With `dry_run=True` nothing is written, and None is returned.
 
     Args:
-        inputs: A video, a folder, a glob, a list's file or a table, or several of them.
+        inputs: A video, a folder, a glob, a list's file, a table or a dataset, or several of them.
         output: The dataset's folder, as a path or URI.
         root: (URI) Where a list's relative paths start.
         path_template: (T) Make each path from the list's columns.
         column: (ROLE=NAME) Give column NAME a role: path, label, start, end, duration, timestamps, frame_numbers.
         header: (A,B,C) Names for a list without a header.
+        where: ('NAME>=X') Take only the rows that pass.
         captions: Put the text of NAME.txt, beside each video, in extra.caption.
+        subtitles: (LANG) Make an entry of each cue in NAME.LANG.srt or .vtt, beside each video.
         label_from_folder: Label each video with the name of its folder.
         classes: (FILE) Class names, one a line, in the order of ids.
         images: Take JPEG, PNG and WebP files as videos of one frame.
@@ -213,7 +217,7 @@ def materialize(
         keep: ('NAME>=X') Keep only the clips that pass.
         audio: (RATE) Add each clip's sound, at this rate.
         audio_channels: (N) Channels of the sound: 1 or 2.
-        frames: With False, leave the frames out; needs --model or --audio.
+        frames: With False, leave the frames out.
         model: (MODULE:CLASS) Run this class on the clips.
         model_option: (KEY=VALUE) Passed to the class.
         compress: (jpeg|h264) Store each frame as a JPEG, or each clip as an MP4.
@@ -264,7 +268,9 @@ def probe(
     path_template: str | None = None,
     column: Mapping[str, Any] | Sequence[str] | str | None = None,
     header: Sequence[str] | str | None = None,
+    where: Sequence[str] | str | None = None,
     captions: bool = False,
+    subtitles: str | None = None,
     label_from_folder: bool = False,
     classes: str | PathLike[str] | Sequence[str | int] | None = None,
     images: bool = False,
@@ -292,7 +298,9 @@ def probe(
         path_template: (T) Make each path from the list's columns.
         column: (ROLE=NAME) Give column NAME a role: path, label, start, end, duration, timestamps, frame_numbers.
         header: (A,B,C) Names for a list without a header.
+        where: ('NAME>=X') Take only the rows that pass.
         captions: Put the text of NAME.txt, beside each video, in extra.caption.
+        subtitles: (LANG) Make an entry of each cue in NAME.LANG.srt or .vtt, beside each video.
         label_from_folder: Label each video with the name of its folder.
         classes: (FILE) Class names, one a line, in the order of ids.
         images: Take JPEG, PNG and WebP files as videos of one frame.
@@ -319,7 +327,9 @@ def read_clips(
     path_template: str | None = None,
     column: Mapping[str, Any] | Sequence[str] | str | None = None,
     header: Sequence[str] | str | None = None,
+    where: Sequence[str] | str | None = None,
     captions: bool = False,
+    subtitles: str | None = None,
     label_from_folder: bool = False,
     classes: str | PathLike[str] | Sequence[str | int] | None = None,
     images: bool = False,
@@ -380,12 +390,14 @@ def read_clips(
     """The inputs' clips as a streaming Ray dataset. Nothing is written.
 
     Args:
-        inputs: A video, a folder, a glob, a list's file or a table, or several of them.
+        inputs: A video, a folder, a glob, a list's file, a table or a dataset, or several of them.
         root: (URI) Where a list's relative paths start.
         path_template: (T) Make each path from the list's columns.
         column: (ROLE=NAME) Give column NAME a role: path, label, start, end, duration, timestamps, frame_numbers.
         header: (A,B,C) Names for a list without a header.
+        where: ('NAME>=X') Take only the rows that pass.
         captions: Put the text of NAME.txt, beside each video, in extra.caption.
+        subtitles: (LANG) Make an entry of each cue in NAME.LANG.srt or .vtt, beside each video.
         label_from_folder: Label each video with the name of its folder.
         classes: (FILE) Class names, one a line, in the order of ids.
         images: Take JPEG, PNG and WebP files as videos of one frame.
@@ -433,7 +445,7 @@ def read_clips(
         keep: ('NAME>=X') Keep only the clips that pass.
         audio: (RATE) Add each clip's sound, at this rate.
         audio_channels: (N) Channels of the sound: 1 or 2.
-        frames: With False, leave the frames out; needs --model or --audio.
+        frames: With False, leave the frames out.
         device: (auto|gpu|cpu) Where to decode and resize.
         nvdec: (auto|library) Library: use PyNvVideoCodec also where the driver could be fed directly.
         scan: (auto|full) Full: read every packet's headers, even where an MP4's tables would do.
@@ -556,7 +568,7 @@ def read_video(
         keep: ('NAME>=X') Keep only the clips that pass.
         audio: (RATE) Add each clip's sound, at this rate.
         audio_channels: (N) Channels of the sound: 1 or 2.
-        frames: With False, leave the frames out; needs --model or --audio.
+        frames: With False, leave the frames out.
         frame_folders: (F) Take each folder of images as a video at this rate.
         device: (auto|gpu|cpu) Where to decode and resize.
         nvdec: (auto|library) Library: use PyNvVideoCodec also where the driver could be fed directly.

@@ -44,7 +44,7 @@ def materialize(inputs: InputNames, output: str | PathLike[str], **options: Any)
     The keywords are the flags of `vidray run`. With `dry_run=True` nothing is written, and None is returned.
 
     Args:
-        inputs: A video, a folder, a glob, a list's file or a table, or several of them.
+        inputs: A video, a folder, a glob, a list's file, a table or a dataset, or several of them.
         output: The dataset's folder, as a path or URI.
     """
     from .job.driver import run_job
@@ -138,7 +138,7 @@ def read_clips(inputs: InputNames, **options: Any) -> RayDataset:
     """The inputs' clips as a streaming Ray dataset. Nothing is written.
 
     Args:
-        inputs: A video, a folder, a glob, a list's file or a table, or several of them.
+        inputs: A video, a folder, a glob, a list's file, a table or a dataset, or several of them.
     """
     from .job.streaming import decode_to_ray
 

@@ -30,7 +30,7 @@ def test_verbose_names_the_limit_and_times_each_stage(folder, tmp_path, capsys):
     shares = dict(re.findall(r"^ {12}(\w.*?) +[\d.]+ s +(\d+)%", summary, re.M))
     limit = max(shares, key=lambda stage: int(shares[stage]))
     assert f"limit     {limit} takes {shares[limit]}% of the work; " in summary
-    assert len(shares) == 7
+    assert len(shares) == 8
     assert shares["decoding on NVDEC"] == "0"
     assert int(shares["steps"]) > 0
 

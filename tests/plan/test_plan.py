@@ -14,7 +14,7 @@ from vidray.plan.geometry import Orientation, Shape, plan_axes, plan_canvas
 from vidray.plan.resources import LaneCounts, Node, Pool, plan_lanes, plan_pool, plan_processes, plan_readers
 from vidray.plan.sampling import sample_clips
 from vidray.plan.timeline import build_timeline
-from vidray.plan.units import MAX_BLOCKS, heaviest_first, unit_bounds
+from vidray.plan.units import MAX_BLOCKS, as_blocks, heaviest_first, unit_bounds
 from vidray.settings import parse_settings
 
 
@@ -174,12 +174,38 @@ def test_ranks_are_sharded_as_dali_does():
     assert plain_epoch(2, 2, 0, 3, True, None).clips.tolist() == [1, 1]
 
 
-@pytest.mark.parametrize("count", [1, 7, 1000, 3_000_000])
-def test_units_cover_the_inputs_and_spread(count):
-    bounds = unit_bounds(np.zeros(count, np.int64), 8)
+@pytest.mark.parametrize(("multiple", "limit"), [(8, 512), (100, 512), (1000, 512), (1, 64)])
+@pytest.mark.parametrize("count", [1, 7, 1000, 6_000_000])
+def test_units_cover_the_inputs_and_stay_small(count, multiple, limit):
+    bounds = unit_bounds(np.zeros(count, np.int64), multiple, limit=limit)
     assert (bounds[0], bounds[-1]) == (0, count)
-    assert (np.diff(bounds) > 0).all()
-    assert min(count, 4) <= len(bounds) - 1 <= MAX_BLOCKS
+    assert 0 < np.diff(bounds).min() <= np.diff(bounds).max() <= limit
+    assert min(count, 4) <= len(bounds) - 1
+
+
+@pytest.mark.parametrize("count", [5, MAX_BLOCKS + 1, 100_000])
+def test_blocks_are_few_and_the_last_are_small(count):
+    blocks = as_blocks([[unit] for unit in range(count)])
+    assert [unit for block in blocks for unit in block] == list(range(count))
+    assert len(blocks) <= MAX_BLOCKS
+    assert len(blocks[-1]) == 1
+    assert max(map(len, blocks)) <= 2 * count // MAX_BLOCKS + 1
+
+
+def test_unlike_nodes_each_get_the_actors_that_fit_them():
+    large, small = Node(128, 8), Node(4, 1)
+    pool = plan_pool([large] * 8 + [small], True, 100_000, None, False, free_gpu_bytes=80e9)
+    assert (pool.size, pool.cores, pool.gpus) == (1024 + 4, 1, 1 / 16)
+    assert pool.fitted_to(large) == pool
+    assert (pool.fitted_to(small).gpus, pool.fitted_to(small).gpu_bytes) == (1 / 4, 4 * pool.gpu_bytes)
+    assert plan_pool([large, small], True, 9, None, False).gpus == 1  # few units still reach every card
+
+
+def test_a_model_that_takes_many_calls_gets_as_many_units():
+    at_once = [
+        plan_pool([Node(2, 0)], False, 1000, None, False, model_calls=calls).units_at_once for calls in (1, 16, 999)
+    ]
+    assert at_once == [2, 8, 16]
 
 
 def test_the_last_units_are_small_and_go_last():

@@ -10,6 +10,7 @@ import sys
 from importlib.util import find_spec
 
 import pytest
+from support.chat_server import chat_server
 from support.jobs import ROOT
 
 import vidray
@@ -39,11 +40,17 @@ def test_the_demo_and_the_notebook(tmp_path):
     assert outputs[-1]["text"].startswith("loss")
 
 
+@pytest.fixture(scope="module")
+def caption_server():
+    with chat_server() as server:
+        yield server
+
+
 @pytest.mark.usefixtures("without_ray")
 @pytest.mark.parametrize(
     "page", [p for p in PAGES if re.search("^```(python|sh\nvidray )", p.read_text(), re.M)], ids=lambda p: p.name
 )
-def test_examples_run(page, folder, tmp_path, monkeypatch, request):
+def test_examples_run(page, folder, caption_server, tmp_path, monkeypatch, request):
     """Each page's blocks run in order. A text block whose first line is `# NAME` is saved as that file."""
     if "read_clips(" in page.read_text():
         request.getfixturevalue("ray_running")
@@ -53,7 +60,8 @@ def test_examples_run(page, folder, tmp_path, monkeypatch, request):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copy(folder / "dog/5.mp4", name)
     names, ran = {}, 0
-    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", page.read_text(), re.M | re.S):
+    text = page.read_text().replace("http://localhost:8000/v1", caption_server.url)
+    for language, block in re.findall(r"^```(\w+)\n(.*?)^```", text, re.M | re.S):
         if "SmolVLM" in block and not find_spec("torchvision"):  # `make test-processors` runs these
             continue
         if language == "text" and block.startswith("# "):
@@ -62,7 +70,7 @@ def test_examples_run(page, folder, tmp_path, monkeypatch, request):
             exec(block, names)
             ran += 1
         for line in block.replace("\\\n", "").splitlines() if language == "sh" else ():
-            if line.startswith("vidray ") and "://" not in line:
+            if line.startswith("vidray ") and "://" not in line.replace(caption_server.url, ""):
                 assert main(shlex.split(line, comments=True)[1:]) == 0, line
                 ran += 1
     assert ran

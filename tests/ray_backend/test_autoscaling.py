@@ -22,9 +22,9 @@ from vidray.ray_backend import chain
 notes = sys.argv.pop()
 
 class UnitActor(chain.UnitActor):
-    def __init__(self, job, pool, *others):
+    def __init__(self, job, entries, pool, *others):
         from dataclasses import replace
-        super().__init__(job, replace(pool, gpus=0), *others)
+        super().__init__(job, entries, replace(pool, gpus=0), *others)
 
     def __call__(self, batch):
         pathlib.Path(notes, f"{ray.get_runtime_context().get_node_id()} {ray.get_gpu_ids()}").touch()
@@ -35,26 +35,30 @@ class UnitActor(chain.UnitActor):
 chain.UnitActor = UnitActor
 sys.exit(main())
 """
-# Readers as `read_clips` starts them on one node: four, that together claim half of its two cards.
+# Four readers of `read_clips`, which together claim half of a node's two cards. Then a card goes bad.
 READERS = """
 import os, sys
 import ray
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
-from vidray.ray_backend.decoded_clips import take_next_card
+from vidray.errors import BadNode
+from vidray.plan.resources import Pool
+from vidray.ray_backend.placement import Placement
 from vidray.ray_backend.store import KeyValueStore
 
 ray.init(sys.argv[1], logging_level="ERROR")
 
 @ray.remote(num_cpus=0, num_gpus=0.25)
 class Reader:
-    def card(self, store):
-        take_next_card(store)
-        return os.environ["CUDA_VISIBLE_DEVICES"]
+    def card(self, placement, store):
+        return placement.take_card(Pool(4, 4, cores=0, gpus=0.5, share=0.5), store)
 
 node = next(node["NodeID"] for node in ray.nodes() if node["Resources"].get("GPU"))
 readers = [Reader.options(scheduling_strategy=NodeAffinitySchedulingStrategy(node, False)).remote() for _ in range(4)]
-store = KeyValueStore()
-print(*sorted(ray.get([reader.card.remote(store) for reader in readers])))
+store, placement = KeyValueStore(), Placement(may_move=True)
+for _ in range(2):
+    print(*sorted(ray.get([reader.card.remote(placement, store) for reader in readers])))
+    placement = placement.without(BadNode("it is broken", node, "0"))
+print(placement.bad_nodes == (node,))
 """
 
 
@@ -123,7 +127,7 @@ def test_a_small_job_chooses_the_gpu_has_nodes_added_and_uses_every_card(head, f
 
     with started([sys.executable, "-c", READERS, head.address]) as driver:
         output, messages = driver.communicate(timeout=240)
-    assert output.splitlines()[-1:] == ["0 0 1 1"], messages
+    assert output.splitlines()[-3:] == ["0 0 1 1", "1 1 1 1", "True"], messages
 
 
 def test_cpu_actors_fit_small_nodes_and_a_stop_ends_them_in_mid_unit(head, folder, tmp_path):

@@ -2,7 +2,6 @@
 
 import os
 import time
-from glob import glob
 
 import numpy as np
 
@@ -14,15 +13,13 @@ def on_host(frames):
 class Describer:
     version = "1"
 
-    def __init__(self, log=None, fail_on=None, api_token=None, pause=0):
-        self._log, self._fail_on = log, fail_on
+    def __init__(self, log=None, api_token=None, pause=0):
+        self._log = log
         time.sleep(pause)
         self._note("made")
 
     def __call__(self, batch):
         self._note(" ".join(map(str, batch.video_ids)))
-        if self._fail_on and glob(self._fail_on):
-            raise ZeroDivisionError(f"the model's own fault on {batch.video_ids}")
         frames = on_host(batch.frames).astype(np.float32)
         return {
             "level": frames.mean(axis=(1, 2, 3, 4)),
@@ -40,3 +37,18 @@ class Describer:
         if self._log:
             with open(self._log, "a") as file:
                 print(os.getpid(), line, file=file)
+
+
+class Picky(Describer):
+    """Raises on the first clip of one video. Later videos wait until the gate's file exists."""
+
+    def __init__(self, bad_video, gate=None, first_gated=0):
+        super().__init__()
+        self._bad_video, self._gate, self._first_gated = bad_video, gate, first_gated
+
+    def __call__(self, batch):
+        while self._gate and batch.video_ids.max() >= self._first_gated and not os.path.exists(self._gate):
+            time.sleep(0.1)
+        if any((batch.video_ids == self._bad_video) & (batch.frame_numbers[:, 0] == 0)):
+            raise ZeroDivisionError("not this one")
+        return super().__call__(batch)

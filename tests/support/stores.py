@@ -76,7 +76,10 @@ def s3_server(folder):
 
 @contextmanager
 def serving(handler):
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+    class Server(ThreadingHTTPServer):
+        request_queue_size = 256  # with the usual 5, one of many connections at once waits a second
+
+    with Server(("127.0.0.1", 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:
             yield server.server_port

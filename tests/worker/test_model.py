@@ -1,21 +1,26 @@
 """A model in the job."""
 
-import json
+import asyncio
 import re
 import subprocess
 import sys
+import time
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 from PIL import Image
 from safetensors import safe_open
-from support.jobs import ROOT, poisoned_environment, run_cli, write_without_ray
+from support.jobs import ROOT, content, poisoned_environment, run_cli, write_without_ray
 from support.models import Describer
 from support.videos import SIZE, encode
 
 import vidray
 from vidray.cli import main
+from vidray.ray_backend.call_queue import CallQueue
+from vidray.reading.info import dataset_facts
+from vidray.storage.location import Storage
 
 OPTIONS = {"size": 32, "sequence_length": 8, "label_from_folder": True}
 
@@ -138,38 +143,106 @@ def test_a_model_is_its_name_options_and_version(folder, tmp_path, monkeypatch):
         write_without_ray(folder, tmp_path, **options)
 
 
-def test_one_copy_outlives_crashes_and_its_errors_blame_no_video(device, tmp_path):
+def raising(is_bad):
+    """A model that raises on any call with a clip of which `is_bad(video_id, first frame)` holds."""
+
+    def answer(batch):
+        if any(map(is_bad, batch.video_ids, batch.frame_numbers[:, 0])):
+            raise ZeroDivisionError("the model's own fault")
+        return {"first": batch.frame_numbers[:, 0]}
+
+    return returning(answer)
+
+
+def test_a_clip_on_which_it_raises_is_left_out_and_retried_on_request(folder, tmp_path, capsys):
+    whole = write_without_ray(folder, tmp_path / "whole", model=raising(lambda *_: False), **OPTIONS)
+    model = raising(lambda video, first: video == 0 or (video, first) == (3, 8))
+    dataset = write_without_ray(folder, tmp_path / "out", model=model, **OPTIONS)
+    assert re.search(r"left out.*test_model\.py.*ZeroDivisionError", capsys.readouterr().err, re.S)
+    rows = dataset.videos.select(["status", "num_clips", "num_unanswered_clips", "error"]).to_pylist()
+    cause = "the model raised: ZeroDivisionError: the model's own fault"
+    assert [list(rows[video].values()) for video in (0, 3)] == [["failed", 0, 2, cause], ["partial", 4, 1, cause]]
+    assert len(dataset) == len(whole) - 3
+    assert main(["verify", str(tmp_path / "out")]) == 0
+
+    worse = write_without_ray(
+        folder, tmp_path / "out", model=raising(lambda _, first: first < 16), retry_failed=True, **OPTIONS
+    )
+    assert len(worse) == len(dataset)
+    mended = write_without_ray(folder, tmp_path / "out", model=raising(lambda *_: False), retry_failed=True, **OPTIONS)
+    assert [clip.fields["first"] for clip in mended] == [clip.fields["first"] for clip in whole]
+    assert mended._reader.manifest["totals"]["unanswered_clips"] == 0
+
+
+@pytest.mark.parametrize(
+    ("count", "first_bad", "message"), [(60, 10, "raised on 32 clips in a row"), (5, 0, "raised on every clip")]
+)
+def test_a_broken_model_stops_the_job_and_blames_no_video(count, first_bad, message, folder, tmp_path):
+    inputs, options = [{"path": folder / "cat/0.mp4"}] * count, {"frames_per_video": 1, "size": 8, "frames": False}
+    with pytest.raises(vidray.JobError, match=message) as raised:
+        write_without_ray(inputs, tmp_path, model=raising(lambda video, _: video >= first_bad), **options)
+    assert raised.value.resumable
+    assert dataset_facts(Storage().locate(tmp_path))["totals"]["failed"] == 0
+    mended = write_without_ray(inputs, tmp_path, model=raising(lambda *_: False), **options)
+    assert mended.videos["status"].to_pylist() == ["ok"] * count
+
+
+def test_one_video_on_which_it_always_raises_does_not_stop_the_job(folder, tmp_path):
+    inputs = [folder / "dog/5.mp4", folder / "cat/0.mp4"]
+    dataset = write_without_ray(inputs, tmp_path, model=raising(lambda video, _: not video), sequence_length=1, size=8)
+    assert dataset.videos["num_unanswered_clips"].to_pylist() == [60, None]
+
+
+def test_calls_at_once_change_no_call_and_no_row(folder, tmp_path):
+    def run(concurrency):
+        calls = []
+
+        def answer(batch):
+            calls.append(list(zip(batch.video_ids, batch.frame_numbers[:, 0], strict=True)))
+            time.sleep(0.05 * (batch.video_ids[0] % 2))
+            return {"level": batch.frames.mean(axis=(1, 2, 3, 4))}
+
+        model = type("Model", (returning(answer),), {"concurrency": concurrency})
+        dataset = write_without_ray(
+            folder, tmp_path / str(concurrency), one_unit=True, model=model, batch_size=3, **OPTIONS
+        )
+        return sorted(calls), content(dataset)
+
+    assert run(1) == run(5)
+
+
+def test_a_model_that_is_not_on_the_gpu_gets_numpys_frames(device, folder, tmp_path):
+    model = returning(lambda batch: {"library": [type(batch.frames).__module__] * len(batch)})
+    model.on_gpu = False
+    assert write_without_ray(folder, tmp_path, device, model=model, size=8)[0].fields["library"] == "numpy"
+
+
+def test_the_oldest_units_calls_go_first():
+    served = []
+
+    async def serve(unit):
+        served.append(unit)
+        await asyncio.sleep(0)
+
+    async def call_all():
+        queue = CallQueue(SimpleNamespace(call=SimpleNamespace(remote=serve)), concurrency=1)
+        await asyncio.gather(*(queue.call(unit, [unit]) for unit in (9, 8, 3, 7, 1, 3)))
+
+    asyncio.run(call_all())
+    assert served == [9, 8, 1, 3, 3, 7]
+
+
+def test_one_copy_outlives_the_crashes_of_decoders(device, tmp_path):
     data, output, log = encode(tmp_path / "good.mp4", frames=8).read_bytes(), tmp_path / "out", tmp_path / "log"
     (tmp_path / "in").mkdir()
     for index in range(6):
-        (tmp_path / f"in/{index}.mp4").write_bytes(
-            data + (b"CRASH" if index == 4 else b"     ")
-        )  # equal sizes keep the order
-    # An actor runs two of the three units at once, in any order. So the model fails as soon as one is finished.
-    (tmp_path / "fail").symlink_to(output / "_job/done")
+        (tmp_path / f"in/{index}.mp4").write_bytes(data + (b"CRASH" if index == 4 else b""))
     command = ["run", tmp_path / "in", "--output", output, "--size", 16, "--device", device, "--video-timeout", 3]
     command += ["--model", f"{ROOT}/tests/support/models.py:Describer", "--model-option", "pause=4"]
-    command += ["--model-option", f"log={log}", "--model-option", f"fail_on={tmp_path}/fail/*"]
-    stopped = run_cli(*command, "--actors", 1)
-    assert stopped.returncode == 1, stopped.stderr
-    named = re.search(r"in/(\d)\.mp4.*models\.py.*ZeroDivisionError.*? on \[(.*?)\]", stopped.stderr, re.S)
-    markers = [json.loads(path.read_text()) for path in output.glob("_job/done/*")]
-    finished = {str(2 * marker["unit"] + position) for marker in markers for position in (0, 1)}
-    assert named, stopped.stderr
-    assert named[1] in named[2], stopped.stderr
-    assert named[1] not in finished, stopped.stderr
-    assert markers
-    assert not any(marker["failures"] for marker in markers)
-
-    (tmp_path / "fail").unlink()
-    log.unlink()
-    expected = ["ok"] * 4 + ["failed", "ok"]
-    resumed = run_cli(*command, "--actors", 2, env=poisoned_environment())
-    assert resumed.returncode == 0, resumed.stderr
-    assert vidray.open(output).videos["status"].to_pylist() == expected, resumed.stderr
-    lines = [line.split() for line in log.read_text().splitlines()]
-    assert len({line[0] for line in lines}) == 1
-    assert finished.isdisjoint(word for line in lines for word in line[1:])
+    result = run_cli(*command, "--model-option", f"log={log}", "--actors", 2, env=poisoned_environment())
+    assert result.returncode == 0, result.stderr
+    assert vidray.open(output).videos["status"].to_pylist() == ["ok"] * 4 + ["failed", "ok"], result.stderr
+    assert len({line.split()[0] for line in log.read_text().splitlines()}) == 1
 
 
 def test_the_embedding_example_finds_a_copy(tmp_path):

@@ -210,11 +210,14 @@ class DecodeStage:
         if stamps_files or request.entry.content:
             entry.stamp = probes.stamp(request.location)
         if entry.stamp and request.entry.content not in (None, entry.stamp.content):
-            raise VideoError("the file has changed since its catalog was made; probe it again")
+            raise VideoError(
+                "the file has changed since its catalog or dataset was made; make that again, or update it"
+            )
         video = probes.get(request.entry, request.location, self._settings.corrections, entry.depth, entry.why_deeper)
         entry.probed_depth = video.depth
         selection = select(video, request.entry, self._settings, self._survey, request.draw)
-        if selection.reads_whole_file:
+        needs_pixels = bool(self._sink.forms) or self._settings.ranges.split_shots
+        if selection.reads_whole_file and (needs_pixels or video.depth > Depth.TABLES):
             entry.stamp = probes.check_whole(request.location, takes_hash=stamps_files)
         return selection
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping
 from itertools import compress
+from math import ceil
 from typing import Any
 
 import numpy as np
@@ -32,8 +33,9 @@ from .tables import conformed, is_among, real_rows, with_columns
 
 ReadInputs = Callable[[], pa.Table | None]  # gives the inputs that a dataset's job saved, if they are still there
 
-# What a release did before it had each correction.
 _SHORTEST_FRAME_SECONDS = 0.001
+_ROUNDING_FRAMES = 0.05
+# What a release did before it had each correction.
 _UNCORRECTED = {"hdr": "keep", "deinterlace": "off", "alpha": "ignore", "untagged": "bt601", "gamut": False}
 # Release 1.1 left these query parameters out of an entry's key. Today's list is longer.
 _UNKEYED_IN_1_1 = re.compile(
@@ -82,6 +84,29 @@ def guessed_stretch(row: Mapping[str, Any], step: int) -> dict[str, list[Any]]:
         "stretch_frames": [int(numbers.min()), latest + step],
         "stretch_seconds": [float(times.min()), float(times.max() + step * frame_seconds)],
     }
+
+
+def guessed_range(clip: Mapping[str, Any], video: Mapping[str, Any], settings: ClipSettings, unit: str) -> list[float]:
+    """The stretch of a clip from before release 1.3, in frames or seconds, held within its video's range and shot."""
+    numbers, times = (clip[name][: clip["num_real_frames"]] for name in ("frame_numbers", "timestamps"))
+    frame_seconds = video["duration_seconds"] / video["num_frames"]
+    first, stop = 0, video["num_frames"]
+    if clip.get("shot_index") is not None:
+        first, stop = video["shots"][clip["shot_index"]].values()
+    elif video["start"] or video["end"]:
+        frames_a_unit = 1 if settings.ranges.range_unit == "frames" else 1 / frame_seconds
+        start, end = (ceil((video[name] or 0) * frames_a_unit - _ROUNDING_FRAMES) for name in ("start", "end"))
+        first, stop = start + stop * (start < 0), min(end + stop * (end <= 0), stop)
+    sampling = settings.sampling
+    if not sampling.is_spread:
+        step = round(1 / float(sampling.fps) / frame_seconds) if sampling.fps else sampling.stride
+        first, stop = min(numbers), min(max(numbers) + step, stop)
+    first, stop = max(min(first, *numbers), 0), max(stop, max(numbers) + 1)
+    if unit == "frames":
+        return [first, stop]
+    # A bound whose frame has no stored time lies halfway between two frames, which is safe from rounding.
+    before = (min(numbers) - first + 0.5) * frame_seconds if first < min(numbers) else 0
+    return [max(min(times) - before, 0), max(times) + (stop - max(numbers) - 0.5) * frame_seconds]
 
 
 def has_all_columns(videos: pa.Table) -> bool:

@@ -49,11 +49,15 @@ class _Archived(NamedTuple):
         return folder + slash + os.path.splitext(name)[0], folder + slash + name.partition(".")[0]
 
     def sidecar(self, extension: str, notes: list[str]) -> str | None:
-        for sidecar in (stem + extension for stem in self.stems):
+        found = self.sidecar_file((extension,), notes)
+        return found and decode_text(*found, notes).lstrip("\ufeff").replace("\r\n", "\n").strip()
+
+    def sidecar_file(self, endings: tuple[str, ...], notes: list[str]) -> tuple[str, bytes] | None:
+        """The name and the bytes of the first that there is."""
+        for sidecar in (stem + ending for ending in endings for stem in self.stems):
             if sidecar in self.listing.sidecars:
                 self._require_single(sidecar)
-                text = decode_text(f"{sidecar} in {self.archive}", self.listing.sidecars[sidecar], notes)
-                return text.lstrip("\ufeff").replace("\r\n", "\n").strip()
+                return f"{sidecar} in {self.archive}", self.listing.sidecars[sidecar]
             member = self.listing.members.get(sidecar)
             if member and member.size > SIDECAR_BYTES_MOST:
                 notes.append(f"{self.archive}: {sidecar} is not used, since it is over {SIDECAR_BYTES_MOST >> 20} MiB")
@@ -149,14 +153,18 @@ def find_in_archives(entries: Entries, archives: list[Location], context: ListCo
     return entries.reordered(_stream_order(found))
 
 
-def captions_of_members(uris: list[str], context: ListContext) -> dict[str, str | None]:
+def sidecars_of_members(
+    uris: list[str], endings: tuple[str, ...], context: ListContext
+) -> dict[str, tuple[str, bytes] | None]:
     """For those of these addresses that name a member of an archive, as a catalog's do."""
     members = {uri: archive_and_name for uri in uris if (archive_and_name := split_member(uri))}
     archives = [Location(context.storage, uri) for uri in sorted({archive for archive, _ in members.values()})]
     present = list(compress(archives, in_parallel(Location.info, archives)))
-    listed = {archive.uri: (archive, listing) for archive, listing in _listings(present, context)}
+    listed = {archive.uri: (archive, listing) for archive, listing in _listings(present, context, in_all=endings)}
     return {
-        uri: _Archived(*listed[archive], plain_name(name)).caption(context.notes) if archive in listed else None
+        uri: _Archived(*listed[archive], plain_name(name)).sidecar_file(endings, context.notes)
+        if archive in listed
+        else None
         for uri, (archive, name) in members.items()
     }
 
@@ -174,10 +182,10 @@ def _stream_order(found: list[_Archived | None]) -> list[int]:
 
 
 def _listings(
-    archives: list[Location], context: ListContext, in_tars: tuple[str, ...] = ()
+    archives: list[Location], context: ListContext, in_tars: tuple[str, ...] = (), in_all: tuple[str, ...] = ()
 ) -> Iterator[tuple[Location, Listing]]:
-    """Their sidecars are the captions, if those are asked for, and in tars the files with these extensions."""
-    in_all = (".txt",) if context.options.captions else ()
+    """Their sidecars are the files with these endings, and the captions if those are asked for."""
+    in_all += (".txt",) if context.options.captions else ()
 
     def list_one(archive: Location) -> Listing:
         extensions = in_all + in_tars if archive_kind(archive.uri) == "tar" else in_all

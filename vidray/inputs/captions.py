@@ -1,6 +1,8 @@
-"""Captions in text files beside the videos."""
+"""Text files beside the videos, and the captions in them."""
 
+from collections.abc import Callable
 from contextlib import suppress
+from typing import TypeVar
 
 import pyarrow as pa
 
@@ -9,11 +11,35 @@ from ..redaction import without_secrets
 from ..storage.location import FrameFolder, Location, Storage
 from ..storage.parallel import in_parallel
 from ..storage.uris import container_of, is_web, public_uri, with_extension
-from .archived import captions_of_members
+from .archived import sidecars_of_members
 from .entries import Entries, ListContext
 from .text import MAX_LINE_CHARACTERS, decode_text
 
+T = TypeVar("T")
 _TRIED_WITHOUT_LISTING = 3
+
+
+def read_sidecars(
+    entries: Entries, endings: tuple[str, ...], most_bytes: int, context: ListContext, parse: Callable[[str, bytes], T]
+) -> dict[str, T | None]:
+    """For each entry's address, what `parse` makes of the name and the bytes of the first such file beside it."""
+
+    def read(uri: str, is_folder: bool) -> T | None:
+        for file in (_file_of(uri, context.storage, is_folder, ending) for ending in endings):
+            may_exist = entries.beside is None or file.uri in entries.beside
+            data = file.read_if_present() if may_exist else None
+            if data is not None and len(data) > most_bytes:
+                raise UsageError(f"{file} is too long for its purpose; the limit is {most_bytes:,} bytes")
+            if data is not None:
+                return parse(str(file), data)
+        return None
+
+    members = sidecars_of_members(entries.uris, endings, context)
+    found = {uri: sidecar and parse(*sidecar) for uri, sidecar in members.items()}
+    details = dict(zip(entries.uris, entries.column("details"), strict=True))
+    loose = [uri for uri in details if uri not in members]
+    texts = in_parallel(lambda uri: read(uri, isinstance(details[uri], FrameFolder)), loose)
+    return found | dict(zip(loose, texts, strict=True))
 
 
 def add_captions(entries: Entries, context: ListContext) -> int:
@@ -22,32 +48,23 @@ def add_captions(entries: Entries, context: ListContext) -> int:
         raise UsageError("--captions cannot be used with a list that has a caption column")
     guesses: list[str] = []
 
-    def read(file: Location) -> str | None:
-        may_exist = entries.beside is None or file.uri in entries.beside
-        data = file.read_if_present() if may_exist else None
-        if data is None:
-            return None
-        if len(data) > MAX_LINE_CHARACTERS:
-            raise UsageError(f"{file} is too long for a caption; the limit is {MAX_LINE_CHARACTERS:,} bytes")
-        text = decode_text(str(file), data, guesses).lstrip("\ufeff").replace("\r\n", "\n")
-        return str(without_secrets(text.strip()))
+    def parse(name: str, data: bytes) -> str:
+        return str(without_secrets(decode_text(name, data, guesses).lstrip("\ufeff").replace("\r\n", "\n").strip()))
 
     captions = entries.captions
     if captions is None:
-        texts = captions_of_members(entries.uris, context)
-        files = {
-            uri: _file_of(uri, context.storage, isinstance(detail, FrameFolder))
-            for uri, detail in zip(entries.uris, entries.column("details"), strict=True)
-            if uri not in texts
-        }
-        texts.update(zip(files, in_parallel(read, files.values()), strict=True))
-        captions = [texts[uri] for uri in entries.uris]
-    column = pa.array(captions, pa.string())
-    entries.extra = entries.extra.append_column("caption", column) if entries.extra else pa.table({"caption": column})
+        captions = list(map(read_sidecars(entries, (".txt",), MAX_LINE_CHARACTERS, context, parse).get, entries.uris))
+    with_captions(entries, captions)
     if guesses:
         others = f" (and {len(guesses) - 1:,} more captions)" if len(guesses) > 1 else ""
         context.notes.append(min(guesses) + others)
-    return int(column.null_count)
+    return captions.count(None)
+
+
+def with_captions(entries: Entries, captions: list[str | None]) -> Entries:
+    column = pa.array(captions, pa.string())
+    entries.extra = entries.extra.append_column("caption", column) if entries.extra else pa.table({"caption": column})
+    return entries
 
 
 def unused_caption(entries: Entries, storage: Storage, may_ask: bool) -> Location | None:
@@ -64,7 +81,7 @@ def unused_caption(entries: Entries, storage: Storage, may_ask: bool) -> Locatio
     return None
 
 
-def _file_of(uri: str, storage: Storage, is_folder: bool = False) -> Location:
+def _file_of(uri: str, storage: Storage, is_folder: bool = False, ending: str = ".txt") -> Location:
     if is_folder:  # a dot in its name starts no extension
-        return Location(storage, uri + ".txt")
-    return Location(storage, with_extension(public_uri(uri) if is_web(uri) else uri, ".txt"))
+        return Location(storage, uri + ending)
+    return Location(storage, with_extension(public_uri(uri) if is_web(uri) else uri, ending))

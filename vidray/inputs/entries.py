@@ -78,3 +78,5 @@ class ListContext:
     search: Search = Search()
     notes: list[str] = field(default_factory=list)
     readings: list[str] = field(default_factory=list)  # how each list was understood
+    # Of each entry that was removed from a dataset among the inputs: how its key begins, and its id if it has one.
+    removed_earlier: list[tuple[str, int | None]] = field(default_factory=list)

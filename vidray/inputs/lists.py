@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from fractions import Fraction
 from functools import partial
 from typing import Any
 
@@ -104,9 +105,16 @@ def _as_arrow(dataset: Any) -> pa.Table:
     return table
 
 
-def _is_file(uri: str) -> bool:
-    """As far as its name tells."""
-    return is_video(uri) or is_image(own_part(uri)) or bool(container_of(uri))
+def with_frame_folders(entries: Entries, rate: Fraction | None) -> Entries:
+    """With a rate, each entry that is not named like a file is a folder of frames."""
+
+    def is_file(uri: str) -> bool:
+        return is_video(uri) or is_image(own_part(uri)) or bool(container_of(uri))
+
+    if not rate:
+        return entries
+    details = zip(entries.uris, entries.column("details"), strict=True)
+    return replace(entries, details=[detail if is_file(uri) else FrameFolder(rate) for uri, detail in details])
 
 
 def without_secret_cells(column: pa.ChunkedArray) -> pa.ChunkedArray:
@@ -183,9 +191,7 @@ class _List:
         if "label" in roles:
             entries.declared = self._declare(roles["label"], columns)
         rate = self._options.frame_folders
-        if rate:
-            details = zip(entries.uris, entries.column("details"), strict=True)
-            entries.details = [detail if _is_file(uri) else FrameFolder(rate) for uri, detail in details]
+        entries = with_frame_folders(entries, rate)
         odd = [index for index, uri in enumerate(entries.uris) if "." not in uri[uri.rfind("/") :] and not rate]
         if 0 < len(odd) < len(entries.uris) / 2 and not self._counts["odd"]:
             self._counts["odd"] += 1

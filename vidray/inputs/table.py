@@ -17,7 +17,8 @@ from ..plan.entry import Entry
 from ..redaction import is_secret_column
 from ..settings import ListOptions, flag, values
 from ..storage.location import FrameFolder, Location, Member, Storage
-from ..storage.uris import unsigned_query
+from ..storage.uris import public_uri, unsigned_query
+from ..words import counted
 from .captions import add_captions, unused_caption
 from .classes import classify, read_classes
 from .disk_table import DiskTable, Spill
@@ -27,6 +28,7 @@ from .gathering import Gathering
 from .keys import ADDRESS_CHARACTERS
 from .listing import expand
 from .lists import is_table_object, read_table_object
+from .subtitles import as_cues
 from .where import Filter
 
 InputNames = Any  # a path or URI, a table, a dataset, or several of them
@@ -54,6 +56,7 @@ class Inputs:
     in_damaged_archive: np.ndarray  # for each entry
     entries_by_input: list[int]  # one input may have several runs in `given`
     facts: DiskTable | None  # a row for each entry, if all are from catalogs or datasets: see `facts_in`
+    removed_earlier: list[tuple[str, int | None]]  # as `ListContext` has it
 
     @cached_property
     def table(self) -> pa.Table:
@@ -133,18 +136,21 @@ class _Reading:
         self._has_list = False
         self._has_queries = False
         self._uncaptioned = 0
+        self._without_cues = (0, "")  # how many videos, and the first
         self._unused_caption: Location | None = None
 
     def add_input(self, parts: Iterator[Entries]) -> None:
         self._entries_by_input.append(0)
         for entries in parts:
-            self._add_captions(entries)
+            self._has_list |= entries.is_from_a_list
+            entries = self._with_words(entries)
+            if not entries.uris:
+                continue
             _drop_secret_columns(entries, self._context.notes)
             self._gathering.add(entries)
             self._filter.add(entries)
             self._entries_by_input[-1] += len(entries.uris)
             self._damaged.append(np.array(entries.column("in_damaged_archive", False), bool))
-            self._has_list |= entries.is_from_a_list
             self._has_queries = self._has_queries or any(unsigned_query(uri) for uri in entries.uris if "?" in uri)
             if entries.facts:
                 self._facts.append(entries.facts)
@@ -183,18 +189,30 @@ class _Reading:
             in_damaged_archive=np.concatenate(self._damaged),
             entries_by_input=self._entries_by_input,
             facts=DiskTable(self._facts) if len(self._facts) == len(parts) else None,
+            removed_earlier=context.removed_earlier,
         )
         return inputs if passes.all() else inputs.without(~passes)
 
-    def _add_captions(self, entries: Entries) -> None:
-        if self._context.options.captions:
+    def _with_words(self, entries: Entries) -> Entries:
+        if self._context.options.subtitles:
+            entries, without = as_cues(entries, self._context)
+            count, example = self._without_cues
+            self._without_cues = count + len(without), example or next(map(public_uri, without), "")
+        elif self._context.options.captions:
             self._uncaptioned += add_captions(entries, self._context)
         elif not self._unused_caption:
             may_ask = sum(self._entries_by_input) < _ASKED_FOR_CAPTIONS_MOST
             self._unused_caption = unused_caption(entries, self._context.storage, may_ask)
+        return entries
 
     def _tell_of_captions(self) -> None:
         context = self._context
+        count, example = self._without_cues
+        if count and not self._gathering.parts:
+            wanted = f"NAME.{context.options.subtitles}.srt or .vtt, or else NAME.srt or .vtt"
+            raise UsageError(f"no video has subtitles; beside a video such as {example}, they must be in {wanted}")
+        if count:
+            context.notes.append(f"left out {counted(count, 'video')} without subtitles, such as {example}")
         if context.options.captions:
             lines = context.notes if self._uncaptioned else context.readings
             lines.append(f"{self._uncaptioned:,} of {sum(self._entries_by_input):,} videos have no caption")

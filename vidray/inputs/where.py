@@ -42,7 +42,7 @@ class Filter:
 
     def end_input(self) -> None:
         """Each input must have every column, if only in some of its parts."""
-        for condition in self._others:
+        for condition in self._others if self._names else ():
             if not _names_meant(condition, list(self._names)):
                 known = list(dict.fromkeys([*_DECIDED_LAST, *(name.partition(".")[2] for name in self._names)]))
                 hint = suggestion(condition.name, known) or f"; it has {', '.join(known[:_NAMES_SHOWN])}"

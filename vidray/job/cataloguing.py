@@ -14,13 +14,13 @@ from ..catalog.saving import require_room_for_catalog, save_parquet
 from ..catalog.survey import examine_chunks
 from ..catalog.table import catalog_of
 from ..display.console import Console
-from ..display.intake import list_inputs
 from ..format.files import checksum
 from ..format.tables import from_parquet, to_parquet
 from ..inputs.classes import declaring
 from ..inputs.columns import in_parts
 from ..inputs.disk_table import DiskTable, Spill
 from ..inputs.table import InputNames
+from ..intake import list_inputs
 from ..machine import share_of_cores
 from ..plan.resources import plan_processes
 from ..settings import Settings

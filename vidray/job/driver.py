@@ -6,13 +6,13 @@ from dataclasses import replace
 import numpy as np
 
 from ..display.console import Console
-from ..display.intake import list_inputs
 from ..display.summary import summary_lines
 from ..errors import JobError, UsageError
 from ..format.files import MANIFEST, REMOVALS
 from ..format.shards import format_for, format_of
 from ..inputs.entries import Search
 from ..inputs.table import InputNames
+from ..intake import list_inputs
 from ..ledger.conclusion import conclude
 from ..ledger.ledger import Ledger, Plan
 from ..settings import Settings
@@ -44,7 +44,7 @@ def run_job(names: InputNames, output: str | os.PathLike[str], settings: Setting
         ledger = Ledger(location)
         console = Console(running.quiet)
         search = Search(list_archives, own_files_of(location), stored_classes(ledger, running))
-        inputs = list_inputs(names, settings.lists, settings.clips, storage, console, search)
+        inputs = list_inputs(names, settings.lists, settings.clips, storage, console, search, location)
         refuse_own_shards(inputs, location)
         inputs = without_barred(inputs, bars_to_keep(ledger, inputs, running), ledger, console)
         settings = with_stored_corrections(ledger, settings)

@@ -4,8 +4,8 @@ from math import inf
 from typing import TYPE_CHECKING
 
 from ..display.console import Console
-from ..display.intake import list_inputs
 from ..inputs.table import InputNames, Inputs
+from ..intake import list_inputs
 from ..plan.resources import plan_readers
 from ..settings import ClipSettings, Settings
 from ..storage.location import Storage

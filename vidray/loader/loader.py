@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from ..clip import Batch
-from ..display.intake import list_inputs, warning_console
 from ..errors import UsageError
 from ..inputs.table import InputNames
+from ..intake import list_inputs, warning_console
 from ..plan.augment import Crop, RandomFlip, parse_augment
 from ..reading.arguments import whole
 from ..settings import parse_settings
@@ -75,7 +75,7 @@ class Loader:
             num_shards: The number of ranks, with the same default.
             drop_last: Leave out the steps in which any rank would need padding.
             pad_last_batch: Repeat a rank's last sample until all ranks take the same number of full steps.
-            same_shape: Group the clips by shape, so that all ranks have one shape at each step. It needs a catalog.
+            same_shape: Give all ranks one shape at each step. The inputs must be a catalog or a dataset.
             weights: "balanced" for equal classes, the name of a column of weights, or a share for each of the inputs.
             samples_per_epoch: Of all ranks together, with their repeats. By default, as many as there are.
             repeats: Give each clip so many times in a row, from one decode, each with its own crop and flip.

@@ -105,6 +105,9 @@ def _length(entry: Entry, facts: dict[str, Any], clips: ClipSettings) -> int:
         return sampling.sequence_length
     if is_image(facts["codec"], facts["num_frames"]):
         return 1
+    if entry.repeated_clip:
+        frames = int(entry.repeated_clip[1])
+        return variable_length((frames - 1) * sampling.stride + 1, frames, sampling)
     rate = facts["num_frames"] / facts["duration_seconds"]
     seconds_a_unit = 1 / rate if clips.ranges.range_unit == "frames" else 1
     total = facts["duration_seconds"]

@@ -19,6 +19,7 @@ from .timeline import Timeline
 
 MAX_SLOTS = 100_000_000
 _IMAGE_CODECS = ("mjpeg", "png", "webp")
+_DENOMINATOR_MOST = 10**6  # of the fraction that a stored time was rounded from
 _SLACK_MOST = Fraction(5, 1000)
 
 
@@ -102,6 +103,7 @@ class Range:
     stop: int
     start_time: Fraction
     end_time: Fraction
+    clip_frames: int = 0  # if not 0, it is to give just one clip, of so many frames
 
 
 def sample_clips(
@@ -188,6 +190,8 @@ def _sample_range(timeline: Timeline, span: Range, sampling: Sampling, seed: str
 
 def _count_candidates(timeline: Timeline, span: Range, sampling: Sampling) -> int:
     """Clips are laid over a row of candidates: the range's frames, or its moments at --fps."""
+    if span.clip_frames:
+        return (span.clip_frames - 1) * sampling.stride + 1
     return _count_moments(timeline, span, sampling.fps) if sampling.fps else span.stop - span.first
 
 
@@ -278,6 +282,15 @@ def spread(count: int, picks: int) -> np.ndarray:
 
 def resolve_range(timeline: Timeline, entry: Entry, ranges: Ranges) -> Range:
     """The frames that an entry's start and end stand for."""
+    span = _range_between_bounds(timeline, entry, ranges)
+    if not entry.repeated_clip or ranges.split_shots or span.stop <= span.first:
+        return span
+    # An earlier stage's clip may have begun between two frames, so its range alone would give other moments at --fps.
+    first_time, frames = entry.repeated_clip
+    return replace(span, start_time=Fraction(first_time).limit_denominator(_DENOMINATOR_MOST), clip_frames=int(frames))
+
+
+def _range_between_bounds(timeline: Timeline, entry: Entry, ranges: Ranges) -> Range:
     if not entry.start and not entry.end:
         return Range(0, len(timeline), Fraction(0), timeline.duration)
     by_frames = ranges.range_unit == "frames"

@@ -24,6 +24,9 @@ class ListOptions:
     header: tuple[str, ...] | None = option(kinds.NAMES, None, "names for a list without a header")
     where: tuple[Condition, ...] | None = option(kinds.CONDITIONS, None, "take only the rows that pass")
     captions: bool = option(SWITCH, False, "put the text of NAME.txt, beside each video, in extra.caption")
+    subtitles: str | None = option(
+        text("LANG"), None, "make an entry of each cue in NAME.LANG.srt or .vtt, beside each video"
+    )
     label_from_folder: bool = option(SWITCH, False, "label each video with the name of its folder")
     classes: str | tuple[str, ...] | None = option(kinds.CLASSES, None, "class names, one a line, in the order of ids")
     images: bool = option(SWITCH, False, "take JPEG, PNG and WebP files as videos of one frame")
@@ -179,7 +182,7 @@ class Contents:
     keep: tuple[Rule, ...] | None = option(kinds.RULES, None, "keep only the clips that pass")
     audio: int | None = option(count(1000, 384_000, "RATE"), None, "add each clip's sound, at this rate")
     audio_channels: int = option(count(1, 2), 1, "channels of the sound: 1 or 2")
-    frames: bool = option(SWITCH, True, "leave the frames out; needs --model or --audio")
+    frames: bool = option(SWITCH, True, "leave the frames out")
 
     def sound_bytes(self, seconds: float) -> float:
         return seconds * (self.audio or 0) * self.audio_channels * 4  # float32

@@ -29,6 +29,7 @@ _EXCLUSIVE = [
     ("frames", "compress"),
     ("quiet", "verbose"),
     ("images", "frame_folders"),
+    ("captions", "subtitles"),
 ]
 # Options that need one of some others.
 _NEEDS = {
@@ -41,7 +42,6 @@ _NEEDS = {
     "size_multiple": ("max_pixels",),
     "audio_channels": ("audio",),
     "model_option": ("model",),
-    "frames": ("model", "audio"),
 }
 # Naming the default of one of these, or of a switch, asks for nothing.
 _NEUTRAL_AT_DEFAULT = ("stride", "fit", "min_frames", "size_multiple", "audio_channels", "color", "dtype", "layout")

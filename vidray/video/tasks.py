@@ -25,6 +25,7 @@ PIXEL_BYTES_IN_FLIGHT = 384 << 20  # of the finished frames that a stream's task
 _PASSAGES_A_THREAD = 4  # with fewer, the longest would end well after the others
 _PACKETS_A_THREAD_LEAST = 4  # each of FFmpeg's threads takes a while to start
 _FFMPEG_THREADS_MOST = 16
+_THREADS_TO_BEAT_AN_ENGINE = 8
 _FRAMES_PLANNED_AHEAD = 300
 
 
@@ -102,8 +103,12 @@ class Task:
 
     @property
     def needs_cores(self) -> bool:
-        """NVDEC's frames are checked only at a passage's end, so it cannot pause."""
-        return bool(self.done or self.resumed or self.pause_until)
+        """NVDEC's frames are checked only at a passage's end, so it cannot pause.
+
+        And a passage has only one engine. Where a caller waits for a few, several cores each give the same sooner.
+        """
+        is_quicker = self.threads >= _THREADS_TO_BEAT_AN_ENGINE and self.video.stream.codec == "h264"
+        return bool(self.done or self.resumed or self.pause_until or (is_quicker and self.video.is_bit_exact))
 
     @property
     def memory_bytes(self) -> int:

@@ -71,7 +71,9 @@ def find_model(options: ModelOptions) -> tuple[ModelOptions, ModelCode | None]:
     given = dict(options.model_option or {})
     _require_fitting_options(found, given)
     running = {name: given.pop(name) for name in _running_option_names(found) if name in given}
-    running |= getattr(found, "_options_from_the_driver", dict)()
+    running |= {
+        name: value for name, value in getattr(found, "_options_from_the_driver", dict)().items() if name not in given
+    }
     concurrency = running.get("concurrency", getattr(found, "concurrency", 1))
     if not isinstance(concurrency, int) or not 1 <= concurrency <= _CONCURRENCY_MOST:
         raise UsageError(

@@ -32,6 +32,8 @@ class PoisonAv:
             real_open = av.open
 
             def poisoned_open(file, mode="r", *arguments, **options):
+                if os.environ.get("POISON_EVERY_VIDEO"):
+                    raise RuntimeError("no decoder starts here")
                 if mode == "r" and hasattr(file, "read"):
                     file.seek(-5, os.SEEK_END)
                     POISONS.get(file.read(5), tuple)()

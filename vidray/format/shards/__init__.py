@@ -15,7 +15,7 @@ _NEED_VERSION_2 = ("compress", "max_frames", "max_pixels", "buckets", "keep", "m
 def format_for(settings: StoredSettings, picks_frames: bool) -> ShardFormat:
     """The format of a new job: the oldest version that can hold its clips."""
     values = settings.values()
-    needs_fields = picks_frames or any(values[name] for name in _NEED_VERSION_2)
+    needs_fields = picks_frames or not values["frames"] or any(values[name] for name in _NEED_VERSION_2)
     return PackedShards(settings) if needs_fields else FixedShards(settings)
 
 

@@ -1,5 +1,6 @@
 """`--update` and `--retry-failed`: decode only what is new or changed, and write the dataset's next revision."""
 
+import shlex
 from dataclasses import replace
 from itertools import pairwise
 from math import ceil
@@ -25,7 +26,7 @@ from ..session import Session
 from .bars import content_warning
 from .changes import Changes, find_changes
 from .edits import Edits
-from .lookalikes import find_lookalikes
+from .lookalikes import find_lookalikes, find_outlived
 from .regressions import find_regressions
 from .revision import Revision, reader_with
 from .stored import Stored
@@ -135,6 +136,11 @@ def _warn(session: Session, stored: Stored, changes: Changes) -> None:
     if alike:
         what = "the same file name in another folder, or an overlapping range"
         warn(f"{len(alike):,} of the new entries look like stored ones ({what}), such as {alike[0]}")
+    outlived = find_outlived(stored, session.inputs)
+    if outlived:
+        command = f"vidray remove {shlex.quote(str(stored.reader.location))} --video-ids {','.join(map(str, outlived))}"
+        entries = counted(len(outlived), "entry", "entries")
+        warn(f"the dataset still holds {entries} of videos that were removed from an input; to follow, run {command}")
     if changes.barred_copies:
         warn(content_warning(changes.barred_copies))
     if changes.unproven:

@@ -1,14 +1,17 @@
 """Read a command's inputs, and tell the user how they were understood."""
 
 import warnings
+from dataclasses import replace
+from functools import partial
 
-from ..errors import UsageError
-from ..inputs.entries import Search
-from ..inputs.table import InputNames, Inputs, read_inputs
-from ..redaction import without_secrets
-from ..settings import CHOOSE_FRAMES, ClipSettings, ListOptions, doubts, flag
-from ..storage.location import Storage
-from .console import Console
+from .display.console import Console
+from .errors import UsageError
+from .inputs.entries import Search
+from .inputs.table import InputNames, Inputs, read_inputs
+from .reading.as_list import read_dataset
+from .redaction import without_secrets
+from .settings import CHOOSE_FRAMES, ClipSettings, ListOptions, doubts, flag
+from .storage.location import Location, Storage
 
 
 def list_inputs(
@@ -18,7 +21,11 @@ def list_inputs(
     storage: Storage,
     console: Console,
     search: Search = Search(),
+    output: Location | None = None,
 ) -> Inputs:
+    if lists.subtitles and clips.ranges.range_unit != "seconds":
+        raise UsageError("--subtitles gives ranges in seconds, and cannot be used with --range-unit frames")
+    search = replace(search, read_dataset=partial(read_dataset, clips, output))
     inputs = read_inputs(names, lists, storage, clips.ranges.range_unit, search)
     if inputs.picks and inputs.entries.count_filled(inputs.picks) == len(inputs.entries):
         _refuse_sampling(inputs.picks, clips)
