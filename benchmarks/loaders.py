@@ -1,16 +1,14 @@
-"""Measure vidray.Loader against TorchCodec, DALI and SPDL: python -m benchmarks.loaders"""
+"""vidray.Loader against TorchCodec, DALI and SPDL."""
 
-import argparse
 import multiprocessing
 import os
 import signal
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
-from itertools import product, repeat
+from itertools import repeat
 from multiprocessing.connection import Connection
 from pathlib import Path
 from statistics import fmean
@@ -21,12 +19,12 @@ import torch
 
 from . import card
 from . import loader_peers as peers
-from .inputs import encode_all, link_inputs
+from .inputs import link_inputs
 from .loader_peers import BATCH_SIZE, RECIPES, SIDE, Job
-from .workloads import WORKLOADS
+from .rows import Measure, Measures, Row
+from .workloads import Workload
 
 Loader = Callable[[Job], Iterator[torch.Tensor]]
-RATE = "clips/s"
 _FILES = 24_000  # so many that no contender sees one twice
 _WARM_SECONDS = 3
 _SECONDS = 6  # what a loader holds ready is up to a second's worth, so a shorter run would say little
@@ -35,91 +33,67 @@ _MATRIX_SIDE = 4096
 _unfinished: list[object] = []  # some loaders take long to stop, so they are kept until their process is killed
 
 
-def main() -> None:
-    options = _parser().parse_args()
-    if options.cores:
-        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.cores])
-    cores = len(os.sched_getaffinity(0))
-    target = "cuda" if torch.cuda.is_available() else "cpu"
-    print(f"{card.name() if target == 'cuda' else 'No GPU'}, {cores} cores")
-    workloads = [w.scaled(_FILES / w.files) for w in WORKLOADS if w.name in options.workloads]
-    with tempfile.TemporaryDirectory() as scratch:
-        encodes = options.inputs or Path(scratch)
-        encodes.mkdir(exist_ok=True)
-        encode_all(workloads, encodes, options.source)
-        for workload, recipe in product(workloads, options.recipes):
-            print(f"{workload.name}, {recipe}", flush=True)
-            job = Job([path for path, _ in link_inputs(workload, encodes).items], RECIPES[recipe], target)
-            for name, loader in _contenders(cores, target == "cuda"):
-                if any(word in name for word in options.only):
-                    trains = options.step and name == "vidray, GPU"
-                    print(f"  {name}: {_in_new_process(partial(_measure, loader, job, trains))}", flush=True)
+def loader_rows(workload: Workload, folder: Path, has_gpu: bool) -> Iterator[Row]:
+    paths = [path for path, _ in link_inputs(workload.scaled(_FILES / workload.files), folder).items]
+    own = partial(peers.vidray_loader, device="gpu" if has_gpu else "cpu")
+    for recipe in RECIPES if workload.name == "avi" else ["window"]:
+        job = Job(paths, RECIPES[recipe], "cuda" if has_gpu else "cpu")
+        others: dict[str, dict[str, Measure]] = {}
+        for peer, mode, loader in _peers(len(os.sched_getaffinity(0)), has_gpu):
+            others.setdefault(peer, {})[mode] = partial(_in_new_process, loader, job)
+        name = f"{workload.name}, {recipe}"
+        trains = has_gpu and workload.name != "avi"
+        task = f"loader on {name}, {'with' if has_gpu else 'without'} a GPU"
+        yield Row("loader", name, partial(_in_new_process, own, job, trains), others, task=task)
 
 
-def _parser() -> argparse.ArgumentParser:
-    names = ["web", "short", "avi"]
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--source", type=Path, help="loop this video to make the inputs (default: a generated scene)")
-    parser.add_argument("--workloads", nargs="+", choices=names, default=names)
-    parser.add_argument("--recipes", nargs="+", choices=RECIPES, default=list(RECIPES))
-    parser.add_argument("--cores", type=int, help="hold every contender to so many cores")
-    parser.add_argument(
-        "--only", nargs="+", default=[""], metavar="TEXT", help="the contenders with this in their name"
-    )
-    parser.add_argument(
-        "--step", action="store_true", help="also time a training step that needs half of vidray's rate"
-    )
-    parser.add_argument("--inputs", type=Path, help="keep the generated files here, for the next run")
-    return parser
-
-
-def _contenders(cores: int, has_gpu: bool) -> Iterator[tuple[str, Loader]]:
-    """Each peer comes with several numbers of workers. Its best counts."""
-    if has_gpu:
-        yield "vidray, GPU", partial(peers.vidray_loader, device="gpu")
-    yield "vidray, cores", partial(peers.vidray_loader, device="cpu")
+def _peers(cores: int, has_gpu: bool) -> Iterator[tuple[str, str, Loader]]:
+    """Each in each of its modes."""
     torchcodec = peers.torchcodec_loader
-    for processes in (cores, cores * 3 // 2):
-        yield (
-            f"TorchCodec, cores, {processes} workers",
-            partial(torchcodec, device="cpu", processes=processes, threads=1),
-        )
-    for processes, threads in ((0, 16), (4, 4), (min(cores, 8), 2)) if has_gpu else ():
-        name = f"TorchCodec, CUDA, {processes} workers of {threads} threads"
-        yield name, partial(torchcodec, device="cuda", processes=processes, threads=threads)
-    for threads in (cores, cores * 3 // 2) if find_spec("spdl") else ():
-        yield f"SPDL, cores, {threads} threads", partial(peers.spdl_loader, threads=threads)
+    for share in (1, 1.5):
+        workers = int(share * cores)
+        mode = f"cores, {share} workers a core"
+        yield "TorchCodec", mode, partial(torchcodec, device="cpu", processes=workers, threads=1)
+        if find_spec("spdl"):
+            yield "SPDL", mode, partial(peers.spdl_loader, threads=workers)
+    for processes, threads in ((0, 16), (4, 4), (8, 2)) if has_gpu else ():
+        mode = f"CUDA, {processes} workers of {threads} threads"
+        yield "TorchCodec", mode, partial(torchcodec, device="cuda", processes=min(processes, cores), threads=threads)
     if find_spec("nvidia") and find_spec("nvidia.dali"):
         for device, pipelines in (("gpu", 1), ("gpu", 7)) if has_gpu else (("cpu", cores),):
             yield (
-                f"DALI, {device}, {pipelines} pipelines",
+                "DALI",
+                f"{device}, {pipelines} pipelines",
                 partial(peers.dali_loader, device=device, pipelines=pipelines),
             )
 
 
-def _in_new_process(measure: Callable[[], dict[str, float]]) -> str:
+def _in_new_process(loader: Loader, job: Job, trains: bool = False) -> Measures:
     context = multiprocessing.get_context("spawn")
     ours, theirs = context.Pipe()
-    process = context.Process(target=_report, args=(measure, theirs))
+    process = context.Process(target=_report, args=(partial(_measure, loader, job, trains), theirs))
     process.start()
     theirs.close()
     try:
-        return str(ours.recv()) if ours.poll(_PATIENCE_SECONDS) else "it hung"
+        reply = ours.recv() if ours.poll(_PATIENCE_SECONDS) else "it hung"
     except EOFError:
-        return "it crashed"
+        reply = "it crashed"
     finally:
         with suppress(psutil.Error):
             for one in (*psutil.Process(process.pid).children(recursive=True), psutil.Process(process.pid)):
                 with suppress(psutil.Error):
                     one.kill()
         process.join()
+    if isinstance(reply, str):
+        raise RuntimeError(reply)
+    return dict(reply)
 
 
-def _report(measure: Callable[[], dict[str, float]], pipe: Connection) -> None:
+def _report(measure: Measure, pipe: Connection) -> None:
     try:
-        pipe.send("; ".join(f"{label} {value:,.2f}" for label, value in measure().items()))
+        pipe.send(measure())
     except Exception as error:
-        pipe.send(f"it cannot read this: {str(error).strip().splitlines()[-1]}")
+        pipe.send((str(error).strip() or repr(error)).splitlines()[-1])
     signal.pause()  # the parent ends it with all its workers
 
 
@@ -137,7 +111,7 @@ def _measure(loader: Loader, job: Job, trains: bool) -> dict[str, float]:
     _steps_a_second(batches, _look_at, _WARM_SECONDS)
     psutil.cpu_percent()
     steps = _steps_a_second(batches, _look_at, _SECONDS)
-    figures = {RATE: BATCH_SIZE * steps, "cores": psutil.cpu_percent() / 100 * (os.cpu_count() or 1)} | figures
+    figures = {"clips/s": BATCH_SIZE * steps, "cores": psutil.cpu_percent() / 100 * (os.cpu_count() or 1)} | figures
     if on_gpu:
         figures["GPU memory, GB"] = (idle_free_bytes - card.free_memory()) / 1e9
     if trains:
@@ -185,7 +159,3 @@ def _with_waits_noted(batches: Iterator[torch.Tensor], waits: list[float]) -> It
         batch = next(batches)
         waits.append(time.monotonic() - began)
         yield batch
-
-
-if __name__ == "__main__":
-    main()

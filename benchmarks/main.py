@@ -1,138 +1,123 @@
-"""Measure vidray against TorchCodec and PyNvVideoCodec's MultiVideoDecoder, on inputs shaped like public datasets."""
+"""Measure vidray's job, its loader and one video against their peers, on inputs shaped like public datasets."""
 
 import argparse
 import json
 import os
 import shlex
 import tempfile
-from collections.abc import Callable, Iterator
-from functools import partial
+import time
+from collections.abc import Iterator
 from importlib.util import find_spec
 from pathlib import Path
-from statistics import median
+from typing import Any
 
 from vidray.video.cuda.device import choose_device
 
-from . import card, peers
-from .contenders import STEADY, Contest, Measures
-from .inputs import Inputs, encode_all, link_inputs
-from .runs import CHECKOUT, CORES, watch_job
+from . import card
+from .inputs import encode_all
+from .job_rows import Contest
+from .page import row_lines, write_page
+from .rows import Row, measure_row
 from .stream import NVDEC_VARIABLE
-from .workloads import FURTHER_WORKLOADS, WORKLOADS
+from .workloads import FURTHER_WORKLOADS, WORKLOADS, Workload
 
-Figures = dict[str, dict[str, list[float]]]  # by contender and measure, one for each repeat
-Turn = tuple[str, Callable[[], Measures]]  # a contender's name, and how to measure it
-_PARTS = ("steady", "jobs", "peers", "ceiling")
-_MEMORY_FOLDER = Path("/dev/shm")
+_MODES = Path(__file__).with_name("modes.json")
+_SMALL = ("short", "avi")
+# Each part's workloads.
+_PARTS = {
+    "large-files": [workload.name for workload in WORKLOADS if workload.name not in _SMALL],
+    "small-files": list(_SMALL),
+    "whole-jobs": ["web", *_SMALL],
+    "loader": ["web", *_SMALL],
+    "one-video": [],
+}
+_FURTHER_PARTS = {"ceilings": [workload.name for workload in WORKLOADS]}
 
 
 def main() -> None:
     options = _parser().parse_args()
     os.environ[NVDEC_VARIABLE] = options.nvdec
-    on_gpu = choose_device(options.device)[0] == "gpu"
-    workloads = [w.scaled(options.scale) for w in WORKLOADS + FURTHER_WORKLOADS if w.name in options.workloads]
-    print(f"{card.name() if on_gpu else 'No GPU'}, {CORES} cores; median (lowest to highest) of {options.repeats}")
-    results: dict[str, Figures] = {}
+    if options.cores:
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: options.cores])
+    if options.parts and not find_spec("torchcodec"):
+        raise SystemExit("The peers need the extra [benchmark].")
+    saved = json.loads(options.json.read_text()) if options.json.exists() else {}
     with tempfile.TemporaryDirectory(dir=options.folder) as scratch:
-        encodes = options.inputs or Path(scratch)
-        encodes.mkdir(exist_ok=True)
-        encode_all(workloads, encodes, options.source)
-        for workload in workloads:
-            print(workload.name, flush=True)
-            inputs = link_inputs(workload, encodes)
-            contest = Contest(workload, inputs.items, on_gpu, times_whole_jobs="jobs" in options.measure)
-            others = list(_others(contest, options))
-            own = list(_own(contest, inputs, options, Path(scratch)))
-            figures = results[workload.name] = _in_turns(others, own, options.repeats)
-            _print(figures)
-            if options.json:  # after each workload, so that a stopped run keeps its figures
-                options.json.write_text(json.dumps(results, indent=1))
+        for part in options.parts:
+            began = time.monotonic()
+            _measure(part, options, Path(scratch), saved)
+            print(f"{part} took {time.monotonic() - began:.0f} s", flush=True)
     if options.chart:
         from .chart import draw_chart
 
-        draw_chart(results, options.chart)
+        draw_chart(saved["job"]["rows"], options.chart)
+    if options.page:
+        write_page(saved, options.page)
 
 
 def _parser() -> argparse.ArgumentParser:
     names = [workload.name for workload in WORKLOADS + FURTHER_WORKLOADS]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--source", type=Path, help="loop this video to make the inputs (default: a generated scene)")
-    parser.add_argument("--workloads", nargs="+", choices=names, default=names[: len(WORKLOADS)])
-    parser.add_argument("--measure", nargs="+", choices=_PARTS, default=_PARTS, help="only these parts")
+    parser.add_argument("--parts", nargs="*", choices=[*_PARTS, *_FURTHER_PARTS], default=list(_PARTS))
+    parser.add_argument("--workloads", nargs="+", choices=names, help="in place of each part's own")
     parser.add_argument("--device", choices=("auto", "gpu", "cpu"), default="auto")
     parser.add_argument("--nvdec", choices=("auto", "library"), default="auto", help="for vidray's steady rate")
-    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--cores", type=int, help="hold the loaders and the readers of one video to so many")
+    parser.add_argument("--search", action="store_true", help=f"find each peer's best mode again, for {_MODES.name}")
+    parser.add_argument("--repeats", type=int, help="turns of each contender (default: 3 in a close race, else 1)")
     parser.add_argument("--scale", type=float, default=1, help="multiply the number of files, or the long one's length")
-    parser.add_argument("--also", action="append", default=[], metavar="FLAGS", help="also run a job with these flags")
-    parser.add_argument("--baseline", type=Path, help="also run the job of this checkout")
+    parser.add_argument("--also", action="append", default=[], metavar="FLAGS", help="also whole jobs with these flags")
+    parser.add_argument("--baseline", type=Path, help="set whole jobs against those of this checkout")
     parser.add_argument("--inputs", type=Path, help="keep the generated files here, for the next run")
     parser.add_argument("--folder", type=Path, help="a disk for inputs and compressed datasets; raw ones go to memory")
-    parser.add_argument("--json", type=Path, help="save every figure here")
-    parser.add_argument("--chart", type=Path, help="draw the steady rates here, as PNG or SVG")
+    parser.add_argument("--json", type=Path, default=Path("figures.json"), help="add every figure to this file")
+    parser.add_argument("--chart", type=Path, help="draw that file's steady rates here, as PNG or SVG")
+    parser.add_argument("--page", type=Path, help="write that file's tables into this page, between their marks")
     return parser
 
 
-def _others(contest: Contest, options: argparse.Namespace) -> Iterator[Turn]:
-    if "ceiling" in options.measure:
-        yield "decoding alone", contest.ceilings
-    if "peers" not in options.measure:
+def _measure(part: str, options: argparse.Namespace, scratch: Path, saved: dict[str, Any]) -> None:
+    """The files are written after each row, so that a stopped run keeps its figures."""
+    on_gpu = choose_device(options.device)[0] == "gpu"
+    machine = f"{card.name() if on_gpu else 'no GPU'}, {len(os.sched_getaffinity(0))} cores"
+    known_modes = json.loads(_MODES.read_text())
+    modes = {} if options.search else dict(known_modes)
+    for row in _rows(part, options, on_gpu, scratch):
+        figures = measure_row(row, modes, options.repeats)
+        print(*row_lines(row, figures), sep="\n", flush=True)
+        if saved.get(row.table, {}).get("machine") != machine:  # one table never mixes two
+            saved[row.table] = {"machine": machine, "is_time": row.is_time, "rows": {}}
+        saved[row.table]["rows"][row.name] = figures
+        options.json.write_text(json.dumps(saved, indent=1) + "\n")
+        if not modes.items() <= known_modes.items():
+            _MODES.write_text(json.dumps(known_modes | modes, indent=1, sort_keys=True) + "\n")
+
+
+def _rows(part: str, options: argparse.Namespace, on_gpu: bool, scratch: Path) -> Iterator[Row]:
+    folder = options.inputs or scratch
+    folder.mkdir(exist_ok=True)
+    if part == "one-video":
+        from .one_video import CASES, rows_of
+
+        encode_all([Workload(case.name, (case.encode,), files=1) for case in CASES], folder, options.source)
+        yield from (row for case in CASES for row in rows_of(case, folder, on_gpu))
         return
-    if not find_spec("torchcodec"):
-        raise SystemExit("The peers need the extra [benchmark]. Install it, or leave them out with --measure.")
-    yield "TorchCodec", contest.torchcodec
-    if contest.on_gpu:
-        yield "MultiVideoDecoder", contest.multi_video_decoder
-    yield from contest.yardsticks(shlex.split(" ".join(options.also)))
 
+    names = options.workloads or (_PARTS | _FURTHER_PARTS)[part]
+    workloads = [workload.scaled(options.scale) for workload in WORKLOADS + FURTHER_WORKLOADS if workload.name in names]
+    encode_all(workloads, folder, options.source)
+    for workload in workloads:
+        contest = Contest(workload, folder, on_gpu)
+        if part == "loader":
+            from .loaders import loader_rows
 
-def _own(contest: Contest, inputs: Inputs, options: argparse.Namespace, scratch: Path) -> Iterator[Turn]:
-    def job(flags: list[str], checkout: Path) -> Measures:
-        folder = scratch if "--compress" in flags else _MEMORY_FOLDER
-        return watch_job(inputs, contest.workload.flags + flags, folder, contest.on_gpu, contest.expected, checkout)
-
-    if "steady" in options.measure:
-        yield "vidray", contest.vidray
-    if "jobs" not in options.measure:
-        return
-    for more in ("", *options.also):
-        yield f"vidray {more}".strip(), partial(job, shlex.split(more), CHECKOUT)
-    if options.baseline:
-        yield "baseline", partial(job, [], options.baseline)
-
-
-def _in_turns(others: list[Turn], own: list[Turn], repeats: int) -> Figures:
-    """A shared host's speed drifts by a fifth within minutes, so no contender has all its repeats in a row.
-
-    One of the others that fails is left out. A failure of vidray ends the run.
-    """
-    figures: Figures = {}
-    failed: set[str] = set()
-    for name, measure in (others + own) * repeats:
-        if name in failed:
-            continue
-        try:
-            measures = measure()
-        except (RuntimeError, OSError) as error:
-            if (name, measure) in own:
-                raise
-            print(f"  {name} cannot read this workload: {error}", flush=True)
-            failed.add(name)
-            continue
-        for label, value in measures.items():
-            figures.setdefault(name, {}).setdefault(label, []).append(value)
-    return figures
-
-
-def _print(figures: Figures) -> None:
-    for contender, measures in figures.items():
-        line = "; ".join(f"{label} {spread_of(values)}" for label, values in measures.items())
-        print(f"  {contender}: {line}", flush=True)
-    rates = [median(figures[peer][STEADY]) for peer in peers.NAMES if peer in figures]
-    if rates and STEADY in figures.get("vidray", {}):
-        print(f"  vidray over the best peer: {median(figures['vidray'][STEADY]) / max(rates):.2f}", flush=True)
-
-
-def spread_of(values: list[float]) -> str:
-    decimals = 1 if max(values) < 100 else 0
-    middle, low, high = (f"{pick(values):,.{decimals}f}" for pick in (median, min, max))
-    return f"{middle} ({low} to {high})" if len(values) > 1 else middle
+            yield from loader_rows(workload, folder, on_gpu)
+        elif part == "whole-jobs":
+            yield from (contest.whole_row(shlex.split(more), options.baseline, scratch) for more in ("", *options.also))
+        elif part == "ceilings":
+            yield contest.ceiling_row()
+        else:
+            yield contest.steady_row(workload.name)
+            if part == "small-files" and on_gpu:
+                yield Contest(workload, folder, on_gpu=False).steady_row(f"{workload.name}, on the cores")

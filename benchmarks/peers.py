@@ -1,21 +1,14 @@
 """The contenders. Each reads its files for ever, and yields every clip on the host as [T, H, W, C]."""
 
 from collections.abc import Iterator
-from importlib import import_module
 from itertools import cycle, islice
-from types import SimpleNamespace
 
 import av
 import numpy as np
 from av.video.reformatter import Interpolation
 
-from vidray.settings import parse_settings
-from vidray.worker.model import find_model
-from vidray.worker.model_results import read_result
-
 from .workloads import Item
 
-NAMES = ("TorchCodec", "MultiVideoDecoder")
 _FULL_CHROMA = Interpolation.BILINEAR | Interpolation.FULL_CHR_H_INT | Interpolation.FULL_CHR_H_INP
 
 
@@ -59,31 +52,6 @@ def multi_video_decoder(items: list[Item], side: int) -> Iterator[np.ndarray]:
                     yield (pixels >> 8).astype(np.uint8) if pixels.dtype == np.uint16 else pixels  # from deep video
     finally:
         decoder.end()
-
-
-def scene_detect(items: list[Item]) -> Iterator[range]:
-    """PySceneDetect's adaptive detector. It gives no frames, so each second of video counts as a clip."""
-    import cv2
-    from scenedetect import AdaptiveDetector, SceneManager, open_video
-
-    cv2.setNumThreads(1)
-    for path, _ in cycle(items):
-        video = open_video(path)
-        manager = SceneManager()
-        manager.add_detector(AdaptiveDetector())
-        while count := manager.detect_scenes(video, duration=30):
-            yield range(count)
-
-
-def model_alone(items: list[Item], name: str, shape: tuple[int, ...], on_gpu: bool) -> Iterator[range]:
-    """On frames that are on its device already."""
-    code = find_model(parse_settings({"model": name}).stored.model)[1]
-    assert code
-    model = code.load()()
-    batch = SimpleNamespace(frames=import_module("cupy" if on_gpu else "numpy").ones(shape, "uint8"))
-    while True:
-        read_result(model(batch), shape[0], (), {})
-        yield range(shape[0] * shape[1])
 
 
 def reference_clip(item: Item, side: int) -> np.ndarray:

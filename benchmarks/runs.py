@@ -20,6 +20,7 @@ from .team import require_same_frames
 
 CORES = len(os.sched_getaffinity(0))
 CHECKOUT = Path(__file__).parents[1]
+WHOLE_JOB = "seconds"
 _SAMPLE_SECONDS = 0.5
 _READING_SECONDS = 3
 
@@ -54,7 +55,7 @@ def watch_job(
     end = max(m.finished for m in markers)
     times, core_seconds, gpu_bytes, decoder = np.array(samples).T
     return {
-        "whole job, s": seconds,
+        WHOLE_JOB: seconds,
         "start-up, s": start - began,
         "job, frames/s": sum(marker.totals["frames"] for marker in markers) / (end - start),
         "cores in use": np.ptp(np.interp((start, end), times, core_seconds)) / (end - start),

@@ -70,7 +70,6 @@ def test_sizes(source, options, size):
         ({"max_frames": 4, "overflow": "first", "frame_multiple": 8}, "leave no length"),
         ({"buckets": "8x8", "size": 8}, "--buckets and --size"),
         ({"crf": 20, "compress": "jpeg"}, "--crf needs --compress h264"),
-        ({"frames": False}, "needs --model or --audio"),
         ({"keep": "motion=>1"}, "--keep takes"),
         ({"keep": "moton>1"}, "did you mean motion"),
     ],

@@ -98,6 +98,6 @@ def test_a_catalog_of_rows_that_have_moved_gives_no_wrong_label(videos, tmp_path
     save([1, 0, 0])
     dataset = write_without_ray(catalog, tmp_path / "out", size=64, sequence_length=2)
     assert [(clip.label, numbers_in(clip.frames)) for clip in dataset] == [("first is 0", [0, 1])]
-    assert "has changed since its catalog was made" in dataset.videos["error"][0].as_py()
+    assert "has changed since its catalog or dataset was made" in dataset.videos["error"][0].as_py()
     with vidray.Loader(catalog, 3, device="cpu", workers=1, arrays="numpy") as loader, pytest.warns(match="changed"):
         assert next(iter(loader)).is_padding.tolist() == [True, True, False]

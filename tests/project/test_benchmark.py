@@ -1,18 +1,20 @@
 import itertools
+import json
 import threading
 from types import SimpleNamespace
 
-import numpy as np
 import pytest
+from support.jobs import ROOT
 
 import vidray
-from benchmarks.contenders import Contest, Mode
 from benchmarks.inputs import encode_all, link_inputs
-from benchmarks.main import _in_turns
+from benchmarks.job_rows import settled_rate
+from benchmarks.page import with_tables
 from benchmarks.peers import reference_clip
+from benchmarks.rows import Row, measure_row
 from benchmarks.stream import decode_only
 from benchmarks.team import Timing, _rate_of, _steady, require_same_frames
-from benchmarks.workloads import WORKLOADS, Encode, Workload
+from benchmarks.workloads import Encode, Workload
 from vidray.cli import main
 
 
@@ -30,48 +32,52 @@ def test_the_peers_are_asked_for_the_frames_that_vidray_writes(sampling, tmp_pat
     assert len(next(decode_only(inputs.items, workload, on_nvdec=False))) == 1
 
 
-@pytest.mark.parametrize("seek_mode", ["approximate", "exact"])
-@pytest.mark.parametrize(("device", "threads", "resizes"), [("cuda", 4, False), ("cuda", 2, False), ("cpu", 1, True)])
-def test_torchcodec_gets_its_best_mode_that_gives_the_right_frames(device, threads, resizes, seek_mode, monkeypatch):
-    clip = np.zeros((2, 4, 4, 3), np.uint8)
-    monkeypatch.setattr("benchmarks.peers.reference_clip", lambda item, side: clip)
-    best = {"device": device, "resizes": resizes, "seek_mode": seek_mode}
+def giving(*values):
+    remaining = iter(values)
+    return lambda: {"clips/s": next(remaining)}
 
-    def steady_rate(lineup, items, timing):
-        mode = lineup.threads[0].keywords
-        if best.items() <= mode.items() and len(lineup.threads) == threads:
-            return 30, clip
-        if mode["device"] == "cuda" and mode["seek_mode"] != seek_mode:
-            return 99, clip + 50
-        return {"cuda": 10, "cpu": 16}[mode["device"]], clip
 
-    contest = Contest(WORKLOADS[0], [("unread", [[0, 1]])], on_gpu=True, times_whole_jobs=False)
-    rates = contest.torchcodec_rates(SimpleNamespace(steady_rate=steady_rate))
-    mode = max(rates, key=rates.get)
-    assert (rates[mode], mode) == (30, Mode(device, mode.processes, threads, seek_mode, resizes))
+def wrong():
+    raise RuntimeError("other frames")
+
+
+@pytest.mark.parametrize(("is_time", "best"), [(False, "high"), (True, "low")])
+def test_a_peers_best_mode_is_found_once_and_measured_afresh(is_time, best):
+    modes = {}
+    peer = {"wrong": wrong, "low": giving(1, 2, 3), "high": giving(9, 2, 3)}
+    row = Row("loader", "web", giving(5, 5), {"peer": peer}, is_time, task="web")
+    assert [measure_row(row, modes, turns=1)["peer"]["measures"] for _ in range(2)] == [
+        {"clips/s": [2]},
+        {"clips/s": [3]},
+    ]
+    assert modes == {"web: peer": best}
+
+
+def test_a_close_race_is_run_in_three_turns_and_only_a_peer_may_fail():
+    clock = giving(*range(10, 99))
+    peers = {"weak": {"": wrong}, "slow": {"": giving(1)}, "close": {"": clock}}
+    figures = measure_row(Row("loader", "web", clock, peers), {}, turns=None)
+    assert figures["close"]["measures"] == {"clips/s": [10, 12, 14]}
+    assert figures["vidray"]["measures"] == {"clips/s": [11, 13, 15]}
+    with pytest.raises(RuntimeError, match="other frames"):
+        measure_row(Row("loader", "web", wrong), {}, turns=None)
+
+    saved = {"loader": {"machine": "a card", "is_time": False, "rows": {"web": figures}}}
+    table = with_tables(saved, "Before\n<!-- loader -->\nold\n<!-- end -->").splitlines()
+    assert table[2] == "| Clips/s, on a card | weak | slow | close | vidray | Times as fast as the best |"
+    assert table[4] == "| web | cannot read it | 1.00 | 12.0 | 13.0 | 1.08 |"
+
+
+def test_the_performance_page_has_the_saved_figures():
+    page = (ROOT / "docs/performance.md").read_text()
+    saved = json.loads((ROOT / "docs/figures.json").read_text())
+    assert all(f"<!-- {table} -->" in page for table in saved)
+    assert with_tables(saved, page) == page
 
 
 def test_a_contender_on_nvdec_is_measured_until_its_decoders_are_made():
     rates = iter([9, 13, 16, 15.9, 99])
-    team = SimpleNamespace(steady_rate=lambda *_: (next(rates), None))
-    contest = Contest(WORKLOADS[0], [], on_gpu=True, times_whole_jobs=False)
-    assert contest._settled_rate(team, None, uses_nvdec=True) == (15.9, None)
-
-
-def test_contenders_take_turns_and_only_a_peer_may_fail(capsys):
-    clock = itertools.count()
-
-    def works():
-        return {"time": next(clock)}
-
-    def fails():
-        raise RuntimeError("no such codec")
-
-    figures = _in_turns([("weak", fails), ("peer", works)], [("vidray", works)], repeats=2)
-    assert figures == {"peer": {"time": [0, 2]}, "vidray": {"time": [1, 3]}}
-    assert capsys.readouterr().out == "  weak cannot read this workload: no such codec\n"
-    with pytest.raises(RuntimeError, match="no such codec"):
-        _in_turns([], [("vidray", fails)], repeats=1)
+    assert settled_rate(lambda _: (next(rates), None), uses_nvdec=True) == (15.9, None)
 
 
 @pytest.mark.parametrize(("ends", "rate"), [([0.5, 1.5, 2.5, 3.5], 16), ([1, 1.25, 1.5, 1.75, 2, 6], 34), ([8], 2)])
