@@ -5,15 +5,15 @@ import os
 import re
 import runpy
 import shlex
-import shutil
 import subprocess
 import sys
 import time
 import tomllib
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from types import SimpleNamespace
 from unittest import mock
-from urllib.request import urlopen
+from urllib.request import Request, urlopen
 
 import psutil
 import pytest
@@ -52,7 +52,8 @@ class Nodes:
     def __init__(self, cluster, place):
         self._cluster, self._place = cluster, place
         self.address, self.dashboard = cluster.address, f"http://{cluster.webui_url}"
-        self.metrics = f"http://127.0.0.1:{cluster.head_node.metrics_export_port}"
+        token = {"Authorization": f"Bearer {(Path.home() / '.ray/auth_token').read_text()}"}
+        self.metrics = Request(f"http://127.0.0.1:{cluster.head_node.metrics_export_port}", headers=token)
         self.env = {**os.environ, "RAY_AUTH_MODE": "token"}
 
     @contextmanager
@@ -119,93 +120,6 @@ def test_an_output_that_the_nodes_do_not_share_is_refused(cluster, folder, tmp_p
     assert not (tmp_path / "out/_job/plan.json").exists()
 
 
-@pytest.fixture(scope="module")
-def troubled_job(cluster, s3, folder, tmp_path_factory):
-    """One job on unlike nodes that meets every fault, and what was seen of it."""
-    place = tmp_path_factory.mktemp("troubled")
-    output, gate, log = place / "out", place / "gate", place / "log"
-    seen = SimpleNamespace(output=output, nodes=set())
-    s3.fs.pipe({f"bucket/troubled/{number:03d}.mp4": (folder / "cat/1.mp4").read_bytes() for number in range(VIDEOS)})
-    model = ["--model", f"{ROOT}/tests/support/models.py:Picky", "--model-option", f"bad_video={BAD_VIDEO}"]
-    model += ["--model-option", f"gate={gate}", "--model-option", "first_gated=16"]
-
-    def note_nodes():
-        seen.nodes.update(json.loads(path.read_text())["node"] for path in output.glob("_job/attempts/*"))
-        return seen.nodes
-
-    def scrape():
-        with suppress(OSError), urlopen(cluster.metrics) as reply:
-            families = text_string_to_metric_families(reply.read().decode())
-            samples = [
-                sample for family in families for sample in family.samples if sample.labels.get("output") == str(output)
-            ]
-            seen.metrics = {(sample.name, sample.labels.get("stage")): sample.value for sample in samples}
-            return seen.metrics.get(("ray_vidray_videos", None), 0) >= 16
-
-    broken = {"PYTHONPATH": poisoned_environment()["PYTHONPATH"], "POISON_EVERY_VIDEO": "1"}
-    with switchable(s3.port) as (port, is_away), cluster.added(broken, num_cpus=1), log.open("w") as messages:
-        command = [
-            "run",
-            "s3://bucket/troubled",
-            "--output",
-            output,
-            "--size",
-            16,
-            "--address",
-            cluster.address,
-            *model,
-        ]
-        with started([*VIDRAY, *command], env=cluster.env | s3.variables(port), stderr=messages) as driver:
-            wait_until(lambda: "set aside" in log.read_text(), driver)
-            shutil.rmtree(output / "_job/attempts", ignore_errors=True)
-            wait_until(lambda: list(output.glob("_job/done/*")) and note_nodes(), driver)
-            with cluster.added(num_cpus=1):  # at the end of this block, it is killed
-                wait_until(lambda: len(note_nodes()) == 2, driver)
-                is_away.set()
-                back_at = time.monotonic() + 60
-                seen.info = wait_until(lambda: re.search("Running: .* left", "\n".join(info_of(output))), driver)[0]
-            gate.touch()
-            wait_until(scrape, driver)
-            time.sleep(max(back_at - time.monotonic(), 0))
-            is_away.clear()
-            driver.wait(300)
-    seen.status, seen.messages = driver.returncode, log.read_text()
-    return seen
-
-
-def info_of(output):
-    time.sleep(0.2)
-    return info_lines(str(output), dataset_facts(Storage().locate(output)))
-
-
-def test_a_killed_node_a_broken_one_an_outage_and_a_model_that_raises_cost_one_clip(troubled_job, s3, tmp_path):
-    assert troubled_job.status == 0, troubled_job.messages
-    for warning in ("no decoder starts here.*the node is set aside", "Waiting up to 10 minutes", "not this one"):
-        assert re.search(warning, troubled_job.messages), troubled_job.messages
-    options = {"model": Picky, "model_option": {"bad_video": -1}, "storage_option": s3.options()}
-    quiet = write_without_ray("s3://bucket/troubled", tmp_path, size=16, **options)
-    dataset = vidray.open(troubled_job.output)
-
-    def clips(of):
-        return {
-            (clip.video_id, clip.clip_index): (clip.frames.tobytes(), clip.fields["latent"].tobytes()) for clip in of
-        }
-
-    assert clips(dataset) == {key: clip for key, clip in clips(quiet).items() if key != (BAD_VIDEO, 0)}
-    assert dataset.videos["status"].to_pylist() == ["partial" if n == BAD_VIDEO else "ok" for n in range(VIDEOS)]
-    assert main(["verify", str(troubled_job.output)]) == 0
-
-
-def test_a_running_job_shows_in_its_log_in_info_and_in_the_metrics(troubled_job):
-    assert re.search(rf"\d+ of {VIDEOS} videos.*, limited by \w", troubled_job.messages), troubled_job.messages
-    assert re.fullmatch(rf"Running: \d+ of {VIDEOS} videos, [\d,]+ frames/s, [\d:]+ left", troubled_job.info)
-    assert not any("Running" in line for line in info_of(troubled_job.output))
-    metrics = troubled_job.metrics
-    assert metrics["ray_vidray_all_videos", None] == VIDEOS > metrics["ray_vidray_videos", None]
-    assert metrics["ray_vidray_frames", None] >= 16 * 20
-    assert metrics["ray_vidray_stage_seconds_total", "decoding"] > 0
-
-
 def test_the_nodes_list_the_archives_that_they_see_and_the_driver_the_others(cluster, tmp_path):
     loose = collection(tmp_path / "loose")
     shared = [webdataset_tar(tmp_path / f"{number}.tar", loose) for number in range(8)]
@@ -250,6 +164,88 @@ def test_a_node_whose_gpu_does_not_work_stops_the_job(cluster, folder, tmp_path)
     assert result.returncode == 1, result.stderr
     assert "cannot be used: no NVIDIA driver" in result.stderr, result.stderr
     assert "this job cannot use 1 node without a GPU, with 2 cores" in result.stderr, result.stderr
+
+
+@pytest.fixture(scope="module")
+def troubled_job(cluster, s3, folder, tmp_path_factory):
+    """One job on unlike nodes that meets every fault, and what was seen of it."""
+    place = tmp_path_factory.mktemp("troubled")
+    output, gate, log = place / "out", place / "gate", place / "log"
+    seen = SimpleNamespace(output=output, nodes=set())
+    s3.fs.pipe({f"bucket/troubled/{number:03d}.mp4": (folder / "cat/1.mp4").read_bytes() for number in range(VIDEOS)})
+    model = ["--model", f"{ROOT}/tests/support/models.py:Picky", "--model-option", f"bad_video={BAD_VIDEO}"]
+    model += ["--model-option", f"gate={gate}", "--model-option", "first_gated=16"]
+
+    def note_nodes():
+        seen.nodes.update(json.loads(path.read_text())["node"] for path in output.glob("_job/attempts/*"))
+        return seen.nodes
+
+    def scrape():
+        time.sleep(1)
+        with urlopen(cluster.metrics) as reply:
+            families = text_string_to_metric_families(reply.read().decode())
+            samples = [
+                sample for family in families for sample in family.samples if sample.labels.get("output") == str(output)
+            ]
+            seen.metrics = {(sample.name, sample.labels.get("stage")): sample.value for sample in samples}
+            return seen.metrics.get(("ray_vidray_videos", None), 0) >= 16
+
+    command = [*VIDRAY, "run", "s3://bucket/troubled", "--output", output, "--size", 16, *model]
+    command += ["--address", cluster.address]
+    broken = {"PYTHONPATH": poisoned_environment()["PYTHONPATH"], "POISON_EVERY_VIDEO": "1"}
+    with (
+        switchable(s3.port) as (port, is_away),
+        cluster.added(broken, num_cpus=1),
+        log.open("w") as messages,
+        started(command, env=cluster.env | s3.variables(port), stderr=messages) as driver,
+    ):
+        wait_until(lambda: "set aside" in log.read_text(), driver)
+        wait_until(note_nodes, driver)
+        with cluster.added(num_cpus=1):  # at the end of this block, it is killed
+            wait_until(lambda: len(note_nodes()) == 2, driver)
+            is_away.set()
+            back_at = time.monotonic() + 60
+            seen.info = wait_until(lambda: re.search("Running: .* left", "\n".join(info_of(output))), driver)[0]
+        gate.touch()
+        wait_until(scrape, driver)
+        time.sleep(max(back_at - time.monotonic(), 0))
+        is_away.clear()
+        driver.wait(300)
+    seen.status, seen.messages = driver.returncode, log.read_text()
+    return seen
+
+
+def info_of(output):
+    time.sleep(0.2)
+    return info_lines(str(output), dataset_facts(Storage().locate(output)))
+
+
+def test_a_killed_node_a_broken_one_an_outage_and_a_model_that_raises_cost_one_clip(troubled_job, s3, tmp_path):
+    assert troubled_job.status == 0, troubled_job.messages
+    for warning in ("no decoder starts here.*the node is set aside", "Waiting up to 10 minutes", "not this one"):
+        assert re.search(warning, troubled_job.messages), troubled_job.messages
+    options = {"model": Picky, "model_option": {"bad_video": -1}, "storage_option": s3.options()}
+    quiet = write_without_ray("s3://bucket/troubled", tmp_path, size=16, **options)
+    dataset = vidray.open(troubled_job.output)
+
+    def clips(of):
+        return {
+            (clip.video_id, clip.clip_index): (clip.frames.tobytes(), clip.fields["latent"].tobytes()) for clip in of
+        }
+
+    assert clips(dataset) == {key: clip for key, clip in clips(quiet).items() if key != (BAD_VIDEO, 0)}
+    assert dataset.videos["status"].to_pylist() == ["partial" if n == BAD_VIDEO else "ok" for n in range(VIDEOS)]
+    assert main(["verify", str(troubled_job.output)]) == 0
+
+
+def test_a_running_job_shows_in_its_log_in_info_and_in_the_metrics(troubled_job):
+    assert re.search(rf"\d+ of {VIDEOS} videos.*, limited by \w", troubled_job.messages), troubled_job.messages
+    assert re.fullmatch(rf"Running: \d+ of {VIDEOS} videos, [\d,]+ frames/s, [\d:]+ left", troubled_job.info)
+    assert not any("Running" in line for line in info_of(troubled_job.output))
+    metrics = troubled_job.metrics
+    assert metrics["ray_vidray_all_videos", None] == VIDEOS > metrics["ray_vidray_videos", None]
+    assert metrics["ray_vidray_frames", None] >= 16 * 20
+    assert metrics["ray_vidray_stage_seconds_total", "decoding"] > 0
 
 
 def test_cluster_files_are_valid_and_agree_with_pyproject():
