@@ -38,7 +38,7 @@ export PORT=$((20000 + SLURM_JOB_ID % 10000))  # another job may have a head on 
 export HEAD=$(python -c 'import ray; print(ray.util.get_node_ip_address())')
 
 # This script runs on the allocation's first node. Slurm ends Ray with the job; `ray stop` would end other jobs' too.
-srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --output=/dev/null bash -c '
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" bash -c '
   role=(--address="$HEAD:$PORT")
   if [ "$SLURM_NODEID" = 0 ]; then
     role=(--head --node-ip-address="$HEAD" --port="$PORT" --include-dashboard=false)
@@ -46,7 +46,7 @@ srun --cpus-per-task="$SLURM_CPUS_PER_TASK" --output=/dev/null bash -c '
   fi
   # Left to itself, Ray would count the cores and the memory of the whole machine.
   exec ray start "${role[@]}" --block --num-cpus="$SLURM_CPUS_PER_TASK" \
-    --object-store-memory=$((SLURM_MEM_PER_NODE * 2**20 / 10))
+    --object-store-memory=$((SLURM_MEM_PER_NODE * 2**20 / 10)) >/dev/null
 ' &
 
 python - <<'END'
