@@ -31,6 +31,18 @@ sys.exit(main())
 """
 
 
+# A busy machine makes Ray's agents and workers slow to end. Here they get no turn at all.
+STALLED_RAY = """
+import psutil
+from vidray.ray_backend.local import ray_session
+
+with ray_session("local", stay=False, moves_clips=False):
+    (raylet,) = [child for child in psutil.Process().children() if child.name() == "raylet"]
+    for process in raylet.children(recursive=True):
+        process.suspend()
+"""
+
+
 def job(program, folder, output):
     def hear_ctrl_c():  # a shell's background job would inherit deafness to it
         signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -69,6 +81,12 @@ def test_a_stop_while_the_driver_waits_for_a_slow_raylet(stop, folder, tmp_path)
 def test_ray_outlives_a_slow_step_of_its_scheduler(folder, tmp_path):
     with job([sys.executable, "-c", SLOW_SCHEDULER], folder, tmp_path) as driver:
         assert "the step ended with Ray" in output_of_a_clean_stop(driver)
+
+
+def test_a_stalled_ray_leaves_no_process_behind():
+    with started([sys.executable, "-c", STALLED_RAY]) as driver:
+        assert driver.wait(timeout=120) == 0
+        assert_session_ends(driver.pid)
 
 
 @pytest.mark.every_ray

@@ -1,23 +1,21 @@
-"""Run by torchrun: train with Lightning and with Trainer, stop and resume, and note the batches that each step saw."""
+"""Run by torchrun: train with Lightning and with Trainer, be killed and resume, and note the batch of each step."""
 
 import json
+import multiprocessing
 import os
+import signal
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import lightning
 import torch
-import transformers
+from transformers import Trainer, TrainingArguments
 
 import vidray
 
 OUT = Path(sys.argv[2])
-seen = []
-
-
-class Stopped(Exception):
-    """All that a run had in memory is thrown away, as by a kill."""
+PORTS = iter(sys.argv[3:])
+STEPS = OUT / f"steps-{os.environ['RANK']}.jsonl"
 
 
 def new_loader():
@@ -25,10 +23,17 @@ def new_loader():
     return vidray.Loader(sys.argv[1], 2, shuffle=True, jitter=True, **options)
 
 
+def seen():
+    return [json.loads(line) for line in STEPS.read_text().splitlines()]
+
+
 def step(net, batch, stop_after):
-    if len(seen) == stop_after:
-        raise Stopped
-    seen.append([batch[name].tolist() for name in ("video_ids", "views", "is_padding", "frame_numbers")])
+    if len(seen()) == stop_after:
+        torch.distributed.barrier()
+        os.kill(os.getpid(), signal.SIGKILL)
+    with STEPS.open("a") as steps:
+        names = ("video_ids", "views", "is_padding", "frame_numbers")
+        print(json.dumps([batch[name].tolist() for name in names]), file=steps)
     return net(batch["frames"].flatten(1)).square().mean() * 1e-6
 
 
@@ -58,7 +63,7 @@ def with_lightning(loader, folder, stop_after, checkpoint):
 
 
 def with_trainer(loader, folder, stop_after, checkpoint):
-    class VideoTrainer(transformers.Trainer):
+    class VideoTrainer(Trainer):
         def get_train_dataloader(self):
             return loader.to_torch()
 
@@ -69,33 +74,41 @@ def with_trainer(loader, folder, stop_after, checkpoint):
         def compute_loss(self, model, inputs, **_):
             return step(model, inputs, stop_after)
 
-    arguments = transformers.TrainingArguments(
+    arguments = TrainingArguments(
         folder, num_train_epochs=2, save_steps=1, use_cpu=True, ddp_backend="gloo", report_to=[], disable_tqdm=True
     )
     VideoTrainer(torch.nn.Linear(384, 1), arguments).train(checkpoint and str(folder / checkpoint))
 
 
+def in_a_new_process(train, folder, stop_after=None, checkpoint=None):
+    """Give the batches that it saw. A fork spares the imports, and each pair of them is a process group of its own."""
+
+    def run(port):
+        os.environ.update(MASTER_PORT=port, TORCHELASTIC_USE_AGENT_STORE="False")
+        with new_loader() as loader:
+            train(loader, folder, stop_after, checkpoint)
+        torch.distributed.barrier()
+
+    STEPS.write_text("")
+    process = multiprocessing.get_context("fork").Process(target=run, args=[next(PORTS)])
+    process.start()
+    process.join()
+    assert process.exitcode == (-signal.SIGKILL if stop_after else 0)
+    return seen()
+
+
 def main():
     runs = {}
-    # An epoch has three steps. Each stop comes in the step after its checkpoint.
+    # An epoch has three steps. The kill comes in the sixth, after all these checkpoints.
     for train, checkpoints in (
         (with_lightning, {"step=4": 4, "step=3": 3, "epoch=0": 3}),
         (with_trainer, {"checkpoint-4": 4, "checkpoint-3": 3}),
     ):
         folder = OUT / train.__name__
-        with new_loader() as loader:
-            train(loader, folder / "whole", None, None)
-        runs[train.__name__] = {"whole": seen.copy()}
-        seen.clear()
-        with new_loader() as loader, suppress(Stopped):
-            train(loader, folder, 5, None)
-        before = seen.copy()
+        runs[train.__name__] = {"whole": in_a_new_process(train, folder / "whole")}
+        before = in_a_new_process(train, folder, stop_after=5)
         for checkpoint, steps in checkpoints.items():
-            seen[:] = before[:steps]
-            with new_loader() as loader:
-                train(loader, folder, None, checkpoint)
-            runs[train.__name__][checkpoint] = seen.copy()
-        seen.clear()
+            runs[train.__name__][checkpoint] = before[:steps] + in_a_new_process(train, folder, checkpoint=checkpoint)
     (OUT / f"{os.environ['RANK']}.json").write_text(json.dumps(runs))
 
 

@@ -64,7 +64,7 @@ def without_sigterm_handlers() -> Iterator[None]:
 def ending_at_once(before: Callable[[int], None]) -> Iterator[None]:
     """Have a shutdown call `before` with the id of each process that Ray started, and then kill it without grace.
 
-    Ray leaves processes behind only if its raylet is slow to end, which no test brings about reliably.
+    See test_a_stalled_ray_leaves_no_process_behind.
     """
     kill_all = _find(f"{_NODE}.kill_all_processes")
 
