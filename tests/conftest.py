@@ -18,6 +18,7 @@ os.environ.update(
     RAY_USAGE_STATS_REPORT_URL="off",
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
+    RAY_worker_niceness="0",  # else other tests starve Ray's workers, while its idle parts go on using the cores
     AWS_EC2_METADATA_DISABLED="true",
     PYTHONPATH=os.pathsep.join(filter(None, (str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")))),
 )

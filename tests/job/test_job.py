@@ -42,8 +42,7 @@ def test_all_of_an_actors_threads_get_the_batch_policy_where_it_is_allowed(ray_r
 def test_a_job_warns_early_of_a_small_disk(folder, tmp_path, monkeypatch, capsys):
     usage = shutil.disk_usage(tmp_path)._replace(free=1000)
     monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
-    monkeypatch.setattr("vidray.display.progress._BAR_SECONDS", 0.01)
-    vidray.materialize([folder / "dog/5.mp4"] * 12, tmp_path, size=32, device="cpu", quiet=True)
+    write_without_ray([folder / "dog/5.mp4"] * 12, tmp_path, size=32)
     assert "has 1.0 kB free" in capsys.readouterr().err
 
 
@@ -80,7 +79,6 @@ def test_read_clips_bounds_its_blocks_and_reports_failures(folder):
         vidray.read_clips(folder / "dog", size=8, max_failures=0, device="cpu").take_all()
 
 
-@pytest.mark.every_ray
 def test_streams_carry_scores_sound_and_clips_of_many_lengths(folder, tmp_path):
     options = {
         "max_frames": 24,

@@ -13,7 +13,8 @@ def on_host(frames):
 class Describer:
     version = "1"
 
-    def __init__(self, log=None, api_token=None, pause=0):
+    def __init__(self, log=None, fail_on=None, api_token=None, pause=0):
+        """`fail_on` and `api_token` only carry secrets, as in the datasets of earlier releases."""
         self._log = log
         time.sleep(pause)
         self._note("made")

@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-import subprocess
+import runpy
 import sys
 import time
 from types import SimpleNamespace
@@ -245,7 +245,8 @@ def test_one_copy_outlives_the_crashes_of_decoders(device, tmp_path):
     assert len({line.split()[0] for line in log.read_text().splitlines()}) == 1
 
 
-def test_the_embedding_example_finds_a_copy(tmp_path):
+@pytest.mark.usefixtures("without_ray")
+def test_the_embedding_example_finds_a_copy(tmp_path, monkeypatch, capsys):
     def scene(seed):
         blocks = np.random.default_rng(seed).integers(0, 256, (3 + 5 * seed, 4 + 5 * seed, 3), np.uint8)
         return lambda _: np.array(Image.fromarray(blocks).resize(SIZE, Image.Resampling(seed % 2 * 3)))
@@ -257,8 +258,7 @@ def test_the_embedding_example_finds_a_copy(tmp_path):
         ("d.mp4", 2, "libx264"),
     ):
         encode(tmp_path / "in" / name, codec, frames=4, draw=scene(seed))
-    command = [sys.executable, ROOT / "jobs/embed.py", tmp_path / "in", "--output", tmp_path / "out", "--frames", "2"]
-    result = subprocess.run(command, capture_output=True, text=True, timeout=400)
-    assert result.returncode == 0, result.stderr
-    assert [line[-5:] for line in result.stdout.splitlines()[-4:-2]] == ["a.mp4", "c.avi"]
+    monkeypatch.setattr(sys, "argv", ["embed.py", f"{tmp_path}/in", f"--output={tmp_path}/out", "--frames=2"])
+    runpy.run_path(ROOT / "jobs/embed.py", run_name="__main__")
+    assert [line[-5:] for line in capsys.readouterr().out.splitlines()[-4:-2]] == ["a.mp4", "c.avi"]
     assert vidray.open(tmp_path / "out")[0].fields["embedding"].shape == (384,)
