@@ -51,6 +51,8 @@ def finish(device, pixels, frames):
 
 def random_case(draw, matrix, subsampling, hdr=None):
     sides = [draw.choice([draw.randint(1, 40), draw.randint(41, 400)]) for _ in range(4)]
+    if draw.random() < 0.3:  # a side that keeps its length is copied
+        sides[0] = sides[2] = min(sides[2], 150)
     shape = Shape(*sides[:2], Fraction(1), Orientation(*(draw.random() < 0.5 for _ in range(3))))
     options = {
         "size": (min(sides[2], 150), min(sides[3], 150)),

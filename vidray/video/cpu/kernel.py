@@ -28,6 +28,7 @@ class Taps(NamedTuple):
     low: int  # the crop leaves the samples from `low` up to `high`, counted from the upright picture's edge
     high: int
     widening: float
+    is_copy: bool  # the outputs are the samples from first[0] on, as for a frame at its own size
     span: int
     first: Any
     weights: Any
@@ -90,9 +91,11 @@ def _place_taps(free: int, recipe: Any, axis: Any, samples: int) -> tuple[Taps, 
     high = (axis["stop"] * samples + length - 1) // length
     scale = (axis["stop"] - axis["start"]) * samples / (length * axis["resized"])
     widening = max(scale, 1.0) if recipe["antialias"] else 1.0
-    count = min(max(math.ceil(2 * recipe["filter"] * widening), 1), high - low)
+    is_covered = 0 <= axis["offset"] <= axis["resized"] - axis["output"]
+    is_copy = samples == length and scale == 1 and is_covered and not axis["mirror"]
+    count = 1 if is_copy else min(max(math.ceil(2 * recipe["filter"] * widening), 1), high - low)
     weights = _after(free, axis["output"])
-    taps = Taps(np.int64(samples), low, high, widening, count, pointer(free, np.int32), pointer(weights, f32))
+    taps = Taps(np.int64(samples), low, high, widening, is_copy, count, pointer(free, np.int32), pointer(weights, f32))
     return taps, _after(weights, axis["output"] * count)
 
 
@@ -127,7 +130,7 @@ def _fill_taps(taps: Taps, kind: int, axis: Any) -> None:
         # One division of whole numbers, so that a tie between two samples always falls the same way.
         halves = 2 * min(max(index + axis["offset"], 0), resized - 1) + 1
         centre = (2 * start * resized + halves * (axis["stop"] - start)) * taps.samples / (2 * resized * axis["length"])
-        first = int(centre) if kind == NEAREST else math.floor(centre - kind * taps.widening + 0.5)
+        first = int(centre) if taps.span == 1 else math.floor(centre - kind * taps.widening + 0.5)
         first = min(max(first, taps.low), taps.high - taps.span)
 
         weights = moved(taps.weights, index * taps.span)
@@ -169,30 +172,60 @@ def _resize_strip(
 
     address = frame["planes"][plane]
     pitch = recipe["pitches"][plane]
-    for row in range(_STRIP):
-        y = top + min(row, height - 1)
-        target = moved(buffers.rows, row * buffers.row_pitch - left)
-        if recipe["sample_bytes"] == 1:
-            _sum_rows(target, pointer(address, np.uint8), pitch, y_taps, y, left, right, last_start)
-        else:
-            _sum_rows(target, pointer(address, np.uint16), pitch, y_taps, y, left, right, last_start)
-    _transpose(buffers.columns, _STRIP, buffers.rows, buffers.row_pitch, _STRIP, right - left)
+    strip = (pitch, y_taps, top, height, left, right, last_start)
+    if recipe["sample_bytes"] == 1:
+        _unrolled(_sum_rows, y_taps.span, (buffers, pointer(address, np.uint8), strip))
+    else:
+        _unrolled(_sum_rows, y_taps.span, (buffers, pointer(address, np.uint16), strip))
+    if x_taps.is_copy:
+        _copy_rows(lines, buffers, x_taps.first[0] - left, width)
+        return
 
-    for x in range(width):
-        columns = moved(buffers.columns, (x_taps.first[x] - left) * _STRIP)
-        weights = moved(x_taps.weights, x * x_taps.span)
-        weighted_sum(_STRIP, moved(buffers.sums, x * _STRIP), columns, _STRIP, weights, x_taps.span)
+    _transpose(buffers.columns, _STRIP, buffers.rows, buffers.row_pitch, _STRIP, right - left)
+    _unrolled(_sum_columns, x_taps.span, (buffers, x_taps, left, width))
     _fill(buffers.sums, width * _STRIP, buffers.line_pitch * _STRIP, f32(0))
     _transpose(lines, buffers.line_pitch, buffers.sums, _STRIP, width, _STRIP)
 
 
 @inlined
-def _sum_rows(target: Any, plane: Any, pitch: int, taps: Taps, y: int, left: int, right: int, last_start: int) -> None:
-    rows = moved(plane, taps.first[y] * pitch)
-    weights = moved(taps.weights, y * taps.span)
-    for start in range(left, right, NARROWEST_PLANE):
-        x = min(start, last_start)
-        weighted_sum(NARROWEST_PLANE, moved(target, x), moved(rows, x), pitch, weights, taps.span)
+def _unrolled(summing: Any, span: int, arguments: Any) -> None:
+    """A loop over two or three taps costs more than they do. Given a constant, the compiler leaves it out."""
+    if span == 2:
+        summing(2, *arguments)
+    elif span == 3:
+        summing(3, *arguments)
+    else:
+        summing(span, *arguments)
+
+
+@inlined
+def _sum_rows(span: int, buffers: Buffers, plane: Any, strip: Any) -> None:
+    pitch, taps, top, height, left, right, last_start = strip
+    for row in range(_STRIP):
+        y = top + min(row, height - 1)
+        target = moved(buffers.rows, row * buffers.row_pitch - left)
+        rows = moved(plane, taps.first[y] * pitch)
+        weights = moved(taps.weights, y * span)
+        for start in range(left, right, NARROWEST_PLANE):
+            x = min(start, last_start)
+            weighted_sum(NARROWEST_PLANE, moved(target, x), moved(rows, x), pitch, weights, span)
+
+
+@inlined
+def _sum_columns(span: int, buffers: Buffers, taps: Taps, left: int, width: int) -> None:
+    for x in range(width):
+        columns = moved(buffers.columns, (taps.first[x] - left) * _STRIP)
+        weighted_sum(_STRIP, moved(buffers.sums, x * _STRIP), columns, _STRIP, moved(taps.weights, x * span), span)
+
+
+@inlined
+def _copy_rows(lines: Any, buffers: Buffers, first: int, width: int) -> None:
+    for row in range(_STRIP):
+        source = moved(buffers.rows, row * buffers.row_pitch + first)
+        line = moved(lines, row * buffers.line_pitch)
+        for x in range(width):
+            line[x] = source[x]
+        _fill(line, width, buffers.line_pitch, f32(0))
 
 
 @inlined
@@ -292,12 +325,8 @@ def _store_strip(recipe: Any, across: Any, down: Any, top: int, height: int, buf
         right = min(max(across["resized"] - across["offset"], left), width)
         for channel in range(recipe["channels"]):
             line = moved(lines, channel * size)
-            gain = recipe["gain"][channel]
-            bias = recipe["bias"][channel]
             _fill(line, 0, left, recipe["black"][channel])
             _fill(line, right, width, recipe["black"][channel])
-            for x in range(width):
-                line[x] = line[x] * gain + bias
 
         start = output + (top + row) * recipe["down_step"] * recipe["value_bytes"]
         if recipe["value_bytes"] == 1:
@@ -313,21 +342,25 @@ def _store_row(recipe: Any, target: Any, lines: Any, plane_size: int, width: int
     """The two usual layouts have loops of their own, whose constant steps the compiler can vectorise."""
     step = np.int64(recipe["across_step"])
     channel_step = np.int64(recipe["channel_step"])
+    gains = recipe["gain"][0], recipe["gain"][1], recipe["gain"][2]
+    biases = recipe["bias"][0], recipe["bias"][1], recipe["bias"][2]
     if step == 3 and channel_step == 1 and recipe["channels"] == 3:
         for x in range(width):
-            target[3 * x] = convert(lines[x])
-            target[3 * x + 1] = convert(lines[x + plane_size])
-            target[3 * x + 2] = convert(lines[x + 2 * plane_size])
+            target[3 * x] = convert(lines[x] * gains[0] + biases[0])
+            target[3 * x + 1] = convert(lines[x + plane_size] * gains[1] + biases[1])
+            target[3 * x + 2] = convert(lines[x + 2 * plane_size] * gains[2] + biases[2])
         return
     for channel in range(recipe["channels"]):
         line = moved(lines, channel * plane_size)
         values = moved(target, channel * channel_step)
+        gain = recipe["gain"][channel]
+        bias = recipe["bias"][channel]
         if step == 1:
             for x in range(width):
-                values[x] = convert(line[x])
+                values[x] = convert(line[x] * gain + bias)
         else:
             for x in range(width):
-                values[x * step] = convert(line[x])
+                values[x * step] = convert(line[x] * gain + bias)
 
 
 @inlined

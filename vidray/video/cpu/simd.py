@@ -23,15 +23,17 @@ def weighted_sum(_: Any, lanes: Any, target: Any, source: Any, pitch: Any, weigh
     def build(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         _, target, source, pitch, weights, count = arguments
         item = context.get_value_type(signature.args[2].dtype)
-        total = cgutils.alloca_once_value(builder, floats(None))
-        with cgutils.for_range(builder, count) as loop:
-            row = builder.gep(source, [builder.mul(loop.index, pitch)])
-            samples = _load(builder, row, ir.VectorType(item, floats.count))
+
+        def product(k: Any) -> Any:
+            samples = _load(builder, builder.gep(source, [builder.mul(k, pitch)]), ir.VectorType(item, floats.count))
             if item != _FLOAT:
                 samples = builder.uitofp(samples, floats)
-            weight = builder.insert_element(floats(None), builder.load(builder.gep(weights, [loop.index])), _INDEX(0))
-            weight = _shuffle(builder, weight, weight, [0] * floats.count)
-            builder.store(builder.fadd(builder.load(total), builder.fmul(weight, samples)), total)
+            weight = builder.insert_element(floats(None), builder.load(builder.gep(weights, [k])), _INDEX(0))
+            return builder.fmul(_shuffle(builder, weight, weight, [0] * floats.count), samples)
+
+        total = cgutils.alloca_once_value(builder, product(count.type(0)))
+        with cgutils.for_range(builder, count, start=count.type(1)) as loop:
+            builder.store(builder.fadd(builder.load(total), product(loop.index)), total)
         _store(builder, target, builder.load(total))
 
     return types.void(lanes, target, source, types.int64, weights, types.int64), build
