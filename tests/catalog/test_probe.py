@@ -115,12 +115,3 @@ def test_a_stopped_probe_goes_on(folder, tmp_path, monkeypatch):
     assert pq.read_table(tmp_path / "out/catalog.parquet")["status"].to_pylist() == ["ok"] * 6 + ["failed"]
     assert len(dataset) == 5
     assert dataset[0].extra == {}
-
-
-@pytest.mark.usefixtures("ray_running")
-def test_a_cluster_gives_the_same_catalog(folder, monkeypatch):
-    expected = vidray.probe(folder, fingerprints=True, device="cpu")
-    monkeypatch.setattr(cataloguing, "_ENTRIES_A_CHUNK", 4)
-    monkeypatch.setattr(cataloguing, "CLUSTER_FROM_ENTRIES", 5)
-    monkeypatch.setattr(cataloguing, "_on_this_machine", None)
-    assert vidray.probe(folder, fingerprints=True, device="cpu") == expected

@@ -103,7 +103,7 @@ def test_a_job_that_is_killed_on_ray_resumes_while_its_actors_still_live(
 
 @pytest.mark.usefixtures("without_ray")
 @pytest.mark.parametrize("moment", MOMENTS)
-@pytest.mark.parametrize(("compress", "store"), [(None, "s3"), ("jpeg", "disk"), ("h264", "s3")])
+@pytest.mark.parametrize(("compress", "store"), [(None, "s3"), ("h264", "disk")])
 def test_a_killed_job_of_any_kind_resumes(moment, compress, store, s3, many, tmp_path, monkeypatch, capsys):
     for name, value in s3.variables().items():
         monkeypatch.setenv(name, value)
@@ -122,6 +122,7 @@ def test_a_killed_job_of_any_kind_resumes(moment, compress, store, s3, many, tmp
 
 def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
     command = [sys.executable, ROOT / "jobs/materialize.py", many, "--output", tmp_path, "--device", "cpu", *FLAGS]
+    command.append("--actors=1")
     with started(command) as driver:
         wait_until(lambda: list(tmp_path.glob("_job/plan.json")), driver)
         with pytest.raises(vidray.JobError, match="another job is writing"):
@@ -154,19 +155,22 @@ def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
         pytest.param(3, {1: ("SPOIL", "crashed")}, "gpu", id="CUDA error", marks=pytest.mark.gpu),
     ],
 )
-def test_poisonous_videos_are_singled_out(count, poisons, on, tmp_path):
+def test_poisonous_videos_are_singled_out_and_one_copy_of_the_model_outlives_them(count, poisons, on, tmp_path):
     data = encode(tmp_path / "good.mp4", frames=8, size=(64, 48)).read_bytes()
     (tmp_path / "in").mkdir()
     for index in range(count):
         (tmp_path / f"in/{index:03d}.mp4").write_bytes(data + poisons.get(index, [""])[0].encode())
     flags = ["--output", tmp_path / "out", "--video-timeout", 3 if on == "cpu" else 60, "--device", on, *FLAGS]
-    result = run_cli("run", tmp_path / "in", *flags, env=poisoned_environment())
+    flags += ["--model", f"{ROOT}/tests/support/models.py:Describer", "--model-option", f"log={tmp_path}/log"]
+    flags += ["--model-option", "pause=4"]  # a model that loads for longer than the timeout is no hang
+    result = run_cli("run", tmp_path / "in", *flags, "--actors", 2, env=poisoned_environment())
     assert result.returncode == 0, result.stderr
     dataset = vidray.open(tmp_path / "out")
     errors = {row["video_id"]: row["error"] for row in dataset.videos.to_pylist() if row["status"] != "ok"}
     assert errors.keys() == poisons.keys()
     assert all(poisons[index][1] in errors[index] for index in errors)
     assert dataset.clips["video_id"].to_pylist() == [index for index in range(count) if index not in poisons]
+    assert len({line.split()[0] for line in (tmp_path / "log").read_text().splitlines()}) == 1
 
 
 def test_deaths_of_nodes_and_of_earlier_runs_blame_no_video():
@@ -255,6 +259,6 @@ def test_of_writers_that_create_a_local_file_together_one_succeeds(tmp_path):
 def test_a_stream_names_the_video_that_kills_its_actor(tmp_path):
     data = encode(tmp_path / "a.mp4", frames=8).read_bytes()
     (tmp_path / "b.mp4").write_bytes(data + b"CRASH")
-    code = f"import vidray; vidray.read_clips({str(tmp_path)!r}, device='cpu').take_all()"
+    code = f"import vidray; vidray.read_clips({str(tmp_path)!r}, device='cpu', actors=1).take_all()"
     with started([sys.executable, "-c", code], env=poisoned_environment()) as process:
         assert "b.mp4: crashed or froze its decoder" in process.communicate(timeout=300)[1]

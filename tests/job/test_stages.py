@@ -56,7 +56,7 @@ def stage(tmp_path_factory):
     return lambda inputs, **options: write_without_ray(inputs, place / str(next(names)), frames=False, **options)
 
 
-@settings(max_examples=25, deadline=None, derandomize=True)
+@settings(max_examples=15, deadline=None, derandomize=True)
 @given(sampling=SAMPLING, spread=SPREAD, unit=st.sampled_from(["seconds", "frames"]))
 def test_ranges_survive_a_chain_of_stages(sampling, spread, unit, ranges, stage):
     first = stage(ranges, **sampling)

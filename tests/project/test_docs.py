@@ -1,12 +1,10 @@
-"""The demo, the notebook and the manual's examples really run, and the manual matches the code."""
+"""The notebook and the manual's examples really run, and the manual matches the code."""
 
 import inspect
 import re
 import runpy
 import shlex
 import shutil
-import subprocess
-import sys
 from importlib.util import find_spec
 
 import pytest
@@ -23,17 +21,15 @@ from vidray.settings import parse_settings
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 
-def test_the_demo_and_the_notebook(tmp_path):
+def test_the_notebook_runs_on_the_demos_videos(tmp_path):
     import nbformat
     from nbclient import NotebookClient
 
-    demo = subprocess.run([sys.executable, ROOT / "jobs/demo.py"], cwd=tmp_path, check=True, stdout=subprocess.PIPE)
-    assert b"[32 36 40 44 48 -1 -1 -1]" in demo.stdout
-    assert (tmp_path / "demo/preview.html").exists()
+    runpy.run_path(f"{ROOT}/jobs/demo.py")["make_videos"](tmp_path / "demo/videos")
     (tmp_path / "docs").mkdir()
     notebook = nbformat.read(ROOT / "docs/tour.ipynb", 4)
     start = f"import sys; sys.path.append({str(ROOT / 'tests')!r}); from support.jobs import no_ray; block = no_ray()"
-    notebook.cells.insert(0, nbformat.v4.new_code_cell(f"{start}; block.__enter__();"))  # the demo has shown Ray
+    notebook.cells.insert(0, nbformat.v4.new_code_cell(f"{start}; block.__enter__();"))
     NotebookClient(notebook, timeout=300, resources={"metadata": {"path": tmp_path / "docs"}}).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert sum("<figure" in output.get("data", {}).get("text/html", "") for output in outputs) == 3

@@ -8,8 +8,10 @@ import sys
 import pytest
 from support.jobs import ROOT
 
+import vidray
 
-def test_a_wheel_built_from_a_git_url_runs_the_job_and_the_preview(folder, tmp_path):
+
+def test_a_wheel_built_from_a_git_url_runs_the_demo(tmp_path):
     def run(*command, cwd=tmp_path, **options):
         return subprocess.run(
             list(map(str, command)), cwd=cwd, check=True, stdout=subprocess.PIPE, text=True, **options
@@ -28,9 +30,11 @@ def test_a_wheel_built_from_a_git_url_runs_the_job_and_the_preview(folder, tmp_p
 
     env = {**os.environ, "PYTHONPATH": os.environ["PYTHONPATH"].replace(str(ROOT), str(site))}
     assert str(site) in run(sys.executable, "-c", "import vidray; print(vidray.__file__)", env=env).stdout
-    assert "6 ok" in run(site / "bin/vidray", "run", folder, "--output", "out", "--size", "32", env=env).stdout
-    run(site / "bin/vidray", "preview", "out", "--output", "page.html", env=env)
-    assert "data:image/jpeg" in (tmp_path / "page.html").read_text()
+    assert vidray.__version__ in run(site / "bin/vidray", "--version", env=env).stdout
+    (tmp_path / "alone/jobs").mkdir(parents=True)
+    demo = shutil.copy(ROOT / "jobs/demo.py", tmp_path / "alone/jobs")  # in the checkout, it would use that
+    assert "[32 36 40 44 48 -1 -1 -1]" in run(sys.executable, demo, env=env).stdout
+    assert "data:image/jpeg" in (tmp_path / "demo/preview.html").read_text()
 
 
 @pytest.mark.parametrize(

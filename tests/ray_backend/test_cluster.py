@@ -31,7 +31,7 @@ from support.jobs import (
     wait_until,
     write_without_ray,
 )
-from support.models import Picky
+from support.models import Describer, Picky
 from support.stores import free_ports, switchable
 
 import vidray
@@ -99,14 +99,25 @@ def submit(cluster, inputs, output, *flags):
         return "".join(client.communicate(timeout=300)), client.returncode
 
 
-def test_ray_job_submit(cluster, folder, tmp_path):
-    log, status = submit(cluster, folder, tmp_path, "--size", "32", "--model", "tests.support.models:Describer")
+@pytest.fixture(scope="module")
+def tars(tmp_path_factory):
+    """So many that the nodes list them."""
+    place = tmp_path_factory.mktemp("tars")
+    loose = collection(place / "loose")
+    for number in range(8):
+        webdataset_tar(place / f"{number}.tar", loose)
+    return place
+
+
+def test_ray_job_submit(cluster, tars, folder, tmp_path):
+    output = tmp_path / "out"
+    log, status = submit(cluster, tars / "*.tar", output, "--size", "16", "--model", "tests.support.models:Describer")
     assert status == 0, log
     assert "Device: cpu (the cluster has no GPU)" in log, log
-    assert "6 ok, 0 partial, 1 failed" in log, log
-    assert main(["verify", str(tmp_path)]) == 0
-    assert len(vidray.open(tmp_path)) == 16
-    assert vidray.open(tmp_path)[1].fields["caption"] == "None from 0"
+    assert "32 ok, 0 partial, 0 failed" in log, log
+    assert main(["verify", str(output)]) == 0
+    plain = write_without_ray(tars / "*.tar", tmp_path / "plain", size=16, model=Describer)
+    assert content(vidray.open(output)) == content(plain)
     log, status = submit(cluster, folder, "relative")
     assert status != 0
     assert "temporary working directory" in log
@@ -120,11 +131,9 @@ def test_an_output_that_the_nodes_do_not_share_is_refused(cluster, folder, tmp_p
     assert not (tmp_path / "out/_job/plan.json").exists()
 
 
-def test_the_nodes_list_the_archives_that_they_see_and_the_driver_the_others(cluster, tmp_path):
-    loose = collection(tmp_path / "loose")
-    shared = [webdataset_tar(tmp_path / f"{number}.tar", loose) for number in range(8)]
-    tar(tmp_path / "private.tar.gz", loose)
-    names = [*map(str, shared), "/proc/self/cwd/private.tar.gz"]  # another folder for each node
+def test_the_nodes_list_the_archives_that_they_see_and_the_driver_the_others(cluster, tars, tmp_path):
+    tar(tmp_path / "private.tar.gz", tars / "loose")
+    names = [*map(str, sorted(tars.glob("*.tar"))), "/proc/self/cwd/private.tar.gz"]  # another folder for each node
     code = f"""import sys
 from vidray.inputs.entries import ListContext, Search
 from vidray.inputs.archived import entries_in_archives
@@ -140,12 +149,6 @@ with ArchiveLister({cluster.address!r}, may_join=True) as lister:
 print(len(expected.uris), *sorted({{name for name in opened if name in {names}}}))"""
     result = subprocess.run([sys.executable, "-c", code], cwd=tmp_path, env=cluster.env, capture_output=True, text=True)
     assert result.stdout == f"36 {names[-1]}\n", result.stderr
-
-    flags = ["--output", tmp_path / "out", "--size", 16, "--address", cluster.address]
-    result = run_cli("run", tmp_path / "*.tar", *flags, env=cluster.env)
-    assert result.returncode == 0, result.stderr
-    plain = write_without_ray(tmp_path / "*.tar", tmp_path / "plain", size=16)
-    assert content(vidray.open(tmp_path / "out")) == content(plain)
 
 
 @pytest.mark.gpu

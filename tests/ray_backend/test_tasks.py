@@ -7,7 +7,9 @@ import psutil
 import pytest
 from support.jobs import wait_until
 
+import vidray
 from vidray.errors import JobError
+from vidray.job import cataloguing
 from vidray.ray_backend.cluster import connect
 
 
@@ -52,3 +54,12 @@ def test_a_task_that_fails_gives_its_own_words(cluster):
 
     with pytest.raises(JobError, match=r"^cannot do this$"):
         list(cluster.run_tasks(work, ["this"], 1, on_gpu=False))
+
+
+@pytest.mark.usefixtures("ray_running")
+def test_a_cluster_gives_the_same_catalog(folder, monkeypatch):
+    expected = vidray.probe(folder, fingerprints=True, device="cpu")
+    monkeypatch.setattr(cataloguing, "_ENTRIES_A_CHUNK", 4)
+    monkeypatch.setattr(cataloguing, "CLUSTER_FROM_ENTRIES", 5)
+    monkeypatch.setattr(cataloguing, "_on_this_machine", None)
+    assert vidray.probe(folder, fingerprints=True, device="cpu") == expected

@@ -12,7 +12,7 @@ import pytest
 import torch
 from PIL import Image
 from safetensors import safe_open
-from support.jobs import ROOT, content, poisoned_environment, run_cli, write_without_ray
+from support.jobs import ROOT, content, write_without_ray
 from support.models import Describer
 from support.videos import SIZE, encode
 
@@ -232,19 +232,6 @@ def test_the_oldest_units_calls_go_first():
     assert served == [9, 8, 1, 3, 3, 7]
 
 
-def test_one_copy_outlives_the_crashes_of_decoders(device, tmp_path):
-    data, output, log = encode(tmp_path / "good.mp4", frames=8).read_bytes(), tmp_path / "out", tmp_path / "log"
-    (tmp_path / "in").mkdir()
-    for index in range(6):
-        (tmp_path / f"in/{index}.mp4").write_bytes(data + (b"CRASH" if index == 4 else b""))
-    command = ["run", tmp_path / "in", "--output", output, "--size", 16, "--device", device, "--video-timeout", 3]
-    command += ["--model", f"{ROOT}/tests/support/models.py:Describer", "--model-option", "pause=4"]
-    result = run_cli(*command, "--model-option", f"log={log}", "--actors", 2, env=poisoned_environment())
-    assert result.returncode == 0, result.stderr
-    assert vidray.open(output).videos["status"].to_pylist() == ["ok"] * 4 + ["failed", "ok"], result.stderr
-    assert len({line.split()[0] for line in log.read_text().splitlines()}) == 1
-
-
 @pytest.mark.usefixtures("without_ray")
 def test_the_embedding_example_finds_a_copy(tmp_path, monkeypatch, capsys):
     def scene(seed):
@@ -259,6 +246,6 @@ def test_the_embedding_example_finds_a_copy(tmp_path, monkeypatch, capsys):
     ):
         encode(tmp_path / "in" / name, codec, frames=4, draw=scene(seed))
     monkeypatch.setattr(sys, "argv", ["embed.py", f"{tmp_path}/in", f"--output={tmp_path}/out", "--frames=2"])
-    runpy.run_path(ROOT / "jobs/embed.py", run_name="__main__")
+    runpy.run_path(f"{ROOT}/jobs/embed.py", run_name="__main__")
     assert [line[-5:] for line in capsys.readouterr().out.splitlines()[-4:-2]] == ["a.mp4", "c.avi"]
     assert vidray.open(tmp_path / "out")[0].fields["embedding"].shape == (384,)
