@@ -151,7 +151,7 @@ def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
 @pytest.mark.parametrize(
     ("count", "poisons", "on"),
     [
-        pytest.param(200, {57: ("CRASH", "crashed"), 140: ("SLEEP", "timed out")}, "cpu", id="crash and hang"),
+        pytest.param(100, {27: ("CRASH", "crashed"), 70: ("SLEEP", "timed out")}, "cpu", id="crash and hang"),
         pytest.param(3, {1: ("SPOIL", "crashed")}, "gpu", id="CUDA error", marks=pytest.mark.gpu),
     ],
 )

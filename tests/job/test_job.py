@@ -70,13 +70,13 @@ def test_read_clips_streams_what_a_job_writes(folder, device, tmp_path):
 
 def test_read_clips_bounds_its_blocks_and_reports_failures(folder):
     stream = vidray.read_clips(
-        [folder / "dog/5.mp4", folder / "cat/0.mp4"], size=512, step=2, sequence_length=8, device="cpu"
+        [folder / "dog/5.mp4", folder / "cat/0.mp4"], size=512, step=2, sequence_length=8, device="cpu", actors=1
     )
     sizes = [batch["frames"].nbytes for batch in stream.iter_batches(batch_size=None)]
     assert sum(sizes) == 35 * 8 * 512 * 512 * 3
     assert max(sizes) <= 64 << 20
     with pytest.raises(Exception, match=r"max_failures.*broken\.mp4: not a video"):
-        vidray.read_clips(folder / "dog", size=8, max_failures=0, device="cpu").take_all()
+        vidray.read_clips(folder / "dog", size=8, max_failures=0, device="cpu", actors=1).take_all()
 
 
 def test_streams_carry_scores_sound_and_clips_of_many_lengths(folder, tmp_path):
@@ -89,7 +89,7 @@ def test_streams_carry_scores_sound_and_clips_of_many_lengths(folder, tmp_path):
         "split_shots": True,
     }
     stored = write_without_ray(folder / "dog", tmp_path, **options)
-    for stream in (vidray.read_clips(folder / "dog", device="cpu", **options), stored.to_ray()):
+    for stream in (vidray.read_clips(folder / "dog", device="cpu", actors=1, **options), stored.to_ray()):
         rows = sorted(stream.take_all(), key=lambda row: (row["video_id"], row["clip_index"]))
         for row, clip in zip(rows, stored, strict=True):
             assert np.array_equal(row["frames"], clip.frames)
@@ -102,7 +102,7 @@ def test_streams_carry_scores_sound_and_clips_of_many_lengths(folder, tmp_path):
 def test_streams_join_clips_of_several_sizes_that_have_extra_columns(folder, tmp_path):
     (tmp_path / "list.csv").write_text(f"path,resize,note\n{folder}/cat/0.mp4,,a\n{folder}/cat/0.mp4,8x6,b\n")
     stored = write_without_ray(tmp_path / "list.csv", tmp_path / "out", size=16)
-    for stream in (vidray.read_clips(tmp_path / "list.csv", size=16, device="cpu"), stored.to_ray()):
+    for stream in (vidray.read_clips(tmp_path / "list.csv", size=16, device="cpu", actors=1), stored.to_ray()):
         batch = stream.take_batch(2)
         shapes = {extra["note"]: frames.shape for extra, frames in zip(batch["extra"], batch["frames"], strict=True)}
         assert shapes == {"a": (16, 16, 16, 3), "b": (16, 6, 8, 3)}

@@ -26,7 +26,7 @@ def uploaded(s3, folder):
 def test_an_unreliable_store_changes_nothing(s3, uploaded, tmp_path):
     expected = write_without_ray(uploaded, tmp_path, storage_option=s3.options(), **OPTIONS)
     assert expected.videos["num_frames"].to_pylist() == [10, 20, 30, 40, 50, 60, None, 60, None, 50, 10, 20]
-    flags = [f"--{name.replace('_', '-')}={value}" for name, value in OPTIONS.items()]
+    flags = [f"--{name.replace('_', '-')}={value}" for name, value in OPTIONS.items()] + ["--actors=1"]
     with unreliable(s3.port) as (port, harm):
         result = run_cli(
             "run", *uploaded, "--output", "s3://bucket/shaky", "--device", "cpu", *flags, env=s3.variables(port)
