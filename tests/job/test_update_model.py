@@ -349,7 +349,7 @@ def test_any_sequence_of_commands_and_mishaps(films, monkeypatch):
         return Dataset(films)
 
     chosen = settings(
-        max_examples=8 * int(os.environ.get("VIDRAY_MODEL_RUNS", "1")),
+        max_examples=12 * int(os.environ.get("VIDRAY_MODEL_RUNS", "1")),
         stateful_step_count=25,
         deadline=None,
         database=None,
