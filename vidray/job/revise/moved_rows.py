@@ -23,7 +23,7 @@ def refuse_moved_rows(stored: pa.Table, ids: np.ndarray, freshness: Freshness) -
             rows_by_content[file_and_row[0], file_hash] = file_and_row[1]
 
     for index in np.flatnonzero(freshness.has_changed):
-        file, row = split_row(sources[ids[index]]) or (None, None)
+        file, row = split_row(sources[ids[index]] or "") or (None, None)  # a removed row may have no source
         stamp = freshness.stamps[index]
         former_row = rows_by_content.get((file, stamp.hash)) if file and stamp else None
         if former_row is not None and former_row != row:
