@@ -14,11 +14,11 @@ unexport PYTHONDONTWRITEBYTECODE
 demo: $(VENV)/.demo
 	$(BIN)/python jobs/demo.py
 
-# Four workers, since real jobs often wait. conftest.py puts the files with a few long tests first.
+# conftest.py gives one worker the tests that start Ray, which often wait.
 # The large packages are imported beforehand, or each worker would compile their bytecode.
 test: $(VENV)/.test
 	$(BIN)/python -c 'import torch, ray.data'
-	$(BIN)/python -m pytest -q --numprocesses 4 --dist loadfile --no-loadscope-reorder $(PYTEST_ARGS)
+	$(BIN)/python -m pytest -q --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(PYTEST_ARGS)
 
 # Real jobs on the lowest release of each dependency that pyproject.toml allows.
 test-oldest: $(VENV)-oldest/.test

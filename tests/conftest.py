@@ -42,10 +42,18 @@ def pytest_runtest_setup(item):
         (pytest.fail if os.environ.get("VIDRAY_REQUIRE_GPU") else pytest.skip)(str(lacks[0]))
 
 
-def pytest_collection_modifyitems(items):
-    """The long waits come first, so that no worker is left alone with one at the end."""
-    slow = ("test_faults.py", "test_cluster.py", "test_model.py", "test_job.py", "test_docs.py", "test_autoscaling.py")
-    items.sort(key=lambda item: slow.index(item.path.name) if item.path.name in slow else len(slow))
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
+def pytest_collection_modifyitems(config, items):
+    """One worker takes all tests that start Ray, and begins with them. The others take a file at a time.
+
+    On few cores, several Rays would spend them on idling, and a starved raylet gives up.
+    """
+    for item in items:
+        if "ray_running" in item.fixturenames:
+            item.add_marker("ray")
+        if config.pluginmanager.hasplugin("xdist"):
+            item.add_marker(pytest.mark.xdist_group("ray" if item.get_closest_marker("ray") else item.path.stem))
+    items.sort(key=lambda item: not item.get_closest_marker("ray"))
 
 
 def pytest_unconfigure():

@@ -47,6 +47,7 @@ def test_an_address_where_nothing_listens_is_named(folder, tmp_path):
     assert result.stderr.startswith(f"vidray: cannot reach Ray at {address}")
 
 
+@pytest.mark.ray
 def test_a_local_ray_that_stays_starts_no_dashboard():
     code = """import psutil, vidray.ray_backend.cluster
 with vidray.ray_backend.cluster.connect(None, stay=True):
@@ -56,6 +57,7 @@ with vidray.ray_backend.cluster.connect(None, stay=True):
     assert "/dashboard.py" not in children
 
 
+@pytest.mark.ray
 def test_a_ray_without_the_private_parts_runs_the_job_from_a_home_that_asks_no_cloud(folder, tmp_path):
     code = f"""import os, pathlib, psutil, ray, vidray, vidray.ray_backend.cluster
 vidray.ray_backend.private._find = lambda path: None

@@ -18,6 +18,7 @@ from support.jobs import (
     ROOT,
     VIDRAY,
     VIDRAY_WITHOUT_RAY,
+    OneWorker,
     actors_among,
     assert_session_ends,
     content,
@@ -92,6 +93,7 @@ def killed_job(many, output, moment, device="cpu", flags=FLAGS, program=VIDRAY):
 @pytest.mark.every_ray
 @pytest.mark.parametrize("moment", MOMENTS)
 @pytest.mark.usefixtures("without_ray")
+@pytest.mark.ray
 def test_a_job_that_is_killed_on_ray_resumes_while_its_actors_still_live(
     moment, device, many, uninterrupted, tmp_path, capsys
 ):
@@ -120,6 +122,7 @@ def test_a_killed_job_of_any_kind_resumes(moment, compress, store, s3, many, tmp
         assert any(dataset.videos["num_dropped_clips"].to_pylist())
 
 
+@pytest.mark.ray
 def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
     command = [sys.executable, ROOT / "jobs/materialize.py", many, "--output", tmp_path, "--device", "cpu", *FLAGS]
     command.append("--actors=1")
@@ -155,6 +158,7 @@ def test_sigterm_a_rival_and_a_killed_actor(many, uninterrupted, tmp_path):
         pytest.param(3, {1: ("SPOIL", "crashed")}, "gpu", id="CUDA error", marks=pytest.mark.gpu),
     ],
 )
+@pytest.mark.ray
 def test_poisonous_videos_are_singled_out_and_one_copy_of_the_model_outlives_them(count, poisons, on, tmp_path):
     data = encode(tmp_path / "good.mp4", frames=8, size=(64, 48)).read_bytes()
     (tmp_path / "in").mkdir()
@@ -185,6 +189,23 @@ def test_deaths_of_nodes_and_of_earlier_runs_blame_no_video():
     assert [die_on_video_3(1, node, False) for node in "abcd"] == [(False, False)] * 4
     assert [die_on_video_3(run, "a", True) for run in (2, 3, 4)] == [(False, False)] * 3
     assert [die_on_video_3(4, node, True) for node in "bcd"] == [(True, False), (True, False), (True, True)]
+
+
+def test_a_job_says_that_it_waits_once_its_last_node_is_lost(folder, tmp_path, monkeypatch, capsys):
+    run_units, messages = OneWorker.run_units, []
+
+    def has_warned():
+        messages.append(capsys.readouterr().err)
+        return "lost its last node with cores; the job waits for another" in "".join(messages)
+
+    def after_a_time_without_nodes(cluster, *arguments):
+        with monkeypatch.context() as patch:
+            patch.setattr(cluster, "nodes", list)
+            wait_until(has_warned, seconds=30)
+        yield from run_units(cluster, *arguments)
+
+    monkeypatch.setattr(OneWorker, "run_units", after_a_time_without_nodes)
+    assert write_without_ray(folder / "cat", tmp_path, size=8).videos["status"].to_pylist() == ["ok"] * 3
 
 
 def test_a_full_disk_stops_the_job_and_it_resumes(many, uninterrupted, tmp_path):
@@ -256,6 +277,7 @@ def test_of_writers_that_create_a_local_file_together_one_succeeds(tmp_path):
             assert list(compress(contents, pool.map(create, [file] * 6, contents))) == [file.read()]
 
 
+@pytest.mark.ray
 def test_a_stream_names_the_video_that_kills_its_actor(tmp_path):
     data = encode(tmp_path / "a.mp4", frames=8).read_bytes()
     (tmp_path / "b.mp4").write_bytes(data + b"CRASH")

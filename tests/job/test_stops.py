@@ -13,6 +13,8 @@ from support.jobs import VIDRAY, actors_among, assert_session_ends, running_in_s
 
 from vidray.ray_backend.private import end_executors
 
+pytestmark = pytest.mark.ray
+
 # Stops the job from within a step of Ray Data's scheduler, and outlasts the two seconds that Ray waits for that step.
 SLOW_SCHEDULER = """
 import os, signal, sys, time

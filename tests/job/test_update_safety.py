@@ -48,6 +48,14 @@ def test_a_file_is_decoded_again_if_it_is_another(is_listed, run, tmp_path):
     assert dataset.videos["file_version"].to_pylist() == [str(path.stat().st_mtime_ns) for path in paths]
 
 
+def test_a_file_that_changed_after_its_removal_is_restored_as_it_is_now(run, tmp_path):
+    paths = [film(tmp_path / "a.ts", frames=8), film(tmp_path / "b.ts", first=64, frames=4)]
+    run(paths)
+    vidray.remove(tmp_path / "out", paths[0])
+    film(paths[0], first=128, frames=4)
+    assert [numbers_in(clip.frames)[0] for clip in run(paths, restore=True)] == [128, 64]
+
+
 def test_a_copy_of_large_files_costs_no_decoding(run, tmp_path, monkeypatch):
     path = encode(tmp_path / "a.avi", "rawvideo", frames=40)
     assert path.stat().st_size > 1 << 20

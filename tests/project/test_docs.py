@@ -42,13 +42,18 @@ def caption_server():
         yield server
 
 
+def pages_with_examples():
+    for page in PAGES:
+        text = page.read_text()
+        if re.search("^```(python|sh\nvidray )", text, re.M):
+            yield pytest.param(page, id=page.name, marks=pytest.mark.ray if "read_clips(" in text else ())
+
+
 @pytest.mark.usefixtures("without_ray")
-@pytest.mark.parametrize(
-    "page", [p for p in PAGES if re.search("^```(python|sh\nvidray )", p.read_text(), re.M)], ids=lambda p: p.name
-)
+@pytest.mark.parametrize("page", list(pages_with_examples()))
 def test_examples_run(page, folder, caption_server, tmp_path, monkeypatch, request):
     """Each page's blocks run in order. A text block whose first line is `# NAME` is saved as that file."""
-    if "read_clips(" in page.read_text():
+    if request.node.get_closest_marker("ray"):
         request.getfixturevalue("ray_running")
     monkeypatch.chdir(tmp_path)
     shutil.copytree(folder, "videos")

@@ -11,6 +11,7 @@ from support.jobs import ROOT
 import vidray
 
 
+@pytest.mark.ray
 def test_a_wheel_built_from_a_git_url_runs_the_demo(tmp_path):
     def run(*command, cwd=tmp_path, **options):
         return subprocess.run(

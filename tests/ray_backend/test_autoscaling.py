@@ -12,6 +12,8 @@ import yaml
 from support.jobs import ROOT, VIDRAY, actors_among, session_of, started, wait_until
 from support.stores import free_ports
 
+pytestmark = pytest.mark.ray
+
 # The real job, on actors that note the card that Ray gave them and then decode on the CPU.
 DECLARED_GPUS = """
 import os, pathlib, sys, time

@@ -5,6 +5,7 @@ import os
 import re
 import runpy
 import shlex
+import signal
 import subprocess
 import sys
 import time
@@ -42,6 +43,7 @@ from vidray.reading.info import dataset_facts
 from vidray.storage.location import Storage
 from vidray.video.cuda.device import find_lacks
 
+pytestmark = pytest.mark.ray
 VIDEOS, BAD_VIDEO = 160, 70
 RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 
@@ -57,14 +59,18 @@ class Nodes:
         self.env = {**os.environ, "RAY_AUTH_MODE": "token"}
 
     @contextmanager
-    def added(self, variables=(), **resources):
+    def added(self, variables=(), ends_by=signal.SIGTERM, **resources):
+        """After a SIGKILL, the head takes the node for alive a while longer, and so would the next test's job."""
         with without_vidray(self._place), mock.patch.dict(os.environ, variables):
             node = self._cluster.add_node(**resources)
         raylet = psutil.Process(node.all_processes["raylet"][0].process.pid)
         try:
             yield raylet
         finally:
-            for process in raylet.children(recursive=True):
+            children = raylet.children(recursive=True)
+            raylet.send_signal(ends_by)
+            raylet.wait(60)
+            for process in children:
                 with suppress(psutil.Error):
                     process.kill()
             self._cluster.remove_node(node, allow_graceful=False)
@@ -204,7 +210,7 @@ def troubled_job(cluster, s3, folder, tmp_path_factory):
     ):
         wait_until(lambda: "set aside" in log.read_text(), driver)
         wait_until(note_nodes, driver)
-        with cluster.added(num_cpus=1):  # at the end of this block, it is killed
+        with cluster.added(ends_by=signal.SIGKILL, num_cpus=1):
             wait_until(lambda: len(note_nodes()) == 2, driver)
             is_away.set()
             back_at = time.monotonic() + 60

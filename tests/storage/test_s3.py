@@ -23,6 +23,7 @@ def uploaded(s3, folder):
     return ["s3://bucket/videos", "s3://bucket/lists/all.txt", "s3://bucket/videos/c*/[01].mp4"]
 
 
+@pytest.mark.ray
 def test_an_unreliable_store_changes_nothing(s3, uploaded, tmp_path):
     expected = write_without_ray(uploaded, tmp_path, storage_option=s3.options(), **OPTIONS)
     assert expected.videos["num_frames"].to_pylist() == [10, 20, 30, 40, 50, 60, None, 60, None, 50, 10, 20]

@@ -131,6 +131,7 @@ def test_what_keeps_nvdec_away_is_named_with_its_cure(error, finding, monkeypatc
 
 @gpu
 @pytest.mark.parametrize("library", [libraries.CUVID, libraries.ENCODE])
+@pytest.mark.ray
 def test_without_nvdecs_libraries_the_cores_decode_with_a_warning(library, kind, tmp_path, monkeypatch):
     (tmp_path / library).write_text("no library")  # it is found first, and cannot be loaded
     monkeypatch.setenv("LD_LIBRARY_PATH", str(tmp_path), prepend=":")

@@ -25,7 +25,7 @@ from ..inputs.table import Inputs, entries_of
 from ..ledger.conclusion import all_fields
 from ..ledger.lease import Claim, lease
 from ..ledger.ledger import Ledger, Marker
-from ..plan.resources import Pool, plan_pool
+from ..plan.resources import Node, Pool, plan_pool
 from ..plan.sampling import spread
 from ..plan.status import Status
 from ..settings import Settings
@@ -61,6 +61,7 @@ class Session(ExitStack):
         self._has_shown_a_bug = False
         self._new_markers: list[Marker] = []
         self._cores = 0.0
+        self._has_usable_node = False
         self._claim: Claim | None = None
         self._cluster: Cluster | None = None
         self._device: str | None = None
@@ -146,7 +147,7 @@ class Session(ExitStack):
                     return
                 except BadNode as fault:
                     what = cluster.set_aside(fault)
-                    if not any(node.gpus if on_gpu else node.cores for node in cluster.nodes()):
+                    if not any(map(self._can_use, cluster.nodes())):
                         raise
                     self.console.warn(f"{fault}; {what} is set aside, and its work goes elsewhere")
 
@@ -156,7 +157,7 @@ class Session(ExitStack):
     def _plan_pool(self, bundles: int, on_gpu: bool, model: ModelCode | None) -> Pool:
         cluster = self.connect()
         free_bytes = cluster.free_gpu_bytes() if on_gpu else inf
-        self._count_cores()
+        self._look_at_nodes()
         return plan_pool(
             cluster.nodes(),
             on_gpu,
@@ -168,8 +169,16 @@ class Session(ExitStack):
             model_calls=model.concurrency if model else 1,
         )
 
-    def _count_cores(self) -> None:
-        self._cores = sum(node.cores for node in self.connect().nodes())
+    def _can_use(self, node: Node) -> bool:
+        return bool(node.gpus if self._device == "gpu" else node.cores)
+
+    def _look_at_nodes(self) -> None:
+        nodes = self.connect().nodes()
+        self._cores = sum(node.cores for node in nodes)
+        had_usable_node, self._has_usable_node = self._has_usable_node, any(map(self._can_use, nodes))
+        if had_usable_node and not self._has_usable_node:
+            needed = "a GPU" if self._device == "gpu" else "cores"
+            self.console.warn(f"the cluster has lost its last node with {needed}; the job waits for another")
 
     def _prepare_for_outages(self, units: Units, ledger: Ledger, done: dict[int, Marker]) -> None:
         """From now on, wait for a store that goes away. Every actor starts with the controls that are found here."""
@@ -201,7 +210,7 @@ class Session(ExitStack):
         is_first_rate = status.seconds_left is not None and self._noted[1] is None
         if is_first_rate or time.monotonic() - self._noted[0] > _NOTE_SECONDS:
             self._noted = time.monotonic(), status.seconds_left
-            self._count_cores()
+            self._look_at_nodes()
             self.take_lease().note_progress(vars(status))
 
     def _live_progress(self) -> tuple[dict[int, Progress], Counter[str]]:
@@ -235,7 +244,7 @@ class Session(ExitStack):
                 failed += marker.totals.get("failed", 0)
                 require_few_failures(failed, running.max_failures)
         self._show_actors_warnings()
-        self._count_cores()
+        self._look_at_nodes()
 
 
 def _some_of(units: list[int]) -> list[int]:
