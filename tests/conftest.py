@@ -19,6 +19,8 @@ os.environ.update(
     RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0",
     RAY_ENABLE_UV_RUN_RUNTIME_ENV="0",
     RAY_worker_niceness="0",  # else other tests starve Ray's workers, while its idle parts go on using the cores
+    OPENBLAS_NUM_THREADS="1",  # its threads, and PyTorch's, would spin on the cores that other tests need
+    OMP_WAIT_POLICY="PASSIVE",
     AWS_EC2_METADATA_DISABLED="true",
     PYTHONPATH=os.pathsep.join(filter(None, (str(Path(__file__).parents[1]), os.environ.get("PYTHONPATH")))),
 )

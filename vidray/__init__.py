@@ -10,7 +10,7 @@ _NAMES_BY_MODULE = {
     ".api": "find_duplicates find_shots materialize open probe read_clips read_video remove split",
     ".clip": "Batch Clip Shot",
     ".errors": "DatasetError JobError UsageError VideoError VidrayError",
-    ".loader": "Loader",
+    ".loader.loader": "Loader",
     ".open_video": "Video",
     ".plan.augment": "RandomCrop RandomFlip RandomResizedCrop ThreeCrop",
     ".reading": "Dataset",

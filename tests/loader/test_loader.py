@@ -343,6 +343,15 @@ example["main"]()""")
     assert "epoch 1, step 2 of 2" in resumed
 
 
+def test_a_worker_imports_nothing_that_only_reads_lists_or_tables():
+    """Each worker would pay for it before the first batch."""
+    code = "import sys, vidray.worker.pool_process, vidray.loader.decoding; print(*sys.modules)"
+    with started([sys.executable, "-c", code]) as process:
+        imported = set(process.communicate(timeout=120)[0].split())
+    assert "vidray.extract.stream" in imported
+    assert not imported & {"vidray.inputs", "vidray.reading", "pyarrow.compute", "pandas", "torch", "ray"}
+
+
 def test_a_loop_that_another_has_ended_does_not_pass_for_a_whole_epoch(folder):
     with loader_of(folder, 1) as loader:
         with pytest.raises(vidray.UsageError, match="another loop"):

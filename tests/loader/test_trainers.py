@@ -14,8 +14,8 @@ import vidray
 
 def test_on_two_ranks_an_epoch_has_each_sample_once_and_a_kill_changes_nothing(folder, tmp_path):
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--master-addr=127.0.0.1"]
-    port, *ports_of_runs = free_ports(10)
-    script = [ROOT / "tests/support/trainers.py", folder / "cat", tmp_path, *ports_of_runs]
+    (port,) = free_ports(1)
+    script = [ROOT / "tests/support/trainers.py", folder / "cat", tmp_path]
     env = os.environ | {"GLOO_SOCKET_IFNAME": "lo", "PYTHONSAFEPATH": "1"}
     with started([*torchrun, f"--master-port={port}", *script], cwd=tmp_path, env=env) as process:
         messages = process.communicate(timeout=400)[1]

@@ -1,5 +1,6 @@
 """Run by torchrun: train with Lightning and with Trainer, be killed and resume, and note the batch of each step."""
 
+import itertools
 import json
 import multiprocessing
 import os
@@ -14,8 +15,9 @@ from transformers import Trainer, TrainingArguments
 import vidray
 
 OUT = Path(sys.argv[2])
-PORTS = iter(sys.argv[3:])
-STEPS = OUT / f"steps-{os.environ['RANK']}.jsonl"
+RUNS = itertools.count()
+RANK = int(os.environ["RANK"])
+STEPS = OUT / f"steps-{RANK}.jsonl"
 
 
 def new_loader():
@@ -83,14 +85,14 @@ def with_trainer(loader, folder, stop_after, checkpoint):
 def in_a_new_process(train, folder, stop_after=None, checkpoint=None):
     """Give the batches that it saw. A fork spares the imports, and each pair of them is a process group of its own."""
 
-    def run(port):
-        os.environ.update(MASTER_PORT=port, TORCHELASTIC_USE_AGENT_STORE="False")
+    def run(meeting_file):
         with new_loader() as loader:
+            torch.distributed.init_process_group("gloo", meeting_file.as_uri(), world_size=2, rank=RANK)
             train(loader, folder, stop_after, checkpoint)
         torch.distributed.barrier()
 
     STEPS.write_text("")
-    process = multiprocessing.get_context("fork").Process(target=run, args=[next(PORTS)])
+    process = multiprocessing.get_context("fork").Process(target=run, args=[OUT / f"group-{next(RUNS)}"])
     process.start()
     process.join()
     assert process.exitcode == (-signal.SIGKILL if stop_after else 0)
@@ -109,7 +111,7 @@ def main():
         before = in_a_new_process(train, folder, stop_after=5)
         for checkpoint, steps in checkpoints.items():
             runs[train.__name__][checkpoint] = before[:steps] + in_a_new_process(train, folder, checkpoint=checkpoint)
-    (OUT / f"{os.environ['RANK']}.json").write_text(json.dumps(runs))
+    (OUT / f"{RANK}.json").write_text(json.dumps(runs))
 
 
 if __name__ == "__main__":

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from ..format.shards.compression import clip_rate, encode_h264, encode_jpeg
+from ..format.compression import clip_rate, encode_h264, encode_jpeg
 from ..plan.scores import score
 from ..settings import ClipSettings, Output, Pixels
 from ..settings.rules import Rule

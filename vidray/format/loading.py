@@ -178,7 +178,7 @@ class ClipLoader:
             frame[:] = levels * conversion.gain[channels] + conversion.bias[channels]
 
     def _decode_pictures(self, row: ClipRow, first: int, pictures: np.ndarray) -> None:
-        from .shards.compression import Undecodable, decode_h264, decode_jpeg  # FFmpeg takes a while to load
+        from .compression import Undecodable, decode_h264, decode_jpeg  # FFmpeg takes a while to load
 
         try:
             if self.compression == "jpeg":

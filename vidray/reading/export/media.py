@@ -8,8 +8,8 @@ import av
 import numpy as np
 from PIL import Image
 
+from ...format.compression import clip_rate, encode_h264
 from ...format.loading import ClipLoader
-from ...format.shards.compression import clip_rate, encode_h264
 from ...format.tables import ClipRow
 from ...storage.seals import sealed_mp4, sealed_png
 
