@@ -120,6 +120,33 @@ def test_memory_does_not_grow_with_the_list(tmp_path, monkeypatch):
     assert peak_bytes(10_000) - peak_bytes(2000) < 8000 * 150  # a Python object for each cell would be 600 bytes a row
 
 
+@pytest.mark.parametrize("captions", [False, True])
+def test_files_that_are_named_one_by_one_keep_their_order_and_share_parts(captions, tmp_path):
+    paths = [tmp_path / f"{number}.mp4" for number in random.Random(0).sample(range(300), 300)]
+    for path in paths:
+        path.write_bytes(b"." * int(path.stem))
+        path.with_suffix(".txt").write_text(path.stem)
+    (tmp_path / "list.csv").write_text("path,label\n0.mp4,cat\n1.mp4,dog\n")
+    names = [*paths[:200], tmp_path / "list.csv", *paths[200:]]
+    inputs = read_inputs(names, parse_settings({"captions": captions}).lists, Storage())
+    rows = inputs.table.to_pylist()
+    assert [row["label"] for row in rows] == [None] * 200 + ["cat", "dog"] + [None] * 100
+    del rows[200:202]
+    assert [(row["source"], row["size"]) for row in rows] == [(str(path), int(path.stem)) for path in paths]
+    assert [row.get("extra") for row in rows] == [{"caption": path.stem} if captions else None for path in paths]
+    assert inputs.entries_by_input == [1] * 200 + [2] + [1] * 100
+    assert [(count, "label" in given) for count, given in inputs.given] == [(200, False), (2, True), (100, False)]
+
+
+def test_a_disk_table_of_many_small_tables_joins_each_row_once(monkeypatch):
+    whole, joined, concat_tables = pa.table({"n": range(PART_ROWS + 100)}), [], pa.concat_tables
+    with monkeypatch.context() as patch:
+        patch.setattr(pa, "concat_tables", lambda tables: joined.append(concat_tables(tables)) or joined[-1])
+        table = DiskTable(whole[first : first + 4] for first in range(0, len(whole), 4))
+    assert sum(map(len, joined)) == len(whole)
+    assert table.whole() == whole
+
+
 def test_the_checksum_is_the_one_that_datasets_have_recorded():
     table = pa.table({"path": [f"http://host/a.mp4?v={number}" for number in range(PART_ROWS + 1)]})
     inputs = read_inputs(table, parse_settings({}).lists, Storage())

@@ -55,13 +55,15 @@ class DiskTable:
         for table in tables:
             self.schema: pa.Schema = table.schema
             self._count += len(table)
-            rows = pa.concat_tables([*waiting, table])
-            full = len(rows) - len(rows) % PART_ROWS
-            for first in range(0, full, PART_ROWS):
-                self.parts.append(rows.slice(first, PART_ROWS))
-            waiting = [rows.slice(full)] if full < len(rows) else []
-        for rest in waiting:
-            self.parts.append(rest)
+            waiting.append(table)
+            if self._count // PART_ROWS > len(self.parts):
+                rows = pa.concat_tables(waiting)
+                full = len(rows) - len(rows) % PART_ROWS
+                for first in range(0, full, PART_ROWS):
+                    self.parts.append(rows.slice(first, PART_ROWS))
+                waiting = [rows.slice(full)]
+        if self._count % PART_ROWS:
+            self.parts.append(pa.concat_tables(waiting))
 
     def __len__(self) -> int:
         return self._count

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
 import pyarrow as pa
@@ -55,6 +56,25 @@ class Entries:
             return [cells[row] for row in rows] if isinstance(cells, list) else cells
 
         return Entries(**{name: taken(cells) for name, cells in vars(self).items()})
+
+    def can_join(self, other: "Entries") -> bool:
+        """Only parts with the same columns. What a list's cells or any labels mean depends on their input."""
+
+        def columns(part: Entries) -> tuple[Any, ...]:
+            return *map(type, vars(part).values()), part.picks_role, part.extra and part.extra.schema
+
+        return not (self.is_from_a_list or self.label or self.facts) and columns(self) == columns(other)
+
+    @staticmethod
+    def joined(parts: list["Entries"]) -> "Entries":
+        """What is no column is the first part's."""
+
+        def whole(pieces: list[Any]) -> Any:
+            if isinstance(pieces[0], pa.Table):
+                return pa.concat_tables(pieces)
+            return list(chain.from_iterable(pieces)) if isinstance(pieces[0], list) else pieces[0]
+
+        return Entries(**{name: whole([getattr(part, name) for part in parts]) for name in vars(parts[0])})
 
 
 @dataclass(frozen=True)

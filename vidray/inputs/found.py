@@ -5,7 +5,7 @@ import heapq
 import os
 import re
 from collections.abc import Iterable, Iterator
-from itertools import groupby, product
+from itertools import chain, groupby, islice, product
 
 import pyarrow as pa
 
@@ -69,10 +69,18 @@ def matches_of(pattern: Location) -> Iterable[tuple[str, int | None]]:
 
 
 def in_order(files: Iterable[File]) -> Iterator[File]:
-    """By URI, and each once. Many are sorted in runs on the disk, which are then merged."""
+    """By URI, and each once."""
+    files = iter(files)
+    firsts = list(islice(files, _MERGED_AT_ONCE))
+    ordered = sorted(firsts) if len(firsts) < _MERGED_AT_ONCE else _sorted_on_disk(chain(firsts, files))
+    return (max(same) for _, same in groupby(ordered, key=lambda file: file[0]))
+
+
+def _sorted_on_disk(files: Iterator[File]) -> Iterator[File]:
+    """In runs, which are then merged."""
     spill = Spill()
     runs = []
-    for some in in_parts(iter(files), _SORTED_AT_ONCE):
+    for some in in_parts(files, _SORTED_AT_ONCE):
         some.sort()
         first = len(spill)
         for piece in in_parts(iter(some), _MERGED_AT_ONCE):
@@ -85,7 +93,7 @@ def in_order(files: Iterable[File]) -> Iterator[File]:
             uris, sizes = spill[piece].to_pydict().values()
             yield from zip((uri.decode(errors="surrogatepass") for uri in uris), sizes, strict=True)
 
-    return (max(same) for _, same in groupby(heapq.merge(*map(files_of, runs)), key=lambda file: file[0]))
+    return heapq.merge(*map(files_of, runs))
 
 
 def is_video(uri: str) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ from ..storage.uris import public_uri, unsigned_query
 from ..words import counted
 from .captions import add_captions, unused_caption
 from .classes import classify, read_classes
-from .disk_table import DiskTable, Spill
+from .disk_table import PART_ROWS, DiskTable, Spill
 from .entries import Entries, ListContext, Search
 from .found import in_ranges
 from .gathering import Gathering
@@ -117,10 +118,7 @@ def read_inputs(
     search: Search = Search(),
 ) -> Inputs:
     context = ListContext(options, range_unit, storage, search)
-    reading = _Reading(context)
-    for parts in _expand_all(names, context):
-        reading.add_input(parts)
-    return reading.inputs()
+    return _Reading(context).read(_expand_all(names, context))
 
 
 class _Reading:
@@ -130,6 +128,7 @@ class _Reading:
         self._context = context
         self._gathering = Gathering(context.options)
         self._filter = Filter(context.options.where or ())
+        self._count = 0
         self._entries_by_input: list[int] = []
         self._damaged: list[np.ndarray] = []
         self._facts = Spill()
@@ -139,24 +138,31 @@ class _Reading:
         self._without_cues = (0, "")  # how many videos, and the first
         self._unused_caption: Location | None = None
 
-    def add_input(self, parts: Iterator[Entries]) -> None:
-        self._entries_by_input.append(0)
+    def read(self, inputs: Iterable[Iterator[Entries]]) -> Inputs:
+        for entries in _small_ones_joined(chain.from_iterable(map(self._noted, inputs))):
+            self._gathering.add(entries)
+            self._damaged.append(np.array(entries.column("in_damaged_archive", False), bool))
+            self._has_queries = self._has_queries or any(unsigned_query(uri) for uri in entries.uris if "?" in uri)
+            if entries.facts:
+                self._facts.append(entries.facts)
+        return self._finished()
+
+    def _noted(self, parts: Iterator[Entries]) -> Iterator[Entries]:
+        """One input's parts, with their words, after they are counted and the filter has seen them."""
+        before = self._count
         for entries in parts:
             self._has_list |= entries.is_from_a_list
             entries = self._with_words(entries)
             if not entries.uris:
                 continue
             _drop_secret_columns(entries, self._context.notes)
-            self._gathering.add(entries)
             self._filter.add(entries)
-            self._entries_by_input[-1] += len(entries.uris)
-            self._damaged.append(np.array(entries.column("in_damaged_archive", False), bool))
-            self._has_queries = self._has_queries or any(unsigned_query(uri) for uri in entries.uris if "?" in uri)
-            if entries.facts:
-                self._facts.append(entries.facts)
+            self._count += len(entries.uris)
+            yield entries
+        self._entries_by_input.append(self._count - before)
         self._filter.end_input()
 
-    def inputs(self) -> Inputs:
+    def _finished(self) -> Inputs:
         context = self._context
         options = context.options
         for option in ("root", "path_template", "column", "header"):
@@ -201,7 +207,7 @@ class _Reading:
         elif self._context.options.captions:
             self._uncaptioned += add_captions(entries, self._context)
         elif not self._unused_caption:
-            may_ask = sum(self._entries_by_input) < _ASKED_FOR_CAPTIONS_MOST
+            may_ask = self._count < _ASKED_FOR_CAPTIONS_MOST
             self._unused_caption = unused_caption(entries, self._context.storage, may_ask)
         return entries
 
@@ -215,7 +221,7 @@ class _Reading:
             context.notes.append(f"left out {counted(count, 'video')} without subtitles, such as {example}")
         if context.options.captions:
             lines = context.notes if self._uncaptioned else context.readings
-            lines.append(f"{self._uncaptioned:,} of {sum(self._entries_by_input):,} videos have no caption")
+            lines.append(f"{self._uncaptioned:,} of {self._count:,} videos have no caption")
         if self._unused_caption:
             advice = "--captions would put it in extra.caption"
             context.notes.append(f"{self._unused_caption} looks like a caption, and is not used; {advice}")
@@ -285,6 +291,23 @@ def _expand_all(names: InputNames, context: ListContext) -> Iterator[Iterator[En
             raise UsageError(
                 "the inputs must be one or more paths or URIs of videos, folders, globs or lists, or tables or datasets"
             )
+
+
+def _small_ones_joined(parts: Iterator[Entries]) -> Iterator[Entries]:
+    """A part costs milliseconds however small it is, and a caller may name a million files, each as an input."""
+    waiting: list[Entries] = []
+    rows = 0
+    for part in parts:
+        if waiting and not waiting[0].can_join(part):
+            yield Entries.joined(waiting)
+            waiting, rows = [], 0
+        waiting.append(part)
+        rows += len(part.uris)
+        if rows >= PART_ROWS:
+            yield Entries.joined(waiting)
+            waiting, rows = [], 0
+    if waiting:
+        yield Entries.joined(waiting)
 
 
 def _drop_secret_columns(part: Entries, notes: list[str]) -> None:
