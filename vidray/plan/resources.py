@@ -1,4 +1,4 @@
-"""How many actors and lanes suit a machine. docs/performance.md gives the reasons."""
+"""How many actors and lanes suit a machine. docs/architecture.md gives the reasons."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
