@@ -84,7 +84,7 @@ def info_lines(name: str, facts: Facts) -> Iterator[str]:
     if "running" in facts:
         yield f"Running: {status_line(facts['running'])}"
     if not facts["complete"]:
-        yield f"Unfinished: {facts['totals']['videos']:,} of {counted(facts['inputs'], 'video')} done"
+        yield f"Unfinished: {facts['totals']['videos']:,} of {counted(facts['inputs'], 'video')} stored"
     yield from summary_lines(name, facts)
     yield from shape_lines(facts.get("shapes", {}), facts["totals"].get("enlarged_clips", 0))
     for score, percentiles in facts.get("scores", {}).items():

@@ -10,13 +10,13 @@ from ..errors import VideoError
 from ..plan.augment import WHOLE_PICTURE, CropAndFlip, Draw
 from ..plan.entry import Entry
 from ..plan.geometry import WHOLE, Canvas, Region, Shape, displayed_size, plan_affine, plan_canvas, source_size
+from ..plan.ranges import resolve_range
 from ..plan.sampling import (
     ClipFacts,
     Sample,
     held_to,
     is_image,
     no_clips,
-    resolve_range,
     sample_clips,
     sample_for_processor,
     sample_jittered,

@@ -13,6 +13,7 @@ from ..inputs.disk_table import DiskTable
 from ..inputs.table import Inputs, entries_of
 from ..plan.entry import Entry
 from ..plan.geometry import Orientation, Shape, plan_canvas
+from ..plan.ranges import placed_within
 from ..plan.sampling import is_image, variable_length
 from ..settings import ClipSettings
 from ..settings.values import Size
@@ -110,10 +111,8 @@ def _length(entry: Entry, facts: dict[str, Any], clips: ClipSettings) -> int:
         return variable_length((frames - 1) * sampling.stride + 1, frames, sampling)
     rate = facts["num_frames"] / facts["duration_seconds"]
     seconds_a_unit = 1 / rate if clips.ranges.range_unit == "frames" else 1
-    total = facts["duration_seconds"]
     start, end = ((bound or 0) * seconds_a_unit for bound in (entry.start, entry.end))
-    start = min(max(start + total if start < 0 else start, 0), total)
-    end = min(max(end + total if end <= 0 else end, start), total)
+    start, end = placed_within(facts["duration_seconds"], start, end)
     frames = ceil((end - _TIME_ROUNDING_SECONDS) * rate) - ceil((start - _TIME_ROUNDING_SECONDS) * rate)
     candidates = ceil((end - start - _TIME_ROUNDING_SECONDS) * sampling.fps) if sampling.fps else frames
     return variable_length(candidates, frames, sampling)

@@ -15,11 +15,11 @@ from ..settings import Ranges, Sampling
 from ..settings.values import Size, exact
 from .augment import Uniform
 from .entry import Entry
+from .ranges import Range, resolve_range
 from .timeline import Timeline
 
 MAX_SLOTS = 100_000_000
 _IMAGE_CODECS = ("mjpeg", "png", "webp")
-_DENOMINATOR_MOST = 10**6  # of the fraction that a stored time was rounded from
 _SLACK_MOST = Fraction(5, 1000)
 
 
@@ -93,17 +93,6 @@ class ClipFacts:
         if self.shot_indexes is not None:
             facts["shot_index"] = int(self.shot_indexes[clip])
         return facts
-
-
-@dataclass(frozen=True)
-class Range:
-    """The frames from `first` up to `stop`, and the times that were asked for."""
-
-    first: int
-    stop: int
-    start_time: Fraction
-    end_time: Fraction
-    clip_frames: int = 0  # if not 0, it is to give just one clip, of so many frames
 
 
 def sample_clips(
@@ -278,36 +267,6 @@ def spread(count: int, picks: int) -> np.ndarray:
     if picks == 1:
         return np.array([count // 2])
     return (2 * np.arange(picks) * (count - 1) + picks - 1) // (2 * (picks - 1))
-
-
-def resolve_range(timeline: Timeline, entry: Entry, ranges: Ranges) -> Range:
-    """The frames that an entry's start and end stand for."""
-    span = _range_between_bounds(timeline, entry, ranges)
-    if not entry.repeated_clip or ranges.split_shots or span.stop <= span.first:
-        return span
-    # An earlier stage's clip may have begun between two frames, so its range alone would give other moments at --fps.
-    first_time, frames = entry.repeated_clip
-    return replace(span, start_time=Fraction(first_time).limit_denominator(_DENOMINATOR_MOST), clip_frames=int(frames))
-
-
-def _range_between_bounds(timeline: Timeline, entry: Entry, ranges: Ranges) -> Range:
-    if not entry.start and not entry.end:
-        return Range(0, len(timeline), Fraction(0), timeline.duration)
-    by_frames = ranges.range_unit == "frames"
-    total = Fraction(len(timeline)) if by_frames else timeline.duration
-    start = exact(entry.start or 0)
-    end = exact(entry.end or 0)
-    start = min(max(start + total if start < 0 else start, Fraction(0)), total)
-    end = min(max(end + total if end <= 0 else end, start), total)
-    if by_frames:
-        first = int(start)
-        stop = int(end)
-        return Range(first, stop, timeline.time_of(first), timeline.time_of(stop))
-    start = timeline.counts_as(start, True)
-    end = timeline.counts_as(end, True)
-    add_preceding = ranges.include_preceding_frame and start < end
-    first = timeline.on_display(start) if add_preceding else timeline.count_before(start)
-    return Range(first, timeline.count_before(end), start, end)
 
 
 def _count_moments(timeline: Timeline, span: Range, fps: Fraction) -> int:

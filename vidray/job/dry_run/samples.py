@@ -13,7 +13,7 @@ from ...extract.selection import Selection, select
 from ...extract.steps import Steps, forms_for
 from ...extract.stream import clip_stream
 from ...extract.survey import Survey
-from ...plan.sampling import resolve_range
+from ...plan.ranges import resolve_range
 from ...settings import ClipSettings, Output
 from ...storage.parallel import in_parallel
 from ...video.facts import Depth

@@ -65,6 +65,7 @@ def _keys_to_try(wanted: pa.Table, stored: pa.Table, ids: np.ndarray) -> Iterato
     for keys in chain(former_keys(unpaired), awaited_keys(unpaired, stored)):
         is_new = ids[rows] == NEW
         if is_new.any():
+            # `pa.array` gives one array, or chunks once the text passes 2 GB. A table's column is chunked either way.
             yield rows[is_new], pa.table({"keys": pa.array(keys, pa.string())})["keys"].filter(is_new)
 
 
