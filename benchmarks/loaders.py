@@ -20,7 +20,7 @@ from . import card
 from . import loader_peers as peers
 from .inputs import link_inputs
 from .loader_peers import BATCH_SIZE, RECIPES, SIDE, Job
-from .rows import Measure, Measures, Row
+from .rows import STEP_SLOWDOWN, Measure, Measures, Row
 from .team import after_imports
 from .workloads import Workload
 
@@ -151,7 +151,7 @@ def _slowdown(batches: Iterator[torch.Tensor], resident: torch.Tensor, step_seco
     _steps_a_second(batches, partial(step, products), _STEP_WARM_SECONDS)
     waits: list[float] = []
     fed = _steps_a_second(_with_waits_noted(batches, waits), partial(step, products), _SECONDS)
-    return {"step's slowdown": alone / fed, "of which waiting for batches": fmean(waits) * alone}
+    return {STEP_SLOWDOWN: alone / fed, "of which waiting for batches": fmean(waits) * alone}
 
 
 def _with_waits_noted(batches: Iterator[torch.Tensor], waits: list[float]) -> Iterator[torch.Tensor]:

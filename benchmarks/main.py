@@ -65,7 +65,7 @@ def _parser() -> argparse.ArgumentParser:
     parser.add_argument("--nvdec", choices=("auto", "library"), default="auto", help="for vidray's steady rate")
     parser.add_argument("--cores", type=int, help="hold the loaders and the readers of one video to so many")
     parser.add_argument("--search", action="store_true", help=f"find each peer's best mode again, for {_MODES.name}")
-    parser.add_argument("--repeats", type=int, help="turns of each contender (default: 3 in a close race, else 1)")
+    parser.add_argument("--repeats", type=int, help="turns of each contender (default: 3 near a target, else 1)")
     parser.add_argument("--scale", type=float, default=1, help="multiply the number of files, or the long one's length")
     parser.add_argument("--also", action="append", default=[], metavar="FLAGS", help="also whole jobs with these flags")
     parser.add_argument("--baseline", type=Path, help="set whole jobs against those of this checkout")

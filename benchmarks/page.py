@@ -6,9 +6,9 @@ from pathlib import Path
 from statistics import median
 from typing import Any
 
-from .rows import OWN, Figures, Row, best_peer, main_figure
+from .rows import OWN, START_UP, STEP_SLOWDOWN, Figures, Row, best_peer, main_figure
 
-_FURTHER_COLUMNS = ("step's slowdown", "start-up, s")  # of vidray's other measures, those that the page shows
+_FURTHER_COLUMNS = (STEP_SLOWDOWN, START_UP)  # of vidray's other measures, those that the page shows
 
 
 def row_lines(row: Row, figures: Figures) -> Iterator[str]:

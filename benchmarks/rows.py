@@ -5,11 +5,15 @@ from dataclasses import dataclass, field
 from statistics import median
 from typing import Any
 
+from .targets import TARGETS
+
 OWN = "vidray"
+STEP_SLOWDOWN = "step's slowdown"
+START_UP = "start-up, s"
 Measures = dict[str, float]  # by label; contenders are compared by the first
 Measure = Callable[[], Measures]
 Figures = dict[str, dict[str, Any]]  # by contender: its "measures", each for every turn; its "mode"; or why it "cannot"
-_CLOSE_RATIOS = (0.75, 1.25)
+_CLOSE_TO_TARGET = (0.8, 1.1)  # as shares of it
 _TURNS_IF_CLOSE = 3
 
 
@@ -26,7 +30,7 @@ class Row:
 
 
 def measure_row(row: Row, modes: dict[str, str], turns: int | None) -> Figures:
-    """`modes` has the peers' best, and gets those that are found here. By default only a close race is repeated.
+    """`modes` has the peers' best, and gets those that are found here. By default only a close result is repeated.
 
     A shared host's speed drifts by a fifth within minutes, so no contender has all its turns in a row. A peer that
     fails is left out, and a failure of vidray ends the run.
@@ -44,7 +48,10 @@ def measure_row(row: Row, modes: dict[str, str], turns: int | None) -> Figures:
 
     if turns is None:
         best, ratio = best_peer(figures, row.is_time)
-        turns = _TURNS_IF_CLOSE if best and _CLOSE_RATIOS[0] < ratio < _CLOSE_RATIOS[1] else 1
+        low, high = _CLOSE_TO_TARGET
+        is_close = low <= ratio / TARGETS.get((row.table, row.name), 1) <= high
+        has_step = STEP_SLOWDOWN in figures[OWN]["measures"]  # a slowdown of a tenth is no more than one turn's noise
+        turns = _TURNS_IF_CLOSE if is_close or has_step else 1
         contenders = {name: measure for name, measure in contenders.items() if name == best}
     for _ in range(turns - 1):
         for name, measure in (contenders | {OWN: row.own}).items():

@@ -16,6 +16,7 @@ from vidray.storage.location import Storage
 
 from . import card
 from .inputs import Inputs
+from .rows import START_UP
 from .team import require_same_frames
 
 CORES = len(os.sched_getaffinity(0))
@@ -56,7 +57,7 @@ def watch_job(
     times, core_seconds, gpu_bytes, decoder = np.array(samples).T
     return {
         WHOLE_JOB: seconds,
-        "start-up, s": start - began,
+        START_UP: start - began,
         "job, frames/s": sum(marker.totals["frames"] for marker in markers) / (end - start),
         "cores in use": np.ptp(np.interp((start, end), times, core_seconds)) / (end - start),
         "NVDEC busy, %": np.interp(np.linspace(start, end), times, decoder).mean(),

@@ -68,6 +68,23 @@ def test_a_close_race_is_run_in_three_turns_and_only_a_peer_may_fail():
     assert table[4] == "| web | cannot read it | 1.00 | 12.0 | 13.0 | 1.08 |"
 
 
+@pytest.mark.parametrize(
+    ("name", "own", "turns"),
+    [
+        ("web", {"frames/s": 17}, 3),
+        ("web", {"frames/s": 18}, 1),
+        ("web", {"frames/s": 10}, 1),
+        ("short", {"frames/s": 10}, 3),
+        ("short", {"frames/s": 17}, 1),
+        ("short", {"frames/s": 17, "step's slowdown": 1.1}, 3),
+    ],
+)
+def test_a_row_is_repeated_near_its_own_target_and_for_a_steps_slowdown(name, own, turns):
+    row = Row("job", name, lambda: own, {"peer": {"": lambda: {"frames/s": 10}}})
+    figures = measure_row(row, {}, turns=None)
+    assert [len(contender["measures"]["frames/s"]) for contender in figures.values()] == [turns, turns]
+
+
 def test_a_table_shows_the_steps_slowdown_where_it_was_measured():
     trained = {"clips/s": [8], "step's slowdown": [1.3, 1.1, 1.0], "cores": [2]}
     rows = {"web": {"vidray": {"measures": trained}}, "avi": {"vidray": {"measures": {"clips/s": [9]}}}}
