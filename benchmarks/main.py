@@ -22,16 +22,15 @@ from .stream import NVDEC_VARIABLE
 from .workloads import FURTHER_WORKLOADS, WORKLOADS, Workload
 
 _MODES = Path(__file__).with_name("modes.json")
-_SMALL = ("short", "avi")
-# Each part's workloads.
+# Each part's workloads. On a GPU host, a part takes under nine minutes.
 _PARTS = {
-    "large-files": [workload.name for workload in WORKLOADS if workload.name not in _SMALL],
-    "small-files": list(_SMALL),
-    "whole-jobs": ["web", *_SMALL],
-    "loader": ["web", *_SMALL],
+    "large-frames": ["dense", "web", "phone"],
+    "long-files": ["long", "segments", "glance"],
+    "small-files": ["short", "avi"],
+    "loader": ["web", "short", "avi"],
     "one-video": [],
 }
-_FURTHER_PARTS = {"ceilings": [workload.name for workload in WORKLOADS]}
+_FURTHER_PARTS = {"whole-jobs": ["web", "short", "avi"], "ceilings": [workload.name for workload in WORKLOADS]}
 
 
 def main() -> None:
