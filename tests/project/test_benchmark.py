@@ -13,8 +13,9 @@ from benchmarks.page import with_tables
 from benchmarks.peers import reference_clip
 from benchmarks.rows import Row, measure_row
 from benchmarks.stream import decode_only
+from benchmarks.targets import TARGETS
 from benchmarks.team import Timing, _rate_of, _steady, require_same_frames
-from benchmarks.workloads import Encode, Workload
+from benchmarks.workloads import WORKLOADS, Encode, Workload
 from vidray.cli import main
 
 
@@ -102,6 +103,12 @@ def test_the_performance_page_has_the_saved_figures():
     saved = json.loads((ROOT / "docs/figures.json").read_text())
     assert all(f"<!-- {table} -->" in page for table in saved)
     assert with_tables(saved, page) == page
+
+
+def test_every_workload_and_every_target_has_a_saved_row():
+    saved = json.loads((ROOT / "docs/figures.json").read_text())
+    rows = {(table, name) for table in saved for name in saved[table]["rows"]}
+    assert {("job", workload.name) for workload in WORKLOADS} | set(TARGETS) <= rows
 
 
 def test_a_contender_on_nvdec_is_measured_until_its_decoders_are_made():
