@@ -22,7 +22,7 @@ from .stream import NVDEC_VARIABLE
 from .workloads import FURTHER_WORKLOADS, WORKLOADS, Workload
 
 _MODES = Path(__file__).with_name("modes.json")
-# Each part's workloads. On a GPU host, a part takes under nine minutes.
+# Each part's workloads, grouped so that a part should take under nine minutes on a GPU host.
 _PARTS = {
     "large-frames": ["dense", "web", "phone"],
     "long-files": ["long", "segments", "glance"],
